@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gvi {
+
+namespace detail {
+struct TableData;
+class TableParser;
+}  // namespace detail
+
+/// How a file is written. Whatever is left empty is detected.
+struct ReadOptions {
+  std::string delimiter = {};        ///< One character, or comma, semicolon, tab, space or pipe.
+  std::string decimal = {};          ///< "." or ",", also spelled point and comma.
+  std::string encoding = {};         ///< Any name that iconv knows.
+  std::string dates = {};            ///< "dmy" or "mdy": how to read 01/02/2024.
+  std::optional<bool> header = {};   ///< Whether the first row holds the column names.
+  std::optional<int64_t> skip = {};  ///< The number of lines above the table.
+};
+
+/// The cells of a delimited text file, at eight bytes a number. An `Encoding` gives them meaning.
+///
+/// A table is immutable, and copies share their cells.
+class Table {
+ public:
+  /// Reads the bytes of a file from memory. Throws `std::invalid_argument` on bad input.
+  static Table from_text(std::string_view text, const ReadOptions& options = {});
+
+  /// The name of the file, as messages give it.
+  [[nodiscard]] const std::string& source() const;
+  [[nodiscard]] int64_t rows() const;
+  /// The column names, all different. Without a header they are "1", "2", ...
+  [[nodiscard]] const std::vector<std::string>& names() const;
+  [[nodiscard]] bool has_header() const;
+  /// The line of the file on which a row starts, counted from 1.
+  [[nodiscard]] int64_t line(int64_t row) const;
+
+  /// The names of the columns that a `TableReader` was asked to keep.
+  [[nodiscard]] const std::vector<std::string>& kept_names() const;
+  /// A cell of the `k`-th kept column as it was written, less its quotes and outer spaces.
+  [[nodiscard]] const std::string& kept(int64_t row, int64_t k) const;
+
+ private:
+  friend class Encoding;
+  friend class TableReader;
+  explicit Table(detail::TableData data);
+
+  std::shared_ptr<const detail::TableData> data_;
+};
+
+/// Reads a whole file; "-" is standard input. Throws `std::invalid_argument` on bad input, which
+/// includes a file with no rows.
+Table read_table(const std::filesystem::path& path, const ReadOptions& options = {});
+
+/// Reads a file a piece at a time, in memory that does not grow with the file.
+///
+///     gvi::TableReader reader("sales.csv");
+///     while (const auto piece = reader.next(10'000)) use(encoding.inputs(*piece));
+class TableReader {
+ public:
+  /// `keep` lists the columns, by name or 1-based number, whose text `Table::kept` gives.
+  explicit TableReader(const std::filesystem::path& path, const ReadOptions& options = {},
+                       const std::vector<std::string>& keep = {});
+  TableReader(TableReader&&) noexcept;
+  TableReader& operator=(TableReader&&) noexcept;
+  ~TableReader();
+
+  /// The next rows, at least one and at most `max_rows`, or nothing at the end of the file.
+  std::optional<Table> next(int64_t max_rows);
+
+ private:
+  std::unique_ptr<detail::TableParser> parser_;
+};
+
+}  // namespace gvi
