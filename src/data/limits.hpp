@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+
+namespace gvi::detail {
+
+/// Columns in a file, and inputs after one-hot encoding.
+inline constexpr size_t max_columns = 100'000;
+/// One row of a file, counting the line breaks inside its quotes.
+inline constexpr size_t max_line_bytes = size_t{16} << 20U;
+/// Categories in one column, and classes.
+inline constexpr size_t max_categories = 10'000;
+/// Numbers in one encoded matrix, which is 16 GiB.
+inline constexpr size_t max_matrix_values = size_t{1} << 31U;
+
+}  // namespace gvi::detail

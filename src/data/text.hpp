@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace gvi::detail {
+
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+
+/// Removes `prefix` from the front of `text`, and says whether it was there.
+constexpr bool take_prefix(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+/// Removes outer white space, including no-break spaces.
+std::string_view trim(std::string_view text);
+
+/// The form in which names and categories are compared: trimmed, with single plain spaces, and with
+/// Latin-1, Greek and Cyrillic letters in lower case.
+std::string fold(std::string_view text);
+
+/// The length of the longest prefix that is well-formed UTF-8.
+size_t valid_utf8_length(std::string_view text);
+
+/// Text in double quotes for a message: shortened, and free of control characters.
+std::string in_quotes(std::string_view text);
+
+/// The first few of `names`, quoted and separated by commas.
+std::string listed(const std::vector<std::string>& names);
+
+/// "1 row" or "3 rows".
+std::string counted(size_t count, std::string_view noun);
+
+/// "sales.csv, line 14".
+std::string at_line(const std::string& source, int64_t line);
+
+/// Throws `std::invalid_argument` with the message "where: what".
+[[noreturn]] void refuse(const std::string& where, const std::string& what);
+
+/// Finds columns by name: exactly, or else by the only name that is equal when folded.
+class NameIndex {
+ public:
+  NameIndex(std::string source, std::vector<std::string> names);
+
+  [[nodiscard]] std::optional<size_t> find(const std::string& name) const;
+  /// The column that a user chose with `option`, by name or 1-based number. Throws if none.
+  [[nodiscard]] size_t choose(const std::string& choice, std::string_view option) const;
+
+ private:
+  std::string source_;
+  std::vector<std::string> names_;
+  std::unordered_map<std::string, size_t> exact_;
+  std::unordered_map<std::string, std::optional<size_t>> folded_;  // empty where two names agree
+};
+
+}  // namespace gvi::detail

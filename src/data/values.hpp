@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace gvi::detail {
+
+/// The decimal mark. The other mark, a space or an apostrophe may group thousands.
+enum class Decimal : uint8_t { unknown, point, comma };
+
+struct Number {
+  double value = 0;
+  std::string_view unit = {};  ///< "%", a currency sign, a word such as "kg", or nothing.
+};
+
+/// A finite number as people write it: 1.5e3, 1,234.5, $-12, (12), 12-, 12 %, 12 kg.
+/// If the decimal mark is unknown, only a number that reads alike under both.
+std::optional<Number> parse_number(std::string_view text, Decimal decimal);
+
+/// The common case of `parse_number`, several times faster: digits with a minus sign, a decimal
+/// mark and an exponent. It declines codes that a double would not give back, such as 007 and
+/// integers of more than 15 digits.
+std::optional<double> parse_plain_number(std::string_view text, Decimal decimal);
+
+/// The only decimal mark under which `text` is a number, if there is just one.
+Decimal decimal_shown_by(std::string_view text);
+
+/// Whether `text` is one number under a decimal point and another under a comma, as 1,234 is.
+bool depends_on_decimal(std::string_view text);
+
+bool is_currency(std::string_view unit);
+
+/// true, yes, t, y and their opposites, in any case.
+std::optional<bool> parse_boolean(std::string_view text);
+
+/// Empty, NA, NaN and the like, which are missing in any column.
+bool is_missing(std::string_view text);
+
+/// None, a dash or a dot, which are missing among numbers but may be categories among text.
+bool is_placeholder(std::string_view text);
+
+/// Whether `text` is a number, a date, a time or a boolean, and so unlikely to be a column's name.
+bool looks_like_value(std::string_view text);
+
+}  // namespace gvi::detail
