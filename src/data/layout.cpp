@@ -39,9 +39,20 @@ size_t used_width(SampleRows rows, size_t field_count) {
   return width;
 }
 
+/// Whether `row` is the upper row of a header of two, with gaps where its cells were merged.
+bool is_group_row(const Record& row, const Record& next, size_t width) {
+  const auto is_name = [](const Field& field) {
+    return !looks_absent(field.text) && !looks_like_value(field.text);
+  };
+  const size_t index_gap = row.fields[0].text.empty() ? 1 : 0;
+  return row.filled() + index_gap < width && next.extent() == width &&
+         std::ranges::all_of(std::span(next.fields).first(width), is_name);
+}
+
 size_t count_title_rows(SampleRows rows, size_t width) {
   const auto has_names = [&](const Record& row) {
-    const size_t filled = row.filled();
+    const auto filled = static_cast<size_t>(std::ranges::count_if(
+        row.fields, [](const Field& field) { return !looks_absent(field.text); }));
     const bool is_full = filled == width || (filled + 1 == width && row.extent() == width);
     return (is_full || (2 * filled > width && row.fields.size() >= width)) &&
            row.extent() <= width && count_values(row) == 0;
@@ -51,9 +62,7 @@ size_t count_title_rows(SampleRows rows, size_t width) {
   for (size_t i = 0; i < reach; ++i) {
     const Record& row = rows[i];
     if (has_names(row)) {
-      const bool is_group_row = has_values && has_names(rows[i + 1]) && i + 1 < reach &&
-                                rows[i + 1].filled() > row.filled();
-      return is_group_row ? i + 1 : i;
+      return has_values && i + 1 < reach && is_group_row(row, rows[i + 1], width) ? i + 1 : i;
     }
     const bool is_data = row.fields.size() >= width && row.extent() <= width &&
                          count_values(row) > 0 && 2 * row.filled() > width;
@@ -69,11 +78,12 @@ size_t count_title_rows(SampleRows rows, size_t width) {
 
 /// What the first row looks like, column by column, against the rows below it.
 struct HeaderVotes {
-  size_t names = 0;    ///< Words above numbers.
-  size_t years = 0;    ///< Years above numbers that are not years.
-  size_t values = 0;   ///< Numbers above numbers.
-  size_t repeats = 0;  ///< Words that occur again below.
-  size_t counts = 0;   ///< 0, 1, 2, ... above fractions, as a data frame labels its columns.
+  size_t names = 0;       ///< Words above numbers.
+  size_t years = 0;       ///< Years above numbers that are not years.
+  size_t values = 0;      ///< Numbers above numbers.
+  size_t repeats = 0;     ///< Words that occur again below.
+  size_t counts = 0;      ///< 0, 1, 2, ... above fractions, as a data frame labels its columns.
+  std::string_view word;  ///< One of the words above numbers.
 
   void add(std::string_view top, SampleRows below, size_t column) {
     size_t present = 0;
@@ -96,6 +106,7 @@ struct HeaderVotes {
       ++(is_year(top) && !has_year && below.size() > 1 ? years : values);
     } else if (2 * valued > present) {
       ++names;
+      word = top;
     } else if (is_repeated) {
       ++repeats;
     }
@@ -117,10 +128,12 @@ bool detect_header(const Sample& sample, SampleRows rows, size_t width) {
   }();
   if (votes.values == 0 && (votes.names > 0 || votes.years > 1)) return true;
   if (votes.names > votes.values) return true;
-  if (votes.values == 0 && votes.years == 0) return 2 * votes.repeats <= width;
+  if (votes.values == 0 && votes.years == 0) return 2 * votes.repeats <= first.filled();
   if (votes.names == 0 && votes.values > 0 && !counts_columns) return false;
   refuse(at_line(sample.source, first.line),
-         "this row could be column names or data; say which with --header or --no-header");
+         "this row " +
+             (votes.word.empty() ? "" : "has " + in_quotes(votes.word) + " above numbers, and ") +
+             "could be column names or data; say which with --header or --no-header");
 }
 
 /// NumPy and gnuplot write the names as a comment just above the data.

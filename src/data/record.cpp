@@ -52,10 +52,10 @@ class RecordSplitter {
       if (c == delimiter || (c <= '\r' && (is_line_end(c) || c == other_delimiter))) break;
     }
     std::string_view cell = text_.substr(at_, end - at_);
-    if (!cell.empty() && !(is_digit(cell.back()) && (is_digit(cell[0]) || cell[0] == '-'))) {
+    if (!cell.empty() && !(is_digit(cell.back()) && cell[0] > ' ' && cell[0] <= '9')) {
       cell = trim(cell);
     }
-    record_.fields.push_back({.text = cell});
+    record_.fields.emplace_back().text = cell;
     at_ = end;
   }
 

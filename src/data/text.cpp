@@ -24,6 +24,25 @@ unsigned lower_case(unsigned point) {
   return point >= 0x400 && point <= 0x40f ? point + 0x50 : point;
 }
 
+/// Appends a two-byte character. An accented Latin-1 letter is written as its base and a combining
+/// accent, as macOS often stores it, so that both forms compare equal.
+void append_decomposed(std::string& text, unsigned point) {
+  constexpr std::string_view bases = "aaaaaa ceeeeiiii nooooo  uuuuy y";    // from U+00E0
+  constexpr std::string_view accents = "01238: W01280128 301238  01281 8";  // '0' is U+0300
+  if (point >= 0xe0 && point <= 0xff && bases[point - 0xe0] != ' ') {
+    text += bases[point - 0xe0];
+    point = 0x300 + byte_of(accents[point - 0xe0]) - '0';
+  }
+  text += static_cast<char>(0xc0U | (point >> 6U));
+  text += static_cast<char>(0x80U | (point & 0x3fU));
+}
+
+/// Names also match across "unit_price" and "Unit Price".
+std::string name_key(std::string name) {
+  std::ranges::replace(name, '_', ' ');
+  return fold(name);
+}
+
 /// The length of the character at the front of `text`, or 0 if it is malformed or cut short.
 size_t character_length(std::string_view text) {
   const unsigned lead = byte_of(text[0]);
@@ -65,9 +84,7 @@ std::string fold(std::string_view text) {
       folded += ' ';
       text = trim(text);
     } else if (lead >= 0xc2 && character_length(text) == 2) {
-      const unsigned point = lower_case(((lead & 0x1fU) << 6U) | (byte_of(text[1]) & 0x3fU));
-      folded += static_cast<char>(0xc0U | (point >> 6U));
-      folded += static_cast<char>(0x80U | (point & 0x3fU));
+      append_decomposed(folded, lower_case(((lead & 0x1fU) << 6U) | (byte_of(text[1]) & 0x3fU)));
       text.remove_prefix(2);
     } else {
       folded += static_cast<char>(lead >= 'A' && lead <= 'Z' ? lead + 0x20 : lead);
@@ -129,14 +146,14 @@ NameIndex::NameIndex(std::string source, std::vector<std::string> names)
     : source_(std::move(source)), names_(std::move(names)) {
   for (size_t column = 0; column < names_.size(); ++column) {
     exact_.emplace(names_[column], column);
-    const auto [entry, is_new] = folded_.emplace(fold(names_[column]), column);
+    const auto [entry, is_new] = folded_.emplace(name_key(names_[column]), column);
     if (!is_new) entry->second.reset();
   }
 }
 
 std::optional<size_t> NameIndex::find(const std::string& name) const {
   if (const auto entry = exact_.find(name); entry != exact_.end()) return entry->second;
-  const auto entry = folded_.find(fold(name));
+  const auto entry = folded_.find(name_key(name));
   return entry == folded_.end() ? std::nullopt : entry->second;
 }
 

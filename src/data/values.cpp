@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <initializer_list>
+#include <limits>
 #include <string>
 
 #include "data/dates.hpp"
@@ -14,6 +15,8 @@ namespace gvi::detail {
 namespace {
 
 using Spellings = std::initializer_list<std::string_view>;
+
+constexpr size_t exact_digits = 15;
 
 constexpr std::array<std::string_view, 10> currency_signs{"$", "€",   "£", "¥",  "₹",
                                                           "₩", "₽", "₺", "R$", "US$"};
@@ -42,17 +45,44 @@ std::optional<double> whole_double(std::string_view text) {
   return value;
 }
 
+/// A number of up to 15 digits and no exponent, or else NaN. Its digits and its power of ten are
+/// both exact as doubles, so one division rounds it correctly (Clinger, 1990).
+double short_decimal(std::string_view text, char mark) {
+  static constexpr std::array<double, exact_digits> powers{
+      1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+  constexpr double declined = std::numeric_limits<double>::quiet_NaN();
+  if (text.empty()) return declined;
+  const int64_t negative = text[0] == '-' ? 1 : 0;
+  text.remove_prefix(static_cast<size_t>(negative));
+  if (text.empty() || text.size() > exact_digits || !is_digit(text[0])) return declined;
+  int64_t digits = 0;
+  size_t at = 0;
+  const auto take_run = [&] {
+    for (; at < text.size() && is_digit(text[at]); ++at) digits = (10 * digits) + (text[at] - '0');
+  };
+  take_run();
+  if (at < text.size() && text[at] == mark) ++at;
+  const size_t decimals = text.size() - at;
+  take_run();
+  if (at < text.size()) return declined;
+  return static_cast<double>(1 - (2 * negative)) * static_cast<double>(digits) / powers[decimals];
+}
+
 /// Takes the digits before the decimal mark: 1234567, 1,234,567 or the Indian 12,34,567.
 std::optional<std::string> take_grouped_digits(std::string_view& text, std::string_view mark) {
   std::string digits(take_digits(text));
   if (digits.empty() || digits.size() > 3 || digits[0] == '0') return digits;
   size_t last_group = 3;
+  std::string_view separator;
   for (std::string_view rest = text;
        take_one_of(rest, {mark, " ", "'", "\u00a0", "\u202f", "\u2009", "\u2019"}); text = rest) {
+    const std::string_view taken = text.substr(0, text.size() - rest.size());
     const std::string_view group = take_digits(rest);
     if (group.empty()) break;
+    if (!separator.empty() && taken != separator) return std::nullopt;
+    separator = taken;
     last_group = group.size();
-    if (last_group != 3 && (last_group != 2 || mark != "," || text[0] != ',')) return std::nullopt;
+    if (last_group != 3 && (last_group != 2 || separator != ",")) return std::nullopt;
     digits += group;
   }
   return last_group == 3 ? std::optional(digits) : std::nullopt;
@@ -133,8 +163,11 @@ std::optional<Number> parse_number(std::string_view text, Decimal decimal) {
 }
 
 std::optional<double> parse_plain_number(std::string_view text, Decimal decimal) {
-  constexpr size_t exact_digits = 15;
   if (text.size() > 1 && text[0] == '0' && is_digit(text[1])) return std::nullopt;
+  if (decimal != Decimal::unknown) {
+    const double value = short_decimal(text, decimal == Decimal::point ? '.' : ',');
+    if (!std::isnan(value)) return value;
+  }
   if (text.size() > exact_digits && std::ranges::all_of(text, is_digit)) return std::nullopt;
   if (decimal == Decimal::point) return whole_double(text);
 
