@@ -1,6 +1,7 @@
 #include "data/column_profile.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <unordered_map>
@@ -19,6 +20,8 @@ struct KindCensus {
   size_t booleans = 0;
   size_t dates = 0;
   size_t times = 0;
+  size_t with_unit = 0;
+  bool has_measure = false;  ///< A number with a unit has a fraction, so it is not a code.
   std::map<std::string_view, size_t> units;
 
   void add(std::string_view text) {
@@ -27,7 +30,11 @@ struct KindCensus {
     auto number = parse_number(text, Decimal::point);
     if (!number) number = parse_number(text, Decimal::comma);
     if (number) {
-      if (!number->unit.empty()) ++units[number->unit];
+      if (!number->unit.empty()) {
+        ++units[number->unit];
+        ++with_unit;
+        has_measure = has_measure || number->value != std::floor(number->value);
+      }
       if (number->unit.empty() || number->unit == "%" || is_currency(number->unit)) ++numbers;
     } else if (is_date(text)) {
       ++dates;
@@ -46,7 +53,8 @@ struct KindCensus {
     if (usual == units.end()) return {};
     const auto& [unit, count] = *usual;
     if (is_currency(unit) || (unit == "%" && 2 * count > numbers)) return {unit, 0};
-    if (unit != "%" && count > 1 && 10 * count >= 9 * cells) return {unit, count};
+    const size_t measures = has_measure ? with_unit : count;
+    if (unit != "%" && measures > 1 && 10 * measures >= 9 * cells) return {unit, measures};
     return {};
   }
 };

@@ -103,7 +103,8 @@ struct HeaderVotes {
     if (has_fraction && top == std::to_string(column)) ++counts;
     if (looks_absent(top)) return;
     if (looks_like_value(top)) {
-      ++(is_year(top) && !has_year && below.size() > 1 ? years : values);
+      const bool is_lone_year = is_year(top) && !has_year && below.size() > 1;
+      (is_lone_year ? years : values) += 1;
     } else if (2 * valued > present) {
       ++names;
       word = top;
@@ -162,7 +163,7 @@ void name_columns(Layout& layout, const std::optional<Record>& header, size_t wi
       name = written + " (" + std::to_string(++repeats[written] + 1) + ")";
     }
     layout.names.push_back(name);
-    layout.is_unnamed.push_back(header && !is_named);
+    if (column == 0) layout.starts_with_index = header && !is_named;
   }
   layout.has_header = header.has_value();
 }

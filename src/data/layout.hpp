@@ -12,7 +12,7 @@ namespace gvi::detail {
 /// Where a table starts in its file, and what its columns are called.
 struct Layout {
   std::vector<std::string> names;
-  std::vector<bool> is_unnamed;  ///< The header's cell is empty, as above a data frame's index.
+  bool starts_with_index = false;  ///< The header's first cell is empty.
   bool has_header = false;
   size_t title_rows = 0;  ///< Rows above the table that are neither blank nor comments.
   size_t offset = 0;      ///< Where the first row of data starts in the sample's text.

@@ -149,7 +149,7 @@ class SchemaLearner {
   [[nodiscard]] std::optional<ColumnCode> learn_input(size_t column) const {
     if (is_categorical_[column]) return learn_categories(column);
     ColumnCode code = infer_kind(table_, column, rows_);
-    const bool is_key = table_.is_unnamed[column] || is_identifier_name(code.name);
+    const bool is_key = (column == 0 && table_.starts_with_index) || is_identifier_name(code.name);
     if (code.kind == Kind::category) return learn_categories(column);
     if (is_key && code.kind == Kind::number && holds_keys(column)) {
       return leave_out(column, "it is an identifier");

@@ -38,7 +38,7 @@ class Cell {
 struct TableData {
   std::string source;
   std::vector<std::string> names;
-  std::vector<bool> is_unnamed;
+  bool starts_with_index = false;  ///< The first name is blank, as above a data frame's index.
   bool has_header = false;
   Decimal decimal = Decimal::unknown;
   std::vector<DateOrder> date_orders;  ///< For each column, as given or as its cells have shown.

@@ -96,7 +96,7 @@ void TableParser::detect(const ReadOptions& options) {
   Layout layout = detect_layout(sample, records, delimiter_, options.header, !options.skip);
   if (blank_.decimal == Decimal::unknown) blank_.decimal = detect_decimal(records, delimiter_);
   blank_.names = std::move(layout.names);
-  blank_.is_unnamed = std::move(layout.is_unnamed);
+  blank_.starts_with_index = layout.starts_with_index;
   blank_.has_header = layout.has_header;
   blank_.columns.resize(blank_.names.size());
   blank_.date_orders.assign(blank_.names.size(), date_order);

@@ -114,8 +114,7 @@ size_t valid_utf8_length(std::string_view text) {
 std::string in_quotes(std::string_view text) {
   constexpr size_t most = 60;
   std::string shown(text.substr(0, valid_utf8_length(text.substr(0, most))));
-  std::ranges::replace_if(
-      shown, [](char c) { return byte_of(c) < 0x20 || c == 0x7f; }, ' ');
+  std::ranges::replace_if(shown, [](char c) { return byte_of(c) < 0x20 || c == 0x7f; }, ' ');
   return '"' + shown + (shown.size() < text.size() ? "...\"" : "\"");
 }
 
@@ -161,8 +160,9 @@ size_t NameIndex::choose(const std::string& choice, std::string_view option) con
   if (const auto column = find(choice)) return *column;
   const std::string_view digits = trim(choice);
   size_t number = 0;
-  const char* end = digits.data() + digits.size();
-  const char* stop = std::from_chars(digits.data(), end, number).ptr;
+  const char* begin = digits.data();
+  const char* end = begin + digits.size();
+  const char* stop = std::from_chars(begin, end, number).ptr;
   if (stop == end && number >= 1 && number <= names_.size()) return number - 1;
   refuse(source_, std::string(option) + " names " + in_quotes(choice) + ", but the columns are " +
                       listed(names_));

@@ -156,7 +156,7 @@ void TextSource::convert(std::string& text, bool more) {
     size_t out_left = block.size();
     const size_t result =
         iconv(static_cast<iconv_t>(converter_.get()), &in, &in_left, &out, &out_left);
-    error = result == static_cast<size_t>(-1) ? errno : 0;
+    error = result == SIZE_MAX ? errno : 0;
     const std::string_view converted(block.data(), block.size() - out_left);
     if (valid_utf8_length(converted) < converted.size()) error = EILSEQ;
     text += converted;

@@ -18,7 +18,7 @@ using Spellings = std::initializer_list<std::string_view>;
 
 constexpr size_t exact_digits = 15;
 
-constexpr std::array<std::string_view, 10> currency_signs{"$", "€",   "£", "¥",  "₹",
+constexpr std::array<std::string_view, 10> currency_signs{"$", "€", "£", "¥",  "₹",
                                                           "₩", "₽", "₺", "R$", "US$"};
 
 bool is_one_of(std::string_view text, Spellings words) {
@@ -39,8 +39,9 @@ std::string_view take_digits(std::string_view& text) {
 
 std::optional<double> whole_double(std::string_view text) {
   double value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  const char* begin = text.data();
+  const char* end = begin + text.size();
+  const auto [stop, error] = std::from_chars(begin, end, value);
   if (error != std::errc() || stop != end || !std::isfinite(value)) return std::nullopt;
   return value;
 }

@@ -66,8 +66,8 @@ TEST_CASE("A stray word is an error, never a zero or a category", "[data]") {
   CHECK(refusal([] { return learned("price,y\n1,2\n12.5x,3\n4,5\n"); }) ==
         "text, line 3, column \"price\": \"12.5x\" is not a number");
   for (const char* text :
-       {"a,y\n1,2\n3,oops\n4,5\n", "a,y\n1,2\ninf,3\n", "a,y\n5%,2\n0.1,3\n6%,4\n",
-        "a,y\n$5,2\n€6,3\n$7,4\n", "a,y\n2024-01-01,2\nsoon,3\n"}) {
+       {"a,y\n1,2\n3,oops\n4,5\n", "a,y\n1,2\ninf,3\n", "a,y\n1 kg,2\n3 lb,3\n2.5 kg,4\n",
+        "a,y\n5%,2\n0.1,3\n6%,4\n", "a,y\n$5,2\n€6,3\n$7,4\n", "a,y\n2024-01-01,2\nsoon,3\n"}) {
     CHECK_THAT(refusal([&] { return learned(text); }), ContainsSubstring("line 3"));
   }
   CHECK(learned("a,y\n1,2\n2,3\n4+,5\n", {.categorical = {"a"}}).input_names() ==

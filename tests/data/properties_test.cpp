@@ -19,8 +19,7 @@ void check_seeded(Property property) {
   rc::detail::TestParams params;
   params.seed = 20240131;
   params.maxSuccess = 300;
-  const auto result =
-      rc::detail::checkTestable(property, rc::detail::TestMetadata(), params);
+  const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata(), params);
   std::ostringstream message;
   rc::detail::printResultMessage(result, message);
   INFO(message.str());
