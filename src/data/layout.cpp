@@ -121,12 +121,10 @@ bool detect_header(const Sample& sample, SampleRows rows, size_t width) {
   for (size_t column = 0; column < std::min(width, first.fields.size()); ++column) {
     votes.add(first.fields[column].text, below, column);
   }
-  const bool counts_columns = width > 2 && votes.counts > 0 && [&] {
-    for (size_t column = 0; column < first.extent(); ++column) {
-      if (first.fields[column].text != std::to_string(column)) return false;
-    }
-    return true;
-  }();
+  bool counts_columns = width > 2 && votes.counts > 0;
+  for (size_t column = 0; counts_columns && column < first.extent(); ++column) {
+    counts_columns = first.fields[column].text == std::to_string(column);
+  }
   if (votes.values == 0 && (votes.names > 0 || votes.years > 1)) return true;
   if (votes.names > votes.values) return true;
   if (votes.values == 0 && votes.years == 0) return 2 * votes.repeats <= first.filled();
