@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.24)
+project(gvi VERSION 0.1.0 DESCRIPTION "Generalized Variational Inference on LibTorch" LANGUAGES CXX)
+
+option(GVI_BUILD_CLI "Build the gvi command" ${PROJECT_IS_TOP_LEVEL})
+option(GVI_BUILD_EXPERIMENTS "Build the demo, examples and experiments" ${PROJECT_IS_TOP_LEVEL})
+option(GVI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(GVI_INSTALL "Add install rules and the CMake package" ${PROJECT_IS_TOP_LEVEL})
+option(GVI_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+include(cmake/Kernels.cmake)
+
+file(GLOB_RECURSE torch_sources CONFIGURE_DEPENDS src/*.cpp models/*.cpp)
+file(GLOB plain_sources CONFIGURE_DEPENDS src/data/*.cpp src/io/*.cpp src/kernels/dispatch.cpp)
+list(FILTER torch_sources EXCLUDE REGEX "/src/(cli|data|io|kernels|plot)/[^/]*$")
+
+# What needs no Torch header compiles without the precompiled one.
+add_library(gvi_plain OBJECT ${plain_sources})
+gvi_configure(gvi_plain)
+target_include_directories(gvi_plain PRIVATE include)
+target_link_libraries(gvi_plain PRIVATE Iconv::Iconv nlohmann_json::nlohmann_json)
+
+add_library(gvi STATIC ${torch_sources} $<TARGET_OBJECTS:gvi_plain> ${gvi_kernel_objects})
+add_library(gvi::gvi ALIAS gvi)
+gvi_configure(gvi)
+target_compile_features(gvi PUBLIC cxx_std_20)
+target_compile_definitions(gvi PRIVATE GVI_VERSION="${PROJECT_VERSION}")
+target_include_directories(gvi PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                      $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(gvi PUBLIC torch PRIVATE Iconv::Iconv
+                      $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_precompile_headers(gvi PRIVATE <torch/torch.h>)
+
+if(GVI_BUILD_CLI OR GVI_BUILD_EXPERIMENTS OR GVI_BUILD_TESTS)
+  include(cmake/Applications.cmake)
+endif()
+if(GVI_BUILD_CLI)
+  add_subdirectory(src/cli)
+endif()
+if(GVI_BUILD_EXPERIMENTS)
+  add_subdirectory(experiments)
+endif()
+if(GVI_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(GVI_INSTALL)
+  include(cmake/Install.cmake)
+endif()

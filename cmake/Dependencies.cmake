@@ -1,0 +1,16 @@
+# A parent project may have found these already.
+if(NOT TARGET torch)
+  find_package(Torch REQUIRED)
+  if(Torch_VERSION VERSION_LESS 2.5)
+    message(FATAL_ERROR "gvi needs LibTorch 2.5 or later, but found ${Torch_VERSION}")
+  endif()
+endif()
+find_package(Iconv REQUIRED)
+
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  include(FetchContent)
+  FetchContent_Declare(nlohmann_json
+    GIT_REPOSITORY https://github.com/nlohmann/json.git GIT_TAG v3.12.0 GIT_SHALLOW ON
+    FIND_PACKAGE_ARGS 3.11)
+  FetchContent_MakeAvailable(nlohmann_json)
+endif()

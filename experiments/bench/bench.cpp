@@ -1,0 +1,161 @@
+// Times one optimiser step on the workloads of peers.py, and prints one JSON line.
+
+#include <spdlog/stopwatch.h>
+#include <torch/optim/adam.h>
+
+#include <CLI/CLI.hpp>
+
+#include "cli/process.hpp"
+#include "gvi/gvi.hpp"
+
+namespace {
+
+using torch::Tensor;
+
+struct Workload {
+  std::vector<std::int64_t> widths;  // for the deep GP, its inputs alone
+  std::int64_t batch, draws, rows;
+};
+
+Workload workload_named(const std::string& name) {
+  if (name == "bnn-paper") return {.widths = {13, 50, 1}, .batch = 32, .draws = 100, .rows = 455};
+  if (name == "bnn-wide") return {.widths = {90, 256, 256, 1}, .batch = 256, .draws = 8, .rows = 51200};
+  return {.widths = {8}, .batch = 1000, .draws = 5, .rows = 7373};
+}
+
+/// The median of five rounds of 0.6 s or more, after one to warm up.
+class Rounds {
+ public:
+  /// Counts `steps` more. Returns whether to go on.
+  bool add(double steps) {
+    steps_ += steps;
+    if (const double seconds = watch_.elapsed().count(); seconds >= 0.6) {
+      times_.push_back(seconds / std::exchange(steps_, 0));
+      watch_.reset();
+    }
+    return times_.size() < 6;
+  }
+  double median() {
+    std::sort(times_.begin() + 1, times_.end());
+    return times_[3];
+  }
+
+ private:
+  spdlog::stopwatch watch_;
+  double steps_ = 0;
+  std::vector<double> times_;
+};
+
+struct Problem {
+  explicit Problem(const Workload& w)
+      : data{.x = gvi::normal({w.rows, w.widths[0]}), .y = gvi::normal({w.rows})},
+        network(w.widths.size() > 1 ? gvi::bayesian_network(w.widths) : gvi::deep_gp(data.x, 1)),
+        objective(network, gvi::NllLoss(likelihood), gvi::KlDivergence(), {.rows = w.rows}) {}
+
+  gvi::Data data;
+  gvi::GaussianLikelihood likelihood;
+  torch::nn::Sequential network;
+  gvi::Objective objective;
+};
+
+/// The step of gvi::fit, with its shuffling and checks. A short last batch counts as part of a step.
+double time_fit(const Workload& w, gvi::Estimator estimator, std::int64_t draws) {
+  const Problem problem(w);
+  Rounds rounds;
+  gvi::fit(problem.network, problem.objective, problem.data,
+           {.epochs = 10'000'000, .batch_size = w.batch, .learning_rate = 1e-3, .estimator = estimator, .draws = draws,
+            .on_epoch = [&](const auto& /*history*/, auto /*epochs*/) {
+              return rounds.add(static_cast<double>(w.rows) / static_cast<double>(w.batch));
+            }});
+  return rounds.median();
+}
+
+double time_own_loop(const Workload& w) {
+  Problem problem(w);
+  torch::optim::Adam adam(problem.objective->parameters());
+  Rounds rounds;
+  do {
+    const Tensor rows = torch::randint(w.rows, {w.batch}, torch::kLong);
+    adam.zero_grad();
+    const gvi::Latent output = gvi::forward(problem.network, problem.data.x.index_select(0, rows));
+    problem.objective(output, problem.data.y.index_select(0, rows)).total.backward();
+    adam.step();
+    problem.objective->project();
+  } while (rounds.add(1));
+  return rounds.median();
+}
+
+/// On a learnable target: the time for 2,000 steps of `weights`, and for the default estimator to
+/// reach the same test NLL. Both use a constant rate of 0.001; scoring is not timed.
+std::string race(const Workload& w) {
+  const Tensor teacher = gvi::normal({w.widths[0], 8}) / std::sqrt(w.widths[0]);
+  const auto target = [&](const Tensor& x) { return x.mm(teacher).mul(2).tanh().sum(1) / 2 + 0.3 * gvi::normal({x.size(0)}); };
+  const Tensor test_x = gvi::normal({4096, w.widths[0]});
+  const Tensor test_y = target(test_x);
+  const auto run = [&](gvi::Estimator estimator, std::int64_t draws, std::int64_t epochs, double goal) {
+    const gvi::RandomScope scope(1);
+    Problem problem(w);
+    problem.data.y = target(problem.data.x);
+    spdlog::stopwatch watch;
+    double seconds = 0;
+    double nll = 0;
+    const auto score = [&](const std::vector<gvi::Epoch>& history, std::int64_t /*epochs*/) {
+      seconds += watch.elapsed().count();
+      if (std::isfinite(goal) || std::ssize(history) == epochs) {
+        nll = -gvi::predict(problem.network, problem.likelihood, test_x, {.draws = 32}).log_density(test_y).mean().item<double>();
+      }
+      watch.reset();
+      return nll > goal;
+    };
+    gvi::fit(problem.network, problem.objective, problem.data,
+             {.epochs = epochs, .batch_size = w.batch, .learning_rate = 1e-3, .schedule = gvi::constant_schedule,
+              .estimator = estimator, .draws = draws, .on_epoch = score});
+    return std::pair(seconds, nll);
+  };
+  const std::int64_t epochs = 2000 * w.batch / w.rows;
+  const auto [slow, goal] = run(gvi::Estimator::weights, w.draws, epochs, -INFINITY);
+  const auto [quick, reached] = run(gvi::Estimator::automatic, 0, 3 * epochs, goal);
+  return fmt::format(R"("weights_seconds": {:.3f}, "weights_nll": {:.4f}, "default_seconds": {:.3f}, "default_nll": {:.4f})",
+                     slow, goal, quick, reached);
+}
+
+double matrix_product_rate(torch::ScalarType dtype) {
+  constexpr std::int64_t size = 1024;
+  const Tensor a = gvi::normal({size, size}, dtype);
+  Tensor product = torch::empty_like(a);
+  Rounds rounds;
+  do {
+    torch::mm_out(product, a, a);
+  } while (rounds.add(1));
+  return 2.0 * size * size * size / rounds.median();
+}
+
+std::string measure(const std::string& name, const std::string& variant) {
+  const gvi::RandomScope scope(0);
+  const Workload w = workload_named(name);
+  const bool gp = w.widths.size() == 1;
+  if (variant == "race") return race(w);
+  if (variant == "matmul") return fmt::format(R"("flops": {:.4g})", matrix_product_rate(gp ? torch::kFloat64 : torch::kFloat32));
+  const double seconds = variant == "gvi-own-loop"  ? time_own_loop(w)
+                         : variant == "gvi-weights" ? time_fit(w, gvi::Estimator::weights, w.draws)
+                                                    : time_fit(w, gvi::Estimator::automatic, gp ? w.draws : 0);
+  return fmt::format(R"("seconds_per_step": {:.4g})", seconds);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return gvi::cli::run_program("gvi-bench", [&] {
+    CLI::App app("Times one optimiser step.");
+    std::string name;
+    std::string variant = "gvi";
+    int threads = 1;
+    app.add_option("WORKLOAD", name)->required()->check(CLI::IsMember({"bnn-paper", "bnn-wide", "dgp-paper"}));
+    app.add_option("VARIANT", variant)->check(CLI::IsMember({"gvi", "gvi-weights", "gvi-own-loop", "race", "matmul"}));
+    app.add_option("--threads", threads)->check(CLI::PositiveNumber);
+    CLI11_PARSE(app, argc, argv);
+    at::set_num_threads(threads);
+    fmt::print(R"({{"workload": "{}", "peer": "{}", "threads": {}, {}}})" "\n", name, variant, threads, measure(name, variant));
+    return 0;
+  });
+}

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+
+#include "gvi/blackbox/model.hpp"
+#include "gvi/divergence/power.hpp"
+#include "gvi/train/fit.hpp"
+
+namespace gvi {
+
+enum class Gradient : std::uint8_t {
+  reparameterised,
+  score_function,  ///< For a loss with no derivative. Each draw's baseline is the others' mean.
+};
+
+struct BlackBoxOptions {
+  FamilyFactory family = mean_field();
+  double initial_scale = 0.1;
+  Gradient gradient = Gradient::reparameterised;
+  /// By default, 3,000 steps of 16 draws on batches of up to 1,024 rows.
+  FitOptions fit = {};
+};
+
+struct BlackBoxFit {
+  RandomTensor posterior;  // posterior->sample(n) is [n, size]
+  FitSummary summary;
+};
+
+/// Black-box GVI. Either tensor of `data` may be undefined.
+BlackBoxFit fit(const BlackBoxModel& model, const Divergence& divergence, const Data& data,
+                const BlackBoxOptions& options = {});
+
+/// The paper's baselines. They measure q against the Bayes posterior, not the prior, so they are
+/// objectives of their own and not divergences of GVI. With r = prior · exp(-loss) / q:
+namespace discrepancy_vi {
+
+/// Maximises log E_q[r^(1-α)] / (1-α), for α > 0. Li and Turner (2016).
+BlackBoxFit fit_renyi_bound(const BlackBoxModel& model, double alpha, const Data& data,
+                            const BlackBoxOptions& options = {});
+
+/// Minimises log E_q[r²] / 2, with self-normalised weights. Dieng et al. (2017).
+BlackBoxFit fit_chi_square_bound(const BlackBoxModel& model, const Data& data,
+                                 const BlackBoxOptions& options = {});
+
+/// Applies the power α to each row's factor; α near 0 is VI. Hernández-Lobato et al. (2016).
+BlackBoxFit fit_black_box_alpha(const BlackBoxModel& model, double alpha, const Data& data,
+                                const BlackBoxOptions& options = {});
+
+}  // namespace discrepancy_vi
+}  // namespace gvi

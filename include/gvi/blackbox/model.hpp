@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "gvi/family/prior.hpp"
+#include "gvi/latent.hpp"
+
+namespace gvi {
+
+/// Any model: a prior on a parameter vector, and a loss of the parameters and the data.
+struct BlackBoxModel {
+  /// Where fitting and sampling start, `[size]`. It also sets the dtype and the device.
+  Tensor start;
+  /// Takes `theta`, `[draws, size]`, and a batch of rows. Returns `[draws, rows]`.
+  std::function<Tensor(const Tensor& theta, const Data& batch)> loss;
+  Prior prior = GaussianPrior();
+  double loss_weight = 1;
+};
+
+/// Each is `[size]`.
+struct DrawSummary {
+  Tensor mean;
+  Tensor sd;
+  Tensor lower;
+  Tensor median;
+  Tensor upper;
+};
+
+/// Summarises draws `[..., size]`, with a central interval at `level`.
+DrawSummary summarise(const Tensor& draws, double level = 0.95);
+
+}  // namespace gvi

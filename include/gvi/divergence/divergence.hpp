@@ -1,0 +1,38 @@
+#pragma once
+
+#include <limits>
+#include <string_view>
+
+#include "gvi/divergence/pair.hpp"
+#include "gvi/family/random_tensor.hpp"
+
+namespace gvi {
+
+/// Says how much uncertainty surrounds the good parameters. A divergence defines `evaluate`.
+class DivergenceBase {
+ public:
+  virtual ~DivergenceBase() = default;
+
+  /// D(q, prior) for one block, as a scalar.
+  virtual Tensor evaluate(const Pair& pair) const = 0;
+  /// It is finite only while q's covariance is below this multiple of a Gaussian prior's.
+  virtual double variance_limit() const { return std::numeric_limits<double>::infinity(); }
+
+  /// evaluate(), in the block's dtype. On the CPU, a value that is not finite throws a
+  /// NumericalError that names the block and the remedy.
+  Tensor forward(const Pair& pair, std::string_view block_name = {}) const;
+  Tensor forward(const RandomTensor& block) const;
+  /// Between independent Gaussians. The four tensors broadcast, and the result is their sum.
+  Tensor forward(const Tensor& mean, const Tensor& sd, const Tensor& prior_mean,
+                 const Tensor& prior_sd) const;
+
+  /// Shrinks the block's covariance, if need be, to well inside variance_limit().
+  void project(const RandomTensor& block) const;
+};
+
+using Divergence = Piece<DivergenceBase>;
+
+template <class Derived>
+using DivergenceModule = PieceModule<Derived, DivergenceBase>;
+
+}  // namespace gvi

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <ostream>
+#include <vector>
+
+#include "gvi/family/family.hpp"
+
+namespace gvi {
+
+/// A fixed distribution over a block. `like` has the block's shape, dtype and device.
+class PriorBase {
+ public:
+  virtual ~PriorBase() = default;
+
+  /// One term per independent factor: `[count, groups, size]` or `[count, groups, 1]`.
+  virtual Tensor log_density(const Tensor& x) const = 0;
+  /// `[count, groups, size]`.
+  virtual Tensor sample(std::int64_t count, const Tensor& like) const = 0;
+  virtual std::optional<Gaussian> gaussian(const Tensor& /*like*/) const { return std::nullopt; }
+};
+
+using Prior = Piece<PriorBase>;
+
+template <class Derived>
+using PriorModule = PieceModule<Derived, PriorBase>;
+
+/// N(mean, scale²) on every coordinate.
+class GaussianPriorImpl final : public PriorModule<GaussianPriorImpl> {
+ public:
+  explicit GaussianPriorImpl(double scale = 1, double mean = 0);
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::GaussianPrior(scale=" << scale_ << ", mean=" << mean_ << ")";
+  }
+
+  Tensor log_density(const Tensor& x) const override;
+  Tensor sample(std::int64_t count, const Tensor& like) const override;
+  std::optional<Gaussian> gaussian(const Tensor& like) const override;
+  double scale() const { return scale_; }
+  double mean() const { return mean_; }
+
+ private:
+  double scale_;
+  double mean_;
+};
+TORCH_MODULE(GaussianPrior);
+
+/// exp(-|θ| / scale) / (2 scale) on every coordinate, which favours sparse weights.
+class LaplacePriorImpl final : public PriorModule<LaplacePriorImpl> {
+ public:
+  explicit LaplacePriorImpl(double scale = 1);
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::LaplacePrior(scale=" << scale_ << ")";
+  }
+
+  Tensor log_density(const Tensor& x) const override;
+  Tensor sample(std::int64_t count, const Tensor& like) const override;
+
+ private:
+  double scale_;
+};
+TORCH_MODULE(LaplacePrior);
+
+/// Student's t on every coordinate, which tolerates a few large weights. `dof` is a whole number
+/// from 3 to 100.
+class StudentTPriorImpl final : public PriorModule<StudentTPriorImpl> {
+ public:
+  explicit StudentTPriorImpl(double scale = 1, double dof = 4);
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::StudentTPrior(scale=" << scale_ << ", dof=" << dof_ << ")";
+  }
+
+  Tensor log_density(const Tensor& x) const override;
+  Tensor sample(std::int64_t count, const Tensor& like) const override;
+
+ private:
+  double scale_;
+  double dof_;
+};
+TORCH_MODULE(StudentTPrior);
+
+/// share N(0, wide²) + (1 - share) N(0, narrow²) on every coordinate. Blundell et al. (2015).
+class ScaleMixturePriorImpl final : public PriorModule<ScaleMixturePriorImpl> {
+ public:
+  explicit ScaleMixturePriorImpl(double wide = 1, double narrow = 0.1, double share = 0.5);
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::ScaleMixturePrior(wide=" << wide_ << ", narrow=" << narrow_ << ", share=" << share_
+        << ")";
+  }
+
+  Tensor log_density(const Tensor& x) const override;
+  Tensor sample(std::int64_t count, const Tensor& like) const override;
+
+ private:
+  double wide_;
+  double narrow_;
+  double share_;
+};
+TORCH_MODULE(ScaleMixturePrior);
+
+/// A frozen copy of a fitted posterior, or any given Gaussian, as the next prior.
+class FittedPriorImpl final : public PriorModule<FittedPriorImpl> {
+ public:
+  explicit FittedPriorImpl(const Family& posterior);
+  explicit FittedPriorImpl(const Gaussian& gaussian);
+  void reset() override { own("family", family_); }
+  void pretty_print(std::ostream& out) const override { out << "gvi::FittedPrior()"; }
+
+  Tensor log_density(const Tensor& x) const override;
+  Tensor sample(std::int64_t count, const Tensor& like) const override;
+  std::optional<Gaussian> gaussian(const Tensor& like) const override;
+
+ private:
+  void check(const Tensor& like) const;
+
+  Family family_;
+  std::vector<std::int64_t> shape_;
+};
+TORCH_MODULE(FittedPrior);
+
+}  // namespace gvi

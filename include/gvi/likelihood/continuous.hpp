@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <ostream>
+
+#include "gvi/likelihood/likelihood.hpp"
+
+namespace gvi {
+
+struct NoiseOptions {
+  double scale = 1;          // the starting or fixed scale
+  bool learn = true;         // a point estimate under the same objective
+  std::int64_t targets = 1;  // each has a scale of its own
+  double floor = 1e-3;       // the least learned scale, as a share of `scale`
+};
+
+/// y = f + noise, with one scale per target.
+class AdditiveNoise : public LikelihoodBase {
+ public:
+  std::int64_t targets() const final { return log_scale.size(0); }
+  double noise_floor() const final { return floor_; }
+  void project() final;
+
+  /// `[targets]`. For the Gaussian it is the sd.
+  Tensor scale() const { return log_scale.exp(); }
+
+  Tensor log_scale;
+
+ protected:
+  void initialise(const char* where, const NoiseOptions& options);
+
+ private:
+  double floor_ = 0;
+};
+
+/// y ~ N(f, scale²). The log, beta, gamma, Brier, spherical and CRPS losses have closed forms.
+class GaussianLikelihoodImpl final : public PieceModule<GaussianLikelihoodImpl, AdditiveNoise> {
+ public:
+  explicit GaussianLikelihoodImpl(const NoiseOptions& options = {});
+  void reset() override { own("log_scale", log_scale); }
+  void pretty_print(std::ostream& out) const override { out << "gvi::GaussianLikelihood()"; }
+
+  ForecastPtr forecast(const Tensor& f) const override;
+  Tensor expected_log_density(const Latent& f, const Targets& y) const override;
+  Tensor log_expected_power(const Latent& f, const Targets& y, double power) const override;
+  ForecastPtr marginal(const Latent& f) const override;
+};
+TORCH_MODULE(GaussianLikelihood);
+
+/// (y - f) / scale is Student's t. `dof` is a whole number from 3 to 100.
+class StudentTLikelihoodImpl final : public PieceModule<StudentTLikelihoodImpl, AdditiveNoise> {
+ public:
+  explicit StudentTLikelihoodImpl(double dof = 4, const NoiseOptions& options = {});
+  void reset() override { own("log_scale", log_scale); }
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::StudentTLikelihood(dof=" << dof_ << ")";
+  }
+
+  ForecastPtr forecast(const Tensor& f) const override;
+
+ private:
+  double dof_;
+};
+TORCH_MODULE(StudentTLikelihood);
+
+/// p(y | f) = exp(-|y - f| / scale) / (2 scale).
+class LaplaceLikelihoodImpl final : public PieceModule<LaplaceLikelihoodImpl, AdditiveNoise> {
+ public:
+  explicit LaplaceLikelihoodImpl(const NoiseOptions& options = {});
+  void reset() override { own("log_scale", log_scale); }
+  void pretty_print(std::ostream& out) const override { out << "gvi::LaplaceLikelihood()"; }
+
+  ForecastPtr forecast(const Tensor& f) const override;
+};
+TORCH_MODULE(LaplaceLikelihood);
+
+/// Gaussian noise that depends on the input. The model's first `targets` outputs are means, and
+/// its next `targets` outputs g give sds of floor + softplus(g).
+class HeteroscedasticLikelihoodImpl final : public LikelihoodModule<HeteroscedasticLikelihoodImpl> {
+ public:
+  explicit HeteroscedasticLikelihoodImpl(std::int64_t targets = 1, double floor = 1e-3);
+  void pretty_print(std::ostream& out) const override { out << "gvi::HeteroscedasticLikelihood()"; }
+
+  ForecastPtr forecast(const Tensor& f) const override;
+  std::int64_t targets() const override { return targets_; }
+  std::int64_t outputs() const override { return 2 * targets_; }
+  double noise_floor() const override { return floor_; }
+
+ private:
+  std::int64_t targets_;
+  double floor_;
+};
+TORCH_MODULE(HeteroscedasticLikelihood);
+
+}  // namespace gvi

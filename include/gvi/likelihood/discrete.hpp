@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <ostream>
+
+#include "gvi/likelihood/likelihood.hpp"
+
+namespace gvi {
+
+/// Each target is 0 or 1, and f is its logit.
+class BernoulliLikelihoodImpl final : public LikelihoodModule<BernoulliLikelihoodImpl> {
+ public:
+  explicit BernoulliLikelihoodImpl(std::int64_t targets = 1);
+  void pretty_print(std::ostream& out) const override { out << "gvi::BernoulliLikelihood()"; }
+
+  ForecastPtr forecast(const Tensor& f) const override;
+  std::int64_t targets() const override { return targets_; }
+  void check(const Targets& y) const override;
+
+ private:
+  std::int64_t targets_;
+};
+TORCH_MODULE(BernoulliLikelihood);
+
+/// The target is a class index from 0, and f holds one logit per class.
+class CategoricalLikelihoodImpl final : public LikelihoodModule<CategoricalLikelihoodImpl> {
+ public:
+  explicit CategoricalLikelihoodImpl(std::int64_t classes);
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::CategoricalLikelihood(classes=" << classes_ << ")";
+  }
+
+  ForecastPtr forecast(const Tensor& f) const override;
+  std::int64_t targets() const override { return 1; }
+  std::int64_t outputs() const override { return classes_; }
+  void check(const Targets& y) const override;
+
+ private:
+  std::int64_t classes_;
+};
+TORCH_MODULE(CategoricalLikelihood);
+
+/// Each target is a count, and f is the log of its rate.
+class PoissonLikelihoodImpl final : public LikelihoodModule<PoissonLikelihoodImpl> {
+ public:
+  explicit PoissonLikelihoodImpl(std::int64_t targets = 1);
+  void pretty_print(std::ostream& out) const override { out << "gvi::PoissonLikelihood()"; }
+
+  ForecastPtr forecast(const Tensor& f) const override;
+  std::int64_t targets() const override { return targets_; }
+  void check(const Targets& y) const override;
+
+ private:
+  std::int64_t targets_;
+};
+TORCH_MODULE(PoissonLikelihood);
+
+}  // namespace gvi

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "gvi/piece.hpp"
+
+namespace gvi {
+
+/// The distributions p(y | f) of independent cells, `[draws, rows, targets]`. Every result has that
+/// shape, or broadcasts to it. A method that a distribution lacks throws std::invalid_argument, and
+/// a loss that needs it is refused.
+class Forecast {
+ public:
+  virtual ~Forecast() = default;
+
+  virtual Tensor log_density(const Tensor& y) const = 0;
+  virtual Tensor mean() const = 0;
+  virtual Tensor variance() const = 0;
+  virtual bool discrete() const { return false; }
+
+  /// log ∫ p^power, a sum when discrete.
+  virtual Tensor log_power_integral(double power) const;
+  virtual Tensor cdf(const Tensor& y) const;
+  virtual Tensor quantile(double level) const;
+  /// E|Y - y|.
+  virtual Tensor distance(const Tensor& y) const;
+  /// E|Y - Y'| for independent draws.
+  virtual Tensor spread() const;
+  /// 2 (log p)'' + (log p)'^2, with derivatives in y.
+  virtual Tensor hyvarinen(const Tensor& y) const;
+  /// A draw that is differentiable in the parameters.
+  virtual Tensor sample() const;
+  /// For classes: `[draws, rows, targets, classes]`.
+  virtual Tensor probabilities() const;
+};
+
+using ForecastPtr = std::shared_ptr<const Forecast>;
+
+}  // namespace gvi

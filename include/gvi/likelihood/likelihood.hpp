@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+
+#include "gvi/latent.hpp"
+#include "gvi/likelihood/forecast.hpp"
+
+namespace gvi {
+
+/// Turns a model's output f into a distribution p(y | f).
+class LikelihoodBase {
+ public:
+  virtual ~LikelihoodBase() = default;
+
+  /// `f` is `[draws, rows, outputs()]`.
+  virtual ForecastPtr forecast(const Tensor& f) const = 0;
+  /// The columns of y, and of f.
+  virtual std::int64_t targets() const = 0;
+  virtual std::int64_t outputs() const { return targets(); }
+
+  /// Throws if an observed target is impossible.
+  virtual void check(const Targets& /*y*/) const {}
+  /// The least sd that learned noise may take; 0 if none is learned.
+  virtual double noise_floor() const { return 0; }
+  /// Moves the parameters back inside their bounds.
+  virtual void project() {}
+
+  // Closed forms under a Gaussian latent. Each is empty where there is none.
+
+  /// E[log p(y | f)], `[draws, rows]`.
+  virtual Tensor expected_log_density(const Latent& /*f*/, const Targets& /*y*/) const {
+    return {};
+  }
+  /// log E[p(y | f)^power], `[draws, rows]`. Only for likelihoods whose shape is free of f.
+  virtual Tensor log_expected_power(const Latent& /*f*/, const Targets& /*y*/,
+                                    double /*power*/) const {
+    return {};
+  }
+  /// The distribution of y with f integrated out.
+  virtual ForecastPtr marginal(const Latent& /*f*/) const { return nullptr; }
+};
+
+using Likelihood = Piece<LikelihoodBase>;
+
+template <class Derived>
+using LikelihoodModule = PieceModule<Derived, LikelihoodBase>;
+
+}  // namespace gvi

@@ -1,0 +1,101 @@
+#pragma once
+
+#include "gvi/loss/loss.hpp"
+
+// Proper scoring rules as losses (Gneiting and Raftery 2007). Y and Y' are independent draws from
+// the forecast p(. | f).
+namespace gvi {
+
+/// The continuous ranked probability score, E|Y - y| - E|Y - Y'| / 2, summed over targets.
+class CrpsLossImpl final : public LossModule<CrpsLossImpl> {
+ public:
+  explicit CrpsLossImpl(const Likelihood& likelihood);
+  void pretty_print(std::ostream& out) const override { out << "gvi::CrpsLoss()"; }
+
+  Tensor evaluate(const Tensor& f, const Targets& y) const override;
+  Tensor closed_form(const Latent& f, const Targets& y) const override;
+  Tensor score(const Predictive& predictive, const Targets& y) const override;
+};
+TORCH_MODULE(CrpsLoss);
+
+/// The CRPS with the Euclidean norm over all targets, estimated from draws.
+class EnergyLossImpl final : public LossModule<EnergyLossImpl> {
+ public:
+  explicit EnergyLossImpl(const Likelihood& likelihood);
+  void pretty_print(std::ostream& out) const override { out << "gvi::EnergyLoss()"; }
+
+  Tensor evaluate(const Tensor& f, const Targets& y) const override;
+};
+TORCH_MODULE(EnergyLoss);
+
+/// ∫p² - 2p. The Brier score that is reported as a metric is this plus 1.
+class BrierLossImpl final : public LossModule<BrierLossImpl> {
+ public:
+  explicit BrierLossImpl(const Likelihood& likelihood);
+  void pretty_print(std::ostream& out) const override { out << "gvi::BrierLoss()"; }
+
+  Tensor evaluate(const Tensor& f, const Targets& y) const override;
+  Tensor closed_form(const Latent& f, const Targets& y) const override;
+  bool can_collapse() const override { return true; }
+  Tensor score(const Predictive& predictive, const Targets& y) const override;
+};
+TORCH_MODULE(BrierLoss);
+
+/// -p / sqrt(∫p²).
+class SphericalLossImpl final : public LossModule<SphericalLossImpl> {
+ public:
+  explicit SphericalLossImpl(const Likelihood& likelihood);
+  void pretty_print(std::ostream& out) const override { out << "gvi::SphericalLoss()"; }
+
+  Tensor evaluate(const Tensor& f, const Targets& y) const override;
+  Tensor closed_form(const Latent& f, const Targets& y) const override;
+  bool can_collapse() const override { return true; }
+};
+TORCH_MODULE(SphericalLoss);
+
+/// The width of the central 1 - α interval, plus 2/α times the distance by which it misses y.
+class IntervalLossImpl final : public LossModule<IntervalLossImpl> {
+ public:
+  explicit IntervalLossImpl(const Likelihood& likelihood, double alpha = 0.1);
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::IntervalLoss(alpha=" << alpha_ << ")";
+  }
+
+  Tensor evaluate(const Tensor& f, const Targets& y) const override;
+  Tensor score(const Predictive& predictive, const Targets& y) const override;
+
+ private:
+  double alpha_;
+};
+TORCH_MODULE(IntervalLoss);
+
+/// 2 (log p)'' + (log p)'², which needs no normalising constant. Hyvärinen (2005).
+class HyvarinenLossImpl final : public LossModule<HyvarinenLossImpl> {
+ public:
+  explicit HyvarinenLossImpl(const Likelihood& likelihood);
+  void pretty_print(std::ostream& out) const override { out << "gvi::HyvarinenLoss()"; }
+
+  Tensor evaluate(const Tensor& f, const Targets& y) const override;
+  bool can_collapse() const override { return true; }
+};
+TORCH_MODULE(HyvarinenLoss);
+
+/// Predictive VI (Lai and Yao 2024): scores the posterior predictive, not each draw's forecast.
+/// It wraps the log, Brier, CRPS or interval score. Only the total variance is identified, so the
+/// split between model and noise means nothing.
+class PredictiveLossImpl final : public PieceModule<PredictiveLossImpl, LossBase> {
+ public:
+  explicit PredictiveLossImpl(Loss rule);
+  void reset() override { own("rule", rule_); }
+  void pretty_print(std::ostream& out) const override { out << "gvi::PredictiveLoss()"; }
+
+  Tensor evaluate(const Tensor& f, const Targets& y) const override;
+  Tensor expectation(const Latent& f, const Targets& y) const override;
+  const Likelihood& likelihood() const override { return rule_->likelihood(); }
+
+ private:
+  Loss rule_;
+};
+TORCH_MODULE(PredictiveLoss);
+
+}  // namespace gvi

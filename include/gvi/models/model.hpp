@@ -1,0 +1,90 @@
+#pragma once
+
+#include <torch/nn/modules/container/sequential.h>
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gvi/data/encoding.hpp"
+#include "gvi/models/settings.hpp"
+#include "gvi/train/fit.hpp"
+#include "gvi/train/predict.hpp"
+
+namespace gvi {
+
+namespace detail {
+struct ModelState;
+}
+
+class Model;
+
+/// How a fit is run. Only `prior_from` changes what is fitted.
+struct RunOptions {
+  Notice notice = {};
+  /// Called with the share of the work that is done, by one thread at a time. Returning false
+  /// writes the checkpoint, if there is one, and throws Stopped.
+  std::function<bool(double share)> on_progress = {};
+  std::filesystem::path checkpoint = {};
+  double checkpoint_seconds = 30;
+  bool resume = false;  // from `checkpoint`, if that file exists
+  /// A fitted model whose posterior is the prior, and whose columns and scaling are reused.
+  const Model* prior_from = nullptr;
+  std::string device = "cpu";
+  int workers = 1;  // threads that run independent fits side by side
+};
+
+class Stopped : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A training row that a robust loss all but ignored.
+struct DiscountedRow {
+  std::int64_t line;  // of the file; for tensors, the row counted from 1
+  double weight;      // its pull on the fit, where a perfectly fitted row's is 1
+  double target;      // the first target, or the class index
+  double predicted;
+};
+
+/// A fitted model with its columns and scaling: what `gvi fit` writes. It is immutable, copies
+/// share it, and any number of threads may predict from it at once.
+class Model {
+ public:
+  static Model fit(const Table& table, const EncodingOptions& columns, const Settings& settings,
+                   const RunOptions& run = {});
+  /// `data.x` is `[rows, inputs]`, unscaled. For classes, `data.y` holds indices from 0.
+  static Model fit(const Data& data, const Settings& settings, const RunOptions& run = {});
+
+  /// Throws std::invalid_argument for a truncated, altered, foreign or newer file.
+  static Model load(const std::filesystem::path& path);
+  /// Replaces the file in one step, or not at all.
+  void save(const std::filesystem::path& path) const;
+
+  /// The predictive in the targets' own units. `x` has the columns of `encoding().input_names()`.
+  /// The options' seed is added to the model's.
+  Predictive predict(const Tensor& x, const PredictOptions& options = {}) const;
+  Predictive predict(const Table& table, const Notice& notice = {}) const;
+
+  /// With every "auto" resolved.
+  const Settings& settings() const;
+  const Encoding& encoding() const;
+  /// The first member's training curve.
+  const std::vector<Epoch>& history() const;
+  /// Lowest weight first. Empty unless the loss is beta or gamma.
+  const std::vector<DiscountedRow>& discounted_rows() const;
+  /// A deep copy of one member's network, which works on scaled values.
+  torch::nn::Sequential network(std::int64_t member = 0) const;
+  /// What `gvi inspect --json` prints.
+  std::string describe() const;
+
+ private:
+  friend struct detail::ModelState;
+  explicit Model(std::shared_ptr<const detail::ModelState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const detail::ModelState> state_;
+};
+
+}  // namespace gvi

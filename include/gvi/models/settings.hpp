@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace gvi {
+
+/// A ready-made model and its training. The fields are the options of `gvi fit`, which
+/// docs/command-line.md describes.
+struct Settings {
+  std::string model = "bnn";  // bnn, dgp or linear
+  std::vector<std::int64_t> hidden = {50};
+  std::int64_t layers = 2;
+  std::int64_t inducing = 100;
+  std::string kernel = "rbf";
+
+  std::string likelihood = "auto";   // gaussian for numbers, categorical for text
+  std::optional<double> noise = {};  // a fixed sd in the target's units; learned if empty
+  std::string loss = "nll";
+  double loss_weight = 1;
+  bool predictive = false;
+  std::vector<std::string> divergence = {"kl"};  // one, or one for each layer
+  std::vector<double> divergence_weight = {1};   // the same
+  std::string prior = "gaussian:1";
+  std::string family = "auto";  // mean-field, or full for a deep GP
+
+  std::int64_t ensemble = 1;
+  bool calibrate = false;
+
+  std::string scaling = "standard";  // standard, robust or none
+  std::string estimator = "auto";
+  std::int64_t samples = 0;  // like the next two, 0 suits the model and the data
+  std::int64_t epochs = 0;
+  std::int64_t batch_size = 0;
+  double lr = 0.01;
+  std::string schedule = "cosine";
+  std::uint64_t seed = 0;
+  std::string dtype = "auto";  // float32, or float64 for a deep GP
+  bool fused = true;
+};
+
+}  // namespace gvi

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <torch/nn/modules/container/sequential.h>
+
+#include <cstdint>
+
+#include "gvi/family/random_tensor.hpp"
+
+namespace gvi {
+
+enum class Convert : std::uint8_t { all_layers, last_layer };
+
+/// A deep copy of `trained` in which Linear, Conv1d, Conv2d and Embedding children are Bayesian
+/// layers centred on their weights. Other children are cloned. Tied layers stay tied.
+torch::nn::Sequential to_bayesian(const torch::nn::Sequential& trained,
+                                  Convert which = Convert::all_layers,
+                                  const BlockOptions& options = {});
+
+}  // namespace gvi

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <torch/nn/cloneable.h>
+#include <torch/nn/pimpl.h>
+#include <torch/types.h>
+
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+namespace gvi {
+
+using torch::Tensor;
+
+/// A computation left the region where it is defined. Bad arguments throw std::invalid_argument.
+class NumericalError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// How an expectation is evaluated.
+enum class Method : std::uint8_t { closed_form, quadrature, monte_carlo };
+
+/// Shares any module that implements `Interface`. `gvi::Loss`, `gvi::Divergence` and their
+/// siblings are pieces, and convert from the holder of any such module.
+template <class Interface>
+class Piece {
+ public:
+  Piece() = default;
+
+  template <std::derived_from<Interface> Impl>
+  Piece(const std::shared_ptr<Impl>& impl) : module_(impl), interface_(impl.get()) {}
+
+  template <std::derived_from<Interface> Impl>
+  Piece(const torch::nn::ModuleHolder<Impl>& holder) : Piece(holder.ptr()) {}
+
+  explicit operator bool() const { return interface_ != nullptr; }
+  Interface* operator->() const { return &**this; }
+  Interface& operator*() const {
+    if (interface_ == nullptr) throw std::invalid_argument("gvi::Piece: the piece is empty");
+    return *interface_;
+  }
+
+  /// The module itself, for `parameters()`, `to()` or `register_module()`.
+  const std::shared_ptr<torch::nn::Module>& ptr() const { return module_; }
+
+  /// The implementation if it is an `Impl`, else null.
+  template <class Impl>
+  Impl* as() const {
+    return dynamic_cast<Impl*>(interface_);
+  }
+
+  /// A deep copy.
+  Piece clone() const {
+    Piece copy;
+    if (module_) {
+      copy.module_ = module_->clone();
+      copy.interface_ = dynamic_cast<Interface*>(copy.module_.get());
+    }
+    return copy;
+  }
+
+  /// The module's own line of printed output, such as "gvi::RenyiDivergence(alpha=2.5)".
+  std::string describe() const {
+    std::ostringstream out;
+    if (module_) module_->pretty_print(out);
+    return out.str();
+  }
+
+ private:
+  std::shared_ptr<torch::nn::Module> module_;
+  Interface* interface_ = nullptr;
+};
+
+/// The base of a cloneable module that implements `Interface`.
+template <class Derived, class Interface>
+class PieceModule : public torch::nn::Cloneable<Derived>, public Interface {
+ public:
+  /// Override it to `own` each parameter, and call it from the constructor.
+  void reset() override {}
+
+ protected:
+  /// Registers a fresh copy of `tensor` as a parameter, trainable if `tensor` is.
+  void own(const std::string& name, Tensor& tensor) {
+    tensor = this->register_parameter(name, tensor.detach().clone(), tensor.requires_grad());
+  }
+
+  /// Registers a fresh copy of `piece` as a child.
+  template <class Other>
+  void own(const std::string& name, Piece<Other>& piece) {
+    piece = piece.clone();
+    if (piece) this->register_module(name, piece.ptr());
+  }
+};
+
+}  // namespace gvi

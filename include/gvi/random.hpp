@@ -1,0 +1,40 @@
+#pragma once
+
+#include <ATen/core/Generator.h>
+
+#include <cstdint>
+#include <optional>
+
+#include "gvi/piece.hpp"
+
+namespace gvi {
+
+namespace detail {
+/// The seed of the next CPU draw in the innermost RandomScope, which must exist.
+std::uint64_t next_seed();
+}  // namespace detail
+
+/// While it lives, gvi's draws on this thread come from a generator of its own, and leave
+/// LibTorch's global one alone. `fit` and `predict` open one. Scopes nest.
+class RandomScope {
+ public:
+  explicit RandomScope(std::uint64_t seed);
+  ~RandomScope();
+  RandomScope(const RandomScope&) = delete;
+  RandomScope& operator=(const RandomScope&) = delete;
+
+ private:
+  friend Tensor normal(at::IntArrayRef shape, const torch::TensorOptions& options);
+
+  friend std::uint64_t detail::next_seed();
+
+  std::uint64_t seed_;
+  std::uint64_t calls_ = 0;
+  std::optional<at::Generator> generator_;  // for devices other than the CPU
+  RandomScope* outer_;
+};
+
+/// Standard normal draws from the innermost RandomScope, or else from LibTorch's generator.
+Tensor normal(at::IntArrayRef shape, const torch::TensorOptions& options = {});
+
+}  // namespace gvi

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gvi/nn/forward.hpp"
+#include "gvi/objective.hpp"
+
+namespace gvi {
+
+/// The learning rate's multiplier, given the share of the steps already taken.
+using Schedule = std::function<double(double progress)>;
+
+double cosine_schedule(double progress);
+double constant_schedule(double progress);
+
+/// An epoch's mean terms, per row.
+struct Epoch {
+  double loss = 0;
+  double divergence = 0;
+
+  double total() const { return loss + divergence; }
+};
+
+/// All that training needs to go on exactly as if it had never stopped.
+struct TrainingState {
+  std::vector<Epoch> history;
+  double rate_factor = 1;       // below 1 after a retry
+  std::vector<Tensor> tensors;  // the parameters and buffers, then Adam's moments
+};
+
+struct FitOptions {
+  std::int64_t epochs = 0;      // 0 suits the data's size
+  std::int64_t batch_size = 0;  // the same
+  double learning_rate = 0.01;  // Adam's
+  Schedule schedule = cosine_schedule;
+  Estimator estimator = Estimator::automatic;
+  std::int64_t draws = 0;  // per step; 0 suits the estimator
+  std::uint64_t seed = 0;
+  bool fused = true;  // with ObjectiveOptions::fused, whether to use the vectorised kernels
+
+  /// Called after each epoch with the history so far. Return false to stop.
+  std::function<bool(const std::vector<Epoch>& history, std::int64_t epochs)> on_epoch = {};
+  /// Called every `checkpoint_seconds`, on stopping, and with the last good state on failure.
+  std::function<void(const TrainingState&)> on_checkpoint = {};
+  double checkpoint_seconds = 30;
+  std::optional<TrainingState> resume = {};
+};
+
+struct FitSummary {
+  enum class Stop : std::uint8_t { completed, callback };
+
+  Stop stop = Stop::completed;
+  std::vector<Epoch> history;
+  std::int64_t steps = 0;
+  std::int64_t batch_size = 0;
+  double seconds = 0;
+  Estimator estimator = Estimator::weights;  // the one that was used
+  bool fused = false;                        // whether whole steps ran with no graph
+  std::vector<std::string> notices;          // things that a user should hear about, each once
+};
+
+/// Minimises `objective` over shuffled minibatches, by Adam. NaN marks a missing target.
+///
+/// If the objective stops being finite, training goes back to the last good state with a smaller
+/// step. If that keeps failing, or a robust loss collapses the noise, it throws NumericalError.
+FitSummary fit(const Network& network, const Objective& objective, const Data& data,
+               const FitOptions& options = {});
+
+}  // namespace gvi

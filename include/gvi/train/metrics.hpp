@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "gvi/train/predictive.hpp"
+
+namespace gvi {
+
+/// Means over the observed targets, in their own units. `nll` is per row, jointly over its targets.
+struct RegressionMetrics {
+  std::int64_t rows = 0;  // those with an observed target
+  double rmse = 0;
+  double mae = 0;
+  double nll = 0;
+  double crps = 0;
+  double coverage = 0;  // the share of targets inside the central interval
+  double interval_width = 0;
+};
+
+struct ClassificationMetrics {
+  std::int64_t rows = 0;
+  double accuracy = 0;
+  double nll = 0;
+  double brier = 0;  // the squared distance from the one-hot label, from 0 to 2
+  double ece = 0;    // expected calibration error of the top class, in 15 equal bins
+};
+
+RegressionMetrics regression_metrics(const Predictive& predictive, const Tensor& y,
+                                     double level = 0.95);
+
+/// `probabilities` is `[rows, classes]`, and `labels` holds class indices, or NaN.
+ClassificationMetrics classification_metrics(const Tensor& probabilities, const Tensor& labels);
+
+}  // namespace gvi

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+#include "gvi/nn/forward.hpp"
+#include "gvi/train/predictive.hpp"
+
+namespace gvi {
+
+struct PredictOptions {
+  Estimator estimator = Estimator::automatic;  // `mean` predicts at the posterior mean
+  std::int64_t draws = 128;
+  std::uint64_t seed = 0;
+};
+
+/// The posterior predictive at rows `x`, in float64 on the CPU. Every row gets the same draws, so a
+/// row's result does not depend on the others. Threads may share a network that is in `eval()`.
+Predictive predict(const Network& network, const Likelihood& likelihood, const Tensor& x,
+                   const PredictOptions& options = {});
+
+}  // namespace gvi

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "state.hpp"
+
+namespace gvi::detail {
+
+/// The training state of each ensemble member, with what identifies the run.
+class Checkpoint {
+ public:
+  /// Does nothing without a path. To resume, reads the file, and refuses other data or settings.
+  Checkpoint(const RunOptions& run, const Settings& settings, const Dataset& data);
+
+  std::optional<TrainingState> state(std::int64_t member) const;
+  void write(std::int64_t member, const TrainingState& state);
+
+ private:
+  void read();
+
+  std::filesystem::path path_;
+  std::string identity_;  // JSON
+  std::map<std::int64_t, TrainingState> states_;
+};
+
+}  // namespace gvi::detail

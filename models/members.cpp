@@ -1,0 +1,178 @@
+#include <torch/cuda.h>
+
+#include <mutex>
+#include <numeric>
+
+#include "checkpoint.hpp"
+#include "error.hpp"
+#include "gvi/gp/layer.hpp"
+#include "gvi/likelihood/continuous.hpp"
+#include "gvi/random.hpp"
+#include "named.hpp"
+#include "parallel.hpp"
+#include "seed.hpp"
+#include "state.hpp"
+#include "train/collapse.hpp"
+
+namespace gvi::detail {
+namespace {
+
+torch::Device device_named(const std::string& name) {
+  if (one_of("device", name.substr(0, name.find(':')), {"cpu", "cuda"}) == 0) return torch::kCPU;
+  if (!torch::cuda::is_available()) {
+    refuse("device is ", name, ", but no GPU is available; it needs an NVIDIA GPU, and gvi built ",
+           "against a LibTorch with CUDA");
+  }
+  return name;
+}
+
+void adopt_prior_model(ModelState& state, const ModelState& earlier) {
+  const Settings& was = earlier.settings;
+  Settings& now = state.settings;
+  const auto same = [](bool equal, const char* name) {
+    if (!equal) refuse("the model that supplies the prior has another ", name);
+  };
+  same(was.model == now.model, "--model");
+  same(was.hidden == now.hidden, "--hidden");
+  same(now.model != "dgp" || (was.layers == now.layers && was.kernel == now.kernel), "--layers or --kernel");
+  same(was.likelihood == now.likelihood, "--likelihood");
+  same(earlier.encoding.input_names() == state.encoding.input_names() &&
+           earlier.encoding.target_names() == state.encoding.target_names(),
+       "set of columns");
+  now.inducing = was.inducing;
+  now.scaling = was.scaling;
+  state.inputs = earlier.inputs;
+  state.targets = earlier.targets;
+  state.prior_family = was.family;
+}
+
+/// A member that starts at an earlier one's posterior, and has it as its prior. Whitened GP values
+/// mean nothing under another kernel or other inducing points, so those are frozen.
+Member continue_from(const ModelState& state, const Member& earlier) {
+  Member member = build_member(state, normal({state.settings.inducing, state.inputs.shift.size(0)}));
+  const auto posteriors = random_tensors(earlier.network.ptr());
+  auto blocks = random_tensors(member.network.ptr());
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    blocks[i].second->set_prior(FittedPrior(posteriors[i].second->family()));
+  }
+  const torch::NoGradGuard no_grad;
+  const auto values = earlier.network->named_parameters();
+  for (const auto& item : member.network->named_parameters()) {
+    const bool random = item.key().find(".block.") != std::string::npos;
+    const bool transfers = !random || item.key().ends_with(".block.family.mean") ||
+                           (item.key().find(".block.family.") != std::string::npos &&
+                            state.prior_family == state.settings.family);
+    if (transfers) item.value().copy_(values[item.key()]);
+    if (!random) item.value().requires_grad_(false);
+  }
+  for (const auto& item : member.network->named_buffers()) {
+    item.value().copy_(earlier.network->named_buffers()[item.key()]);
+  }
+  return member;
+}
+
+/// A loss with no likelihood leaves the noise unfitted, so it is read off the residuals.
+void set_noise_from_residuals(const Member& member, const Data& data) {
+  const Data rows = thinned(data, 10'000);
+  const Tensor residual = predict(member.network, member.likelihood, rows.x).mean() - rows.y.cpu();
+  member.likelihood.as<AdditiveNoise>()->log_scale.detach().copy_(0.5 * residual.square().nanmean(0).log());
+  member.likelihood->project();
+}
+
+ModelState untrained_state(const Dataset& data, const Settings& settings, const RunOptions& run) {
+  require(data.rows() >= 2, "gvi::Model::fit", "the number of rows with a target", data.rows(), "at least 2");
+  ModelState state;
+  state.settings = settings;
+  state.encoding = data.encoding;
+  state.rows = data.rows();
+  state.calibration = torch::ones({data.y.size(1)}, torch::kFloat64);
+  state.members.resize(settings.ensemble);
+  if (run.prior_from != nullptr) {
+    adopt_prior_model(state, ModelState::of(*run.prior_from));
+  } else {
+    const bool discrete = data.has_classes() || settings.likelihood == "poisson";
+    state.inputs = Scaling::learn(data.x, settings.scaling);
+    state.targets = Scaling::learn(data.y, discrete ? "none" : settings.scaling);
+  }
+  return state;
+}
+
+const char* estimator_name(Estimator estimator) {
+  if (estimator == Estimator::moments) return "moments";
+  return estimator == Estimator::local ? "local" : "weights";
+}
+
+}  // namespace
+
+ModelState fit_members(const Dataset& data, const Settings& settings, const RunOptions& run) {
+  const torch::Device device = device_named(run.device);
+  ModelState state = untrained_state(data, settings, run);
+  const Data scaled{.x = state.inputs.apply(data.x, dtype_of(settings)).to(device),
+                    .y = state.targets.apply(data.y, dtype_of(settings)).to(device)};
+  Checkpoint checkpoint(run, state.settings, data);
+  std::mutex mutex;  // guards the callbacks, the checkpoint and `shares`
+  std::vector<double> shares(settings.ensemble);
+  const auto tell = [&](const std::string& message) {
+    const std::scoped_lock lock(mutex);
+    if (run.notice) run.notice(message);
+  };
+
+  run_jobs(settings.ensemble, run.workers, [&](std::int64_t k) {
+    FitOptions options = fit_options_of(settings);
+    options.seed = mix(settings.seed, k);
+    Member& member = state.members[k];
+    {
+      const RandomScope scope(options.seed);
+      if (run.prior_from != nullptr) {
+        const std::vector<Member>& earlier = ModelState::of(*run.prior_from).members;
+        member = continue_from(state, earlier[k % earlier.size()]);
+      } else {
+        member = build_member(state, scaled.x);
+      }
+    }
+    member.network->to(device);
+    const Objective objective = build_objective(settings, member, data.rows());
+    if (run.on_progress) {
+      options.on_epoch = [&](const std::vector<Epoch>& history, std::int64_t epochs) {
+        const std::scoped_lock lock(mutex);
+        shares[k] = static_cast<double>(history.size()) / static_cast<double>(epochs * settings.ensemble);
+        return run.on_progress(std::reduce(shares.begin(), shares.end()));
+      };
+    }
+    if (!run.checkpoint.empty()) {
+      const std::scoped_lock lock(mutex);
+      options.resume = checkpoint.state(k);
+      options.checkpoint_seconds = run.checkpoint_seconds;
+      options.on_checkpoint = [&](const TrainingState& training) {
+        const std::scoped_lock inner(mutex);
+        checkpoint.write(k, training);
+      };
+    }
+
+    const FitSummary summary = fit(member.network, objective, scaled, options);
+    if (summary.stop == FitSummary::Stop::callback) throw Stopped("the fit was stopped");
+    for (const std::string& notice : summary.notices) tell(notice);
+    member.network->to(torch::kCPU);
+    member.likelihood.ptr()->to(torch::kCPU);
+    member.network->eval();
+    if (!objective->loss()->likelihood() && !settings.noise) {
+      set_noise_from_residuals(member, scaled);
+      if (k == 0) tell("this loss fits no noise, so intervals use the training residuals' spread");
+    }
+    if (k > 0) return;
+    state.history = summary.history;
+    tell(text(summary.history.size(), " epochs, ", summary.steps, " steps of ", summary.batch_size,
+              " rows, estimator ", estimator_name(summary.estimator), summary.fused ? ", fused" : ""));
+  });
+
+  if (const auto* layer = state.members[0].network->ptr(0)->as<GpLayerImpl>()) {
+    const std::int64_t points = layer->inducing().size(0);
+    if (points < state.settings.inducing) {
+      tell(text("there are only ", points, " distinct rows, so there are that many inducing points"));
+    }
+    state.settings.inducing = points;
+  }
+  return state;
+}
+
+}  // namespace gvi::detail

@@ -1,0 +1,110 @@
+#include "gvi/models/model.hpp"
+
+#include <algorithm>
+
+#include "error.hpp"
+#include "named.hpp"
+#include "state.hpp"
+#include "train/predict.hpp"
+#include "validation.hpp"
+
+namespace gvi {
+namespace detail {
+namespace {
+
+/// Under the beta and gamma losses a row's gradient is the log loss's times p^(parameter - 1).
+std::vector<DiscountedRow> find_discounted(const ModelState& state, const Dataset& data) {
+  constexpr std::int64_t piece = 2048;
+  const Spec loss("loss", state.settings.loss);
+  if (loss.name != "beta" && loss.name != "gamma") return {};
+  const double power = loss.parameter.value_or(1.25) - 1;
+  // A class's probability cannot fall as far as a density in the tails does.
+  const double threshold = data.has_classes() ? 0.5 : 0.1;
+  std::vector<DiscountedRow> found;
+  for (std::int64_t start = 0; start < data.rows(); start += piece) {
+    const Predictive p = state.predict(data.x.slice(0, start, start + piece));
+    const Tensor y = data.y.slice(0, start, start + piece);
+    Tensor best = data.has_classes() ? p.probabilities().argmax(1, true).to(y.dtype()) : p.mean();
+    if (state.settings.likelihood == "poisson") best = best.floor();
+    const Tensor gap = p.log_density(y) - p.log_density(torch::where(y.isnan(), y, best));
+    const Tensor weights = (power * gap).exp();
+    for (const Tensor& index : (weights < threshold).nonzero().unbind()) {
+      const auto row = index.item<std::int64_t>();
+      found.push_back({.line = data.lines[start + row].item<std::int64_t>(),
+                       .weight = weights[row].item<double>(),
+                       .target = y[row][0].item<double>(),
+                       .predicted = best[row][0].item<double>()});
+    }
+  }
+  std::ranges::stable_sort(found, {}, &DiscountedRow::weight);
+  return found;
+}
+
+}  // namespace
+
+Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
+  require(x.dim() == 2 && x.size(1) == inputs.shift.size(0), "gvi::Model::predict", "x's shape",
+          x.sizes(), text("[rows, ", inputs.shift.size(0), "]"));
+  const Tensor scaled = inputs.apply(x.detach().cpu(), dtype_of(settings));
+  options.seed += settings.seed;
+  options.draws = std::max<std::int64_t>(options.draws / (2 * std::ssize(members)), 1) * 2;
+  const bool classes = is_classifier(settings);
+  std::vector<Predictive> parts;
+  for (const Member& member : members) {
+    Latent latent = predict_latent(member.network, scaled, options);
+    if (classes) {
+      latent.mean = latent.mean * calibration[0];
+      if (latent.covariance.defined()) latent.covariance = latent.covariance * calibration[0].square();
+    }
+    parts.push_back(predictive_of(member.likelihood, latent, options));
+    options.seed += 2;
+  }
+  Predictive all = Predictive::mixture(parts);
+  if (classes) return all;
+  if (settings.calibrate) all = all.rescaled(all.mean() * (1 - calibration), calibration);
+  return all.rescaled(targets.shift, targets.scale);
+}
+
+Model fit_model(const Dataset& data, const Settings& settings, const RunOptions& run, const Tensor& calibration) {
+  const Settings resolved = resolve(settings, data.encoding);
+  const std::vector<Fold> folds = resolved.calibrate && !calibration.defined() ? make_folds(data, resolved) : std::vector<Fold>();
+  const double share = 1 / static_cast<double>(1 + folds.size());
+  ModelState state = fit_members(data, resolved, within_share(run, 0, share));
+  if (resolved.calibrate) {
+    state.calibration = calibration.defined() ? calibration : calibrate(validate(folds, resolved, within_share(run, share, 1)));
+  }
+  state.discounted = find_discounted(state, data);
+  return ModelState::wrap(std::move(state));
+}
+
+}  // namespace detail
+
+Model Model::fit(const Table& table, const EncodingOptions& columns, const Settings& settings,
+                 const RunOptions& run) {
+  return detail::fit_model(detail::make_dataset(table, columns, settings, run), settings, run);
+}
+
+Model Model::fit(const Data& data, const Settings& settings, const RunOptions& run) {
+  return detail::fit_model(detail::make_dataset(data, settings), settings, run);
+}
+
+Predictive Model::predict(const Tensor& x, const PredictOptions& options) const {
+  return state_->predict(x, options);
+}
+
+Predictive Model::predict(const Table& table, const Notice& notice) const {
+  return predict(detail::to_tensor(encoding().inputs(table, notice)));
+}
+
+const Settings& Model::settings() const { return state_->settings; }
+const Encoding& Model::encoding() const { return state_->encoding; }
+const std::vector<Epoch>& Model::history() const { return state_->history; }
+const std::vector<DiscountedRow>& Model::discounted_rows() const { return state_->discounted; }
+
+torch::nn::Sequential Model::network(std::int64_t member) const {
+  detail::require(member >= 0 && member < std::ssize(state_->members), "gvi::Model::network", "member",
+                  member, detail::text("from 0 to ", state_->members.size() - 1));
+  return std::static_pointer_cast<torch::nn::SequentialImpl>(state_->members[member].network->clone());
+}
+
+}  // namespace gvi

@@ -1,0 +1,179 @@
+#include "error.hpp"
+#include "gvi/models/names.hpp"
+#include "gvi/random.hpp"
+#include "io/file.hpp"
+#include "serialise.hpp"
+
+namespace gvi {
+namespace detail {
+namespace {
+
+/// Every tensor of a model but its curves and discounted rows, by its name in the file.
+std::map<std::string, Tensor> named_tensors(const ModelState& state) {
+  std::map<std::string, Tensor> all{{"inputs.shift", state.inputs.shift},
+                                    {"inputs.scale", state.inputs.scale},
+                                    {"targets.shift", state.targets.shift},
+                                    {"targets.scale", state.targets.scale},
+                                    {"calibration", state.calibration}};
+  const auto add = [&](const std::string& prefix, const torch::nn::Module& module) {
+    for (const auto& items : {module.named_parameters(), module.named_buffers()}) {
+      for (const auto& item : items) all[prefix + item.key()] = item.value().detach();
+    }
+  };
+  for (std::size_t k = 0; k < state.members.size(); ++k) {
+    add(text("members.", k, ".network."), *state.members[k].network);
+    add(text("members.", k, ".likelihood."), *state.members[k].likelihood.ptr());
+  }
+  return all;
+}
+
+Json description_of(const ModelState& state) {
+  return {{"gvi_version", GVI_VERSION},
+          {"rows", state.rows},
+          {"settings", settings_to_json(state.settings)},
+          {"prior_family", state.prior_family},
+          {"encoding", Json::parse(state.encoding.to_json())}};
+}
+
+/// The members that the description calls for, with arbitrary values.
+void build_members(ModelState& state, double stored_numbers) {
+  const Settings& settings = state.settings;
+  double needed = parameter_count(settings, state.encoding);
+  if (!state.prior_family.empty()) {
+    Settings earlier = settings;
+    earlier.family = state.prior_family;
+    needed += parameter_count(resolve(earlier, state.encoding), state.encoding) / 2;
+  }
+  if (needed * static_cast<double>(settings.ensemble) > stored_numbers) {
+    refuse("it holds fewer numbers than its architecture needs");
+  }
+  const RandomScope scope(0);
+  const std::int64_t rows = settings.model == "dgp" ? settings.inducing : 1;
+  const Tensor x = normal({rows, state.inputs.shift.size(0)}, torch::kFloat64);
+  for (std::int64_t k = 0; k < settings.ensemble; ++k) {
+    const Member& member = state.members.emplace_back(build_member(state, x));
+    member.network.ptr()->eval();
+    if (state.prior_family.empty()) continue;
+    for (auto& [name, block] : random_tensors(member.network.ptr())) {
+      block->set_prior(FittedPrior(make_family(state.prior_family)(block->family()->mean(), 1)));
+    }
+  }
+}
+
+ModelState state_from(const Archive& archive) {
+  const Json description = parse_description(archive);
+  ModelState state;
+  state.encoding = Encoding::from_json(description.at("encoding").dump());
+  state.settings = resolve(settings_from_json(description.at("settings")), state.encoding);
+  state.rows = description.at("rows");
+  state.prior_family = description.at("prior_family");
+  const auto ones = [](const auto& names) { return torch::ones({std::ssize(names)}, torch::kFloat64); };
+  state.inputs = {.shift = ones(state.encoding.input_names()), .scale = ones(state.encoding.input_names())};
+  state.targets = {.shift = ones(state.encoding.target_names()), .scale = ones(state.encoding.target_names())};
+  state.calibration = ones(state.encoding.target_names());
+  double numbers = 0;
+  for (const auto& [name, stored] : archive.tensors) numbers += static_cast<double>(stored.bytes.size()) / 4;
+  build_members(state, numbers);
+
+  const auto read = [&](const std::string& name) {
+    const auto found = archive.tensors.find(name);
+    if (found == archive.tensors.end()) refuse("it has no tensor ", name);
+    return restore(found->second);
+  };
+  const auto wanted = named_tensors(state);
+  for (const auto& [name, tensor] : wanted) {
+    const Tensor value = read(name);
+    if (value.sizes() != tensor.sizes() || value.dtype() != tensor.dtype()) {
+      refuse("tensor ", name, " is ", value.sizes(), ", but the architecture needs ", tensor.sizes());
+    }
+    const bool is_factor = name.ends_with(".scale") || name == "calibration";
+    if (!(is_factor ? value.log() : value).isfinite().all().item<bool>()) {
+      refuse("tensor ", name, " holds an impossible value");
+    }
+    tensor.copy_(value);
+  }
+  if (archive.tensors.size() != wanted.size() + 2) refuse("it holds tensors that its architecture lacks");
+  state.history = history_from_tensor(read("history"));
+  const Tensor discounted = read("discounted").to(torch::kFloat64);
+  if (discounted.dim() != 2 || discounted.size(1) != 4) refuse("the discounted rows have the wrong shape");
+  const auto cells = discounted.accessor<double, 2>();
+  const auto classes = static_cast<double>(state.encoding.classes().size());
+  for (std::int64_t i = 0; i < discounted.size(0); ++i) {
+    const auto below = [&](int j, double limit) { return cells[i][j] >= 0 && cells[i][j] < limit; };
+    if (!below(0, 1e15) || (classes > 0 && !(below(2, classes) && below(3, classes)))) {
+      refuse("a discounted row is impossible");
+    }
+    state.discounted.push_back({static_cast<std::int64_t>(cells[i][0]), cells[i][1], cells[i][2], cells[i][3]});
+  }
+  return state;
+}
+
+}  // namespace
+
+Model model_from_archive(const Archive& archive, const std::string& source) {
+  try {
+    return ModelState::wrap(state_from(archive));
+  } catch (const Json::exception& error) {
+    refuse(source, " is not a valid gvi model: ", error.what());
+  } catch (const std::invalid_argument& error) {
+    refuse(source, " is not a valid gvi model: ", error.what());
+  }
+}
+
+}  // namespace detail
+
+Model Model::load(const std::filesystem::path& path) {
+  return detail::model_from_archive(detail::read_archive(path, "model"), path.string());
+}
+
+void Model::save(const std::filesystem::path& path) const {
+  detail::Archive archive{.description = detail::description_of(*state_).dump(), .tensors = {}};
+  for (const auto& [name, tensor] : detail::named_tensors(*state_)) archive.tensors[name] = detail::store(tensor);
+  archive.tensors["history"] = detail::store(detail::history_to_tensor(history()));
+  std::vector<double> cells;
+  for (const auto& [line, weight, target, predicted] : discounted_rows()) {
+    cells.insert(cells.end(), {static_cast<double>(line), weight, target, predicted});
+  }
+  archive.tensors["discounted"] =
+      detail::store(torch::tensor(cells, torch::kFloat64).view({std::ssize(discounted_rows()), 4}));
+  detail::model_from_archive(archive, "the model to save");
+  detail::write_file(path, detail::encode_archive(archive, "model"));
+}
+
+std::string Model::describe() const {
+  using detail::Json;
+  const auto list = [](const Tensor& t) {
+    const Tensor values = t.to(torch::kFloat64).contiguous();
+    return std::vector<double>(values.data_ptr<double>(), values.data_ptr<double>() + values.numel());
+  };
+  Json json{{"format_version", detail::format_version}, {"rows", state_->rows}};
+  json["inputs"] = encoding().input_names();
+  json["targets"] = encoding().target_names();
+  if (!encoding().classes().empty()) json["classes"] = encoding().classes();
+  json["settings"] = detail::settings_to_json(settings());
+  if (!state_->prior_family.empty()) json["settings"]["prior"] = "a fitted " + state_->prior_family + " posterior";
+  std::int64_t parameters = 0;
+  for (const auto& [name, tensor] : detail::named_tensors(*state_)) {
+    if (name.starts_with("members.") && name.find(".prior.") == std::string::npos) parameters += tensor.numel();
+  }
+  json["parameters"] = parameters;
+  if (!detail::is_classifier(settings())) {  // at the centre of the training inputs
+    json["noise_sd"] = list(predict(state_->inputs.shift.unsqueeze(0)).noise_variance().sqrt());
+  }
+  if (settings().calibrate) json["calibration"] = list(state_->calibration);
+  json["epochs"] = history().size();
+  if (!history().empty()) {
+    json["objective"] = {{"loss", history().back().loss}, {"divergence", history().back().divergence}};
+  }
+  json["discounted_rows"] = Json::array();
+  for (const auto& [line, weight, target, predicted] : discounted_rows()) {
+    const auto shown = [&](double value) {
+      return encoding().classes().empty() ? Json(value) : Json(encoding().classes()[static_cast<std::size_t>(value)]);
+    };
+    json["discounted_rows"].push_back(
+        {{"line", line}, {"weight", weight}, {"target", shown(target)}, {"predicted", shown(predicted)}});
+  }
+  return json.dump(2);
+}
+
+}  // namespace gvi

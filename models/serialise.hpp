@@ -1,0 +1,28 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "io/archive.hpp"
+#include "state.hpp"
+
+namespace gvi::detail {
+
+using Json = nlohmann::ordered_json;
+
+Json settings_to_json(const Settings& settings);
+Settings settings_from_json(const Json& json);
+
+StoredTensor store(const Tensor& tensor);
+Tensor restore(const StoredTensor& stored);
+
+/// [epochs, 2]: the loss and the divergence.
+Tensor history_to_tensor(const std::vector<Epoch>& history);
+std::vector<Epoch> history_from_tensor(const Tensor& tensor);
+
+/// Parses a description, refusing nesting deep enough to exhaust the stack.
+Json parse_description(const Archive& archive);
+
+/// Checks everything, so the archive may be untrusted.
+Model model_from_archive(const Archive& archive, const std::string& source);
+
+}  // namespace gvi::detail

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gvi/models/model.hpp"
+
+namespace gvi::detail {
+
+/// Encoded, unscaled rows that have a target, in float64.
+struct Dataset {
+  Encoding encoding;
+  Tensor x;      // [rows, inputs]
+  Tensor y;      // [rows, targets]
+  Tensor lines;  // [rows]
+
+  std::int64_t rows() const { return x.size(0); }
+  bool has_classes() const { return !encoding.classes().empty(); }
+  Dataset select(const Tensor& rows) const {
+    return {encoding, x.index_select(0, rows), y.index_select(0, rows), lines.index_select(0, rows)};
+  }
+};
+
+Tensor to_tensor(Matrix matrix);
+Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
+                     const RunOptions& run);
+Dataset make_dataset(const Data& data, const Settings& settings);
+
+/// (value - shift) / scale, for each column.
+struct Scaling {
+  /// `method` is standard, robust or none. NaN cells are left out.
+  static Scaling learn(const Tensor& columns, const std::string& method);
+  Tensor apply(const Tensor& columns, torch::ScalarType dtype) const;
+
+  Tensor shift;
+  Tensor scale;
+};
+
+struct Member {
+  torch::nn::Sequential network = nullptr;
+  Likelihood likelihood;
+};
+
+struct ModelState {
+  static const ModelState& of(const Model& model) { return *model.state_; }
+  static Model wrap(ModelState state) { return Model(std::make_shared<ModelState>(std::move(state))); }
+
+  Predictive predict(const Tensor& x, PredictOptions options = {}) const;
+
+  Settings settings;
+  Encoding encoding;
+  Scaling inputs;
+  Scaling targets;
+  std::vector<Member> members;
+  std::string prior_family;  // the family of the posterior that is the prior, if one is
+  Tensor calibration;        // [targets]: multiplies the spread or, for classes, the logits
+  std::int64_t rows = 0;
+  std::vector<Epoch> history;
+  std::vector<DiscountedRow> discounted;
+};
+
+/// Fills in every "auto" and checks every name and size.
+Settings resolve(Settings settings, const Encoding& encoding);
+bool is_classifier(const Settings& settings);
+torch::ScalarType dtype_of(const Settings& settings);
+FitOptions fit_options_of(const Settings& settings);
+/// A lower bound on the numbers in one member.
+double parameter_count(const Settings& settings, const Encoding& encoding);
+
+/// An untrained member for `state`'s settings. `x` holds scaled inputs, for a GP's inducing points.
+Member build_member(const ModelState& state, const Tensor& x);
+Objective build_objective(const Settings& settings, const Member& member, std::int64_t rows);
+
+/// The members alone: no calibration and no discounted rows. `settings` is resolved.
+ModelState fit_members(const Dataset& data, const Settings& settings, const RunOptions& run);
+/// The whole fit. A `calibration` that is already known saves the cross-validation.
+Model fit_model(const Dataset& data, const Settings& settings, const RunOptions& run,
+                const Tensor& calibration = {});
+
+}  // namespace gvi::detail

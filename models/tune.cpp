@@ -1,0 +1,200 @@
+#include "gvi/models/tune.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <mutex>
+
+#include "error.hpp"
+#include "gvi/train/metrics.hpp"
+#include "named.hpp"
+#include "parallel.hpp"
+#include "validation.hpp"
+
+namespace gvi {
+namespace detail {
+namespace {
+
+constexpr std::int64_t finalists = 3;
+constexpr std::int64_t default_ensemble = 5;
+
+/// Both scores are proper, and a row's pull on them is bounded, so dirty rows cannot pick the winner.
+double held_out_score(const std::vector<Validated>& folds) {
+  double total = 0;
+  for (const auto& [model, held_out] : folds) {
+    const Predictive p = model.predict(held_out.x, {.draws = 32});
+    if (held_out.has_classes()) {
+      total += classification_metrics(p.probabilities(), held_out.y).brier;
+      continue;
+    }
+    const Tensor unit = held_out.y.size(1) == 1 ? torch::ones_like(model.targets.scale) : model.targets.scale;
+    total += (p.crps(held_out.y.nan_to_num()) / unit).masked_select(held_out.y.isfinite()).mean().item<double>();
+  }
+  return total / static_cast<double>(folds.size());
+}
+
+/// One thing to vary: it turns one setting into several.
+using Axis = std::function<std::vector<Settings>(const Settings&)>;
+
+std::vector<Axis> search_axes(const Settings& start, const std::set<std::string>& fixed) {
+  const auto varying = [](auto field, auto values) -> Axis {
+    return [=](const Settings& base) {
+      std::vector<Settings> all(values.size(), base);
+      for (std::size_t i = 0; i < values.size(); ++i) all[i].*field = values[i];
+      return all;
+    };
+  };
+  using Names = std::vector<std::string>;
+  std::vector<Axis> axes;
+  if (!fixed.contains("loss") && !start.predictive) {
+    axes.push_back(varying(&Settings::loss, is_classifier(start) ? Names{"nll", "gamma:1.5", "beta:2"}
+                                                                 : Names{"nll", "gamma:1.1", "gamma:1.25"}));
+  }
+  if (!fixed.contains("likelihood") && start.likelihood == "gaussian" && !start.noise) {
+    axes.push_back(varying(&Settings::likelihood, Names{"gaussian", "heteroscedastic"}));
+  }
+  // A smaller weight and a Rényi order above 1 both narrow the posterior, so they are alternatives.
+  axes.emplace_back([fixed, weights = varying(&Settings::divergence_weight,
+                                              std::vector<std::vector<double>>{{1}, {0.3}, {0.1}})](const Settings& base) {
+    std::vector<Settings> all = fixed.contains("divergence_weight") ? std::vector{base} : weights(base);
+    if (!fixed.contains("divergence")) all.emplace_back(base).divergence = {"renyi:2.5"};
+    return all;
+  });
+  return axes;
+}
+
+bool same_choice(const Settings& a, const Settings& b) {
+  return a.loss == b.loss && a.likelihood == b.likelihood && a.divergence == b.divergence &&
+         a.divergence_weight == b.divergence_weight;
+}
+
+class Search {
+ public:
+  Search(const Dataset& data, const Settings& start, RunOptions run)
+      : data_(data), folds_(make_folds(data, start)), run_(std::move(run)) {}
+
+  /// Scores the settings that are new, each as single fits.
+  void screen(const std::vector<Settings>& all, double from, double to) {
+    const auto first = std::ssize(ranking);
+    for (const Settings& settings : all) {
+      const auto same = [&](const Candidate& c) { return same_choice(c.settings, settings); };
+      if (std::ranges::none_of(ranking, same)) ranking.push_back({.settings = settings});
+    }
+    const auto count = std::ssize(ranking) - first;
+    const RunOptions outer = within_share(run_, from, to);
+    std::mutex mutex;
+    double done = 0;
+    run_jobs(count, run_.workers, [&](std::int64_t i) {
+      Candidate& candidate = ranking[first + i];
+      Settings single = candidate.settings;
+      single.ensemble = 1;
+      evaluate(candidate, single, {.prior_from = run_.prior_from, .device = run_.device});
+      const std::scoped_lock lock(mutex);
+      if (outer.on_progress && !outer.on_progress(++done / static_cast<double>(count))) {
+        throw Stopped("the search was stopped");
+      }
+    });
+    sort();
+  }
+
+  /// Scores the leaders as ensembles, which undo overfitting and so can change their order. Returns
+  /// the winner's calibration.
+  Tensor decide(double from, double to) {
+    Tensor calibration;
+    double best = std::numeric_limits<double>::infinity();
+    const double share = (to - from) / finalists;
+    for (std::int64_t i = 0; i < std::ssize(ranking) && ranking[i].failure.empty(); ++i) {
+      if (i >= finalists && calibration.defined()) break;
+      Candidate& candidate = ranking[i];
+      const double start = from + share * static_cast<double>(std::min(i, finalists - 1));
+      const auto folds = evaluate(candidate, candidate.settings, within_share(run_, start, start + share));
+      candidate.finalist = true;
+      if (candidate.score < best) std::tie(best, calibration) = std::pair(candidate.score, calibrate(folds));
+    }
+    sort();
+    return calibration;
+  }
+
+  std::vector<Candidate> ranking;
+
+ private:
+  std::vector<Validated> evaluate(Candidate& candidate, const Settings& settings, const RunOptions& run) const {
+    try {
+      std::vector<Validated> folds = validate(folds_, resolve(settings, data_.encoding), run);
+      candidate.score = held_out_score(folds);
+      return folds;
+    } catch (const NumericalError& error) {
+      candidate.failure = error.what();
+    } catch (const std::invalid_argument& error) {
+      candidate.failure = error.what();
+    }
+    candidate.score = std::numeric_limits<double>::infinity();
+    return {};
+  }
+
+  void sort() {
+    std::ranges::stable_sort(ranking, {}, [](const Candidate& c) {
+      return std::tuple(!c.failure.empty(), !c.finalist, c.score);
+    });
+  }
+
+  const Dataset& data_;
+  std::vector<Fold> folds_;
+  RunOptions run_;
+};
+
+Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOptions& run) {
+  for (const std::string& name : options.fixed) {
+    one_of("gvi::tune: a fixed name", name,
+           {"loss", "divergence", "divergence_weight", "likelihood", "ensemble", "calibrate"});
+  }
+  Settings start = resolve(options.settings, data.encoding);
+  // Where a fit takes a fraction of a second, try every combination. Otherwise go axis by axis.
+  const bool quick = start.hidden.size() == 1 && start.family == "mean-field" && data.y.size(1) == 1 &&
+                     start.fused && start.dtype == "float32" &&
+                     (start.likelihood == "gaussian" || start.likelihood == "heteroscedastic" ||
+                      start.likelihood == "categorical");
+  if (!options.fixed.contains("ensemble")) start.ensemble = quick ? default_ensemble : 1;
+  if (!options.fixed.contains("calibrate")) start.calibrate = start.likelihood != "poisson";
+
+  Search search(data, start, run);
+  const std::vector<Axis> axes = search_axes(start, options.fixed);
+  const double screening = start.ensemble > 1 ? 0.6 : 0.85;
+  std::vector<Settings> pending{start};
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    std::vector<Settings> wider;
+    for (const Settings& base : pending) std::ranges::copy(axes[i](base), std::back_inserter(wider));
+    pending = wider;
+    if (quick && i + 1 < axes.size()) continue;
+    const double share = screening / static_cast<double>(axes.size());
+    search.screen(pending, quick ? 0 : share * static_cast<double>(i), share * static_cast<double>(i + 1));
+    pending = {search.ranking.front().settings};
+  }
+  const Tensor calibration = start.ensemble > 1 ? search.decide(screening, 0.95) : Tensor();
+
+  // A fit can still collapse on all the rows, and the next best then takes over.
+  for (auto winner = search.ranking.begin(); winner != search.ranking.end() && winner->failure.empty(); ++winner) {
+    try {
+      const Model model = fit_model(data, winner->settings, within_share(run, start.ensemble > 1 ? 0.95 : screening, 1),
+                                    winner == search.ranking.begin() ? calibration : Tensor());
+      std::ranges::stable_partition(search.ranking, [](const Candidate& c) { return c.failure.empty(); });
+      return {.model = model, .ranking = std::move(search.ranking)};
+    } catch (const NumericalError& error) {
+      winner->failure = error.what();
+    }
+  }
+  refuse("gvi::tune: every candidate failed; the first: ", search.ranking.front().failure);
+}
+
+}  // namespace
+}  // namespace detail
+
+Tuned tune(const Table& table, const EncodingOptions& columns, const TuneOptions& options,
+           const RunOptions& run) {
+  return detail::tune_dataset(detail::make_dataset(table, columns, options.settings, run), options, run);
+}
+
+Tuned tune(const Data& data, const TuneOptions& options, const RunOptions& run) {
+  return detail::tune_dataset(detail::make_dataset(data, options.settings), options, run);
+}
+
+}  // namespace gvi

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/commands.hpp"
+#include "gvi/models/model.hpp"
+
+namespace gvi::cli {
+
+/// The options that `fit` and `tune` share.
+struct FitArguments {
+  std::string data;
+  std::string output;
+  ReadOptions read;
+  EncodingOptions columns;
+  Settings settings;
+  RunOptions run;
+  std::string prior_from;
+  int threads = 0;
+};
+
+void add_fit_options(CLI::App& app, FitArguments& arguments);
+
+/// The `gvi fit` command line that gives these settings, with the other options as they were given.
+std::string fit_command_line(const CLI::App& app, const FitArguments& arguments, const Settings& settings);
+
+}  // namespace gvi::cli

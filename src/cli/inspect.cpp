@@ -1,0 +1,59 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <memory>
+
+#include "cli/scoring.hpp"
+
+// The two commands that print named values.
+namespace gvi::cli {
+namespace {
+
+std::string aligned(const Json& values) {
+  std::string text;
+  for (const auto& item : values.items()) {
+    if (item.key() == "settings") {
+      text += aligned(item.value());
+    } else if (item.key() != "discounted_rows") {
+      text += fmt::format("{:<18} {}\n", item.key(), plain_text(item.value()));
+    }
+  }
+  return text;
+}
+
+std::string discounted_table(const Json& rows) {
+  constexpr auto format = "{:>8} {:>12} {:>12} {:>12}\n";
+  if (rows.empty()) return "";
+  std::string text = fmt::format("\n{} training rows were discounted:\n", rows.size()) +
+                     fmt::format(format, "line", "weight", "target", "predicted");
+  for (const Json& row : rows) {
+    text += fmt::format(format, plain_text(row["line"]), fmt::format("{:.2g}", row["weight"].get<double>()),
+                        plain_text(row["target"]), plain_text(row["predicted"]));
+  }
+  return text;
+}
+
+}  // namespace
+
+Action evaluate_command(CLI::App& app) {
+  const auto arguments = std::make_shared<ApplyArguments>();
+  add_apply_options(app, *arguments);
+  const CLI::Option* as_json = app.add_flag("--json", "Print one JSON object");
+  app.footer("Example:\n  gvi evaluate sales.gvi test.csv --json");
+  return [arguments, as_json] {
+    const Json scores = score_table(Model::load(arguments->model), *arguments);
+    print(as_json->as<bool>() ? scores.dump() + "\n" : aligned(scores));
+  };
+}
+
+Action inspect_command(CLI::App& app) {
+  const CLI::Option* path = app.add_option("MODEL", "A file from gvi fit or gvi tune")->required();
+  const CLI::Option* as_json = app.add_flag("--json", "Print one JSON object");
+  app.footer("Example:\n  gvi inspect sales.gvi");
+  return [path, as_json] {
+    const std::string text = Model::load(path->as<std::string>()).describe();
+    const Json values = Json::parse(text);
+    print(as_json->as<bool>() ? text + "\n" : aligned(values) + discounted_table(values["discounted_rows"]));
+  };
+}
+
+}  // namespace gvi::cli

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <ATen/Parallel.h>
+#include <c10/util/Exception.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <stdexcept>
+#include <thread>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#include <sched.h>
+#endif
+
+/// Process-wide set-up, which is a program's business and never the library's.
+namespace gvi::cli {
+
+/// The cores that this process may use.
+inline int available_cores() {
+#ifdef __GLIBC__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
+
+/// Runs a program's body on one Torch thread, logging to standard error. An exception becomes a
+/// message and an exit code: 2 for bad input, and otherwise 1.
+inline int run_program(const char* name, const std::function<int()>& body) noexcept {
+  try {
+    spdlog::set_default_logger(spdlog::stderr_color_mt(name));
+    spdlog::set_pattern("%n: %^%v%$");
+    at::set_num_threads(1);
+#ifdef __GLIBC__
+    // Left alone, glibc returns each step's temporaries to the system and faults them in again.
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
+#endif
+    return body();
+  } catch (const std::invalid_argument& error) {
+    spdlog::error("error: {}", error.what());
+    return 2;
+  } catch (const c10::Error& error) {
+    spdlog::error("error: {}", error.what_without_backtrace());
+  } catch (const std::exception& error) {
+    spdlog::error("error: {}", error.what());
+  }
+  return 1;
+}
+
+}  // namespace gvi::cli

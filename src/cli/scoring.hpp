@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "cli/commands.hpp"
+#include "gvi/models/model.hpp"
+
+namespace gvi::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// The options of the commands that apply a model to a table.
+struct ApplyArguments {
+  std::string model;
+  std::string data;
+  ReadOptions read;
+  double level = 0.95;
+  std::vector<std::string> keep;
+};
+
+void add_apply_options(CLI::App& app, ApplyArguments& arguments);
+
+/// Streams the table through the model, in memory that does not grow with it.
+void for_each_piece(const Model& model, const ApplyArguments& arguments,
+                    const std::function<void(const Table&, const Predictive&)>& use);
+
+/// What `gvi evaluate --json` prints. `also` sees each piece that has a target, with its targets.
+Json score_table(const Model& model, const ApplyArguments& arguments,
+                 const std::function<void(const Predictive&, const Tensor& y)>& also = {});
+
+/// A value as a person would write it.
+std::string plain_text(const Json& value);
+
+}  // namespace gvi::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "gvi/family/family.hpp"
+
+namespace gvi::detail {
+
+/// The three Gaussian families. `mixing` is undefined for mean-field. For the others it is free of
+/// units: it is scaled by the sds, so that Adam's steps suit a narrow posterior as well as a wide one.
+class GaussianFamily final : public FamilyModule<GaussianFamily> {
+ public:
+  enum class Shape : std::uint8_t { diagonal, full, low_rank };
+
+  GaussianFamily(const Tensor& mean, double scale, Shape shape, std::int64_t rank = 0);
+  void reset() override;
+  void pretty_print(std::ostream& out) const override;
+
+  Tensor sample(std::int64_t count) const override { return value().sample(count); }
+  Tensor log_density(const Tensor& x) const override { return value().log_density(x); }
+  Tensor mean() const override { return location; }
+  std::optional<Gaussian> gaussian() const override { return value(); }
+  void assign(const Gaussian& value) override;
+
+  Shape shape;
+  Tensor location;
+  Tensor log_scale;
+  Tensor mixing;
+
+ private:
+  Gaussian value() const;
+};
+
+}  // namespace gvi::detail

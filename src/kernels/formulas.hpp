@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cmath>
+
+/// Pointwise closed forms, each written once for tensors and for the kernels' dual numbers.
+/// docs/maths.md derives them. Throughout, `c` is a loss's or divergence's parameter less 1.
+namespace gvi::formulas {
+
+constexpr double half_log_two_pi = 0.91893853320467274178;
+
+// The Gaussian likelihood, for a latent N(y - residual, variance).
+
+template <class T>
+T expected_log_density(const T& residual, const T& variance, const T& log_noise) {
+  return (residual * residual + variance) * exp(log_noise * -2.0) * -0.5 - log_noise -
+         half_log_two_pi;
+}
+
+/// log E[p^c]
+template <class T>
+T log_expected_power(const T& residual, const T& variance, const T& log_noise, double c) {
+  const T precision = exp(log_noise * -2.0) * c;
+  const T widening = variance * precision;
+  return (log_noise + half_log_two_pi) * -c -
+         (log1p(widening) + residual * residual * precision / (widening + 1.0)) * 0.5;
+}
+
+/// log of the integral of p^(1+c)
+template <class T>
+T log_power_integral(const T& log_noise, double c) {
+  return (log_noise + half_log_two_pi) * -c - 0.5 * std::log1p(c);
+}
+
+// Robust losses, from log E[p^c] and the log of the integral of p^(1+c).
+
+template <class T>
+T beta_loss(const T& log_power, const T& log_integral, double c) {
+  return expm1(log_integral) * (1 / (1 + c)) - expm1(log_power) * (1 / c);
+}
+
+template <class T>
+T gamma_loss(const T& log_power, const T& log_integral, double c) {
+  return expm1(log_power - log_integral * (c / (1 + c))) * (-(1 + c) / c);
+}
+
+// Divergences between scalar Gaussians. `shift` is the means' gap over the prior's sd, and
+// `log_ratio` the log of the posterior's sd over the prior's.
+
+template <class T>
+T kl(const T& shift, const T& log_ratio) {
+  return (expm1(log_ratio * 2.0) + shift * shift) * 0.5 - log_ratio;
+}
+
+template <class T>
+T renyi(const T& shift, const T& log_ratio, double c) {
+  const T u = expm1(log_ratio * 2.0) * -c;
+  return (log_ratio + log1p(u) * (0.5 / c)) * (-1 / (1 + c)) + shift * shift / (u + 1.0) * 0.5;
+}
+
+template <class T>
+T gamma(const T& shift, const T& log_ratio, double c) {
+  const T u = exp(log_ratio * 2.0) * c;
+  return (log1p(u) - std::log1p(c)) * (0.5 / c) - log_ratio * (1 / (1 + c)) +
+         shift * shift / (u + 1.0) * 0.5;
+}
+
+/// The prior's scale enters only through the factor `beta_factor`.
+template <class T>
+T beta(const T& shift, const T& log_ratio, double c) {
+  const T u = exp(log_ratio * 2.0) * c;
+  const T overlap = (log1p(u) - std::log1p(c) + shift * shift / (u + 1.0) * c) * -0.5;
+  return (expm1(log_ratio * -c) * (1 / (1 + c)) - expm1(overlap)) * (1 / c);
+}
+
+template <class T>
+T beta_factor(const T& prior_log_scale, double c) {
+  using std::exp;
+  return exp(log_power_integral(prior_log_scale, c));
+}
+
+template <class T>
+struct Moments {
+  T mean;
+  T variance;
+};
+
+/// Moments of relu(x) for x ~ N(mean, sd^2). `active` is 1 where the mean is positive and else 0;
+/// `density` and `tail` are the standard normal's at `distance` = |mean| / sd. Working from the
+/// small tail avoids the cancellation in E[x^2] - E[x]^2.
+template <class T>
+Moments<T> relu_moments(const T& mean, const T& sd, const T& active, const T& distance,
+                        const T& density, const T& tail) {
+  const T first = density - distance * tail;
+  const T second = tail - distance * first;
+  return {active * mean + sd * first,
+          sd * sd * (second - first * first + active - active * (tail + tail))};
+}
+
+}  // namespace gvi::formulas

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "gvi/nn/forward.hpp"
+#include "gvi/nn/linear.hpp"
+
+namespace gvi::detail {
+
+/// How gvi::forward will take a network.
+struct Route {
+  struct Stage {
+    const Layer* layer;              // one of gvi's, or else
+    torch::nn::AnyModule* ordinary;  // a module with no random tensors
+  };
+
+  Route(const Network& network, Estimator wanted);
+
+  /// Whether the whole output's moments come with no draw at all.
+  bool deterministic() const { return estimator == Estimator::moments && random_stages == 0; }
+
+  bool carries_tail() const { return estimator == Estimator::moments && last != nullptr; }
+
+  std::vector<Stage> stages;  // empty if the network must run once per draw
+  Estimator estimator;        // never automatic
+  // The mean-field Linear-ReLU-Linear tail in the last three stages, if there is one.
+  const BayesLinearImpl* hidden = nullptr;
+  const BayesLinearImpl* last = nullptr;
+  int random_stages = 0;  // those that draw
+};
+
+}  // namespace gvi::detail
