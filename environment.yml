@@ -15,3 +15,4 @@ dependencies:
   - cli11=2.7
   - nlohmann_json=3.12
   - indicators=2.3
+  - openmpi=5.0

@@ -2,8 +2,8 @@
 function(gvi_configure target)
   set_target_properties(${target} PROPERTIES CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON
                         CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
-  # An explicit -fPIC lets programs share the library's precompiled header.
-  target_compile_options(${target} PRIVATE -fPIC -Wall -Wextra $<$<BOOL:${GVI_WERROR}>:-Werror>)
+  # Explicit -fPIC and -pthread let programs share the library's precompiled header.
+  target_compile_options(${target} PRIVATE -fPIC -pthread -Wall -Wextra $<$<BOOL:${GVI_WERROR}>:-Werror>)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
 endfunction()
 

@@ -7,6 +7,7 @@ foreach(target gvi_demo gvi_bench gvi_paper)
   target_link_libraries(${target} PRIVATE gvi_support CLI11::CLI11)
   target_include_directories(${target} PRIVATE .)
 endforeach()
+target_link_libraries(gvi_bench PRIVATE gvi_mpi)
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.cpp)
 foreach(source ${examples})

@@ -11,7 +11,8 @@ struct Contaminated {
 
 /// Changes each target with probability `share`. One-sided: it rises by 3 to 8 of the clean sd.
 /// Heavy-tailed: it gets Cauchy noise whose scale is that sd.
-inline Contaminated contaminate(const Tensor& y, double share, std::uint64_t seed, bool heavy_tailed = false) {
+inline Contaminated contaminate(const Tensor& y, double share, std::uint64_t seed,
+                                bool heavy_tailed = false) {
   const RandomScope scope(seed);
   const auto draw = [&] { return normal(y.sizes(), y.options()); };
   const Tensor planted = torch::special_ndtr(draw()) < share;

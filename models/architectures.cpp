@@ -12,7 +12,8 @@ namespace {
 Tensor linear_mean(const Tensor& x, std::int64_t width) {
   if (x.size(1) <= width) return torch::eye(x.size(1), width, x.options().dtype(torch::kFloat64));
   const Tensor centred = x.to(torch::kFloat64) - x.mean(0);
-  const Tensor directions = std::get<1>(torch::linalg_eigh(centred.t().mm(centred))).flip(1).narrow(1, 0, width);
+  const Tensor directions =
+      std::get<1>(torch::linalg_eigh(centred.t().mm(centred))).flip(1).narrow(1, 0, width);
   return directions * directions.gather(0, directions.abs().argmax(0, true)).sign();
 }
 
@@ -20,8 +21,8 @@ Tensor linear_mean(const Tensor& x, std::int64_t width) {
 
 torch::nn::Sequential bayesian_network(const std::vector<std::int64_t>& widths,
                                        const BlockOptions& options) {
-  detail::require(widths.size() >= 2, "gvi::bayesian_network", "the number of widths", widths.size(),
-                  "at least 2");
+  detail::require(widths.size() >= 2, "gvi::bayesian_network", "the number of widths",
+                  widths.size(), "at least 2");
   torch::nn::Sequential network;
   for (std::size_t i = 1; i < widths.size(); ++i) {
     if (i > 1) network->push_back(torch::nn::ReLU());
@@ -33,8 +34,9 @@ torch::nn::Sequential bayesian_network(const std::vector<std::int64_t>& widths,
 torch::nn::Sequential deep_gp(const Tensor& x, std::int64_t outputs, const DeepGpOptions& options) {
   detail::positive("gvi::deep_gp", "layers", options.layers);
   Tensor points = inducing_points(x, options.inducing);
-  const std::int64_t width = options.width == 0 ? std::min<std::int64_t>(x.size(1), 30)
-                                                : detail::positive("gvi::deep_gp", "width", options.width);
+  const std::int64_t width = options.width == 0
+                                 ? std::min<std::int64_t>(x.size(1), 30)
+                                 : detail::positive("gvi::deep_gp", "width", options.width);
   torch::nn::Sequential network;
   for (std::int64_t i = 0; i < options.layers; ++i) {
     const bool inner = i + 1 < options.layers;

@@ -13,7 +13,8 @@ namespace {
 constexpr double most_parameters = 2e8;
 
 /// `sd` is the noise in scaled units, or empty to learn it.
-Likelihood make_likelihood(const std::string& name, const Encoding& encoding, std::optional<double> sd) {
+Likelihood make_likelihood(const std::string& name, const Encoding& encoding,
+                           std::optional<double> sd) {
   const auto targets = std::ssize(encoding.target_names());
   const auto classes = std::ssize(encoding.classes());
   const auto noise = [&](double scale_per_sd) {
@@ -38,16 +39,16 @@ Likelihood make_likelihood(const std::string& name, const Encoding& encoding, st
 Loss loss_of(const Settings& settings, const Likelihood& likelihood) {
   const Loss loss = make_loss(settings.loss, likelihood);
   if (!loss->likelihood() && likelihood.as<GaussianLikelihoodImpl>() == nullptr) {
-    refuse("loss ", settings.loss, " uses no likelihood, so it cannot fit a ", settings.likelihood, " one");
+    refuse("loss ", settings.loss, " uses no likelihood, so it cannot fit a ", settings.likelihood,
+           " one");
   }
   return settings.predictive ? Loss(PredictiveLoss(loss)) : loss;
 }
 
 void check_range(const char* name, std::int64_t value, std::int64_t least, std::int64_t most) {
-  if (value < least || value > most) refuse(name, " is ", value, ", but must be from ", least, " to ", most);
+  if (value < least || value > most)
+    refuse(name, " is ", value, ", but must be from ", least, " to ", most);
 }
-
-
 
 }  // namespace
 
@@ -56,7 +57,8 @@ bool is_classifier(const Settings& settings) {
 }
 
 torch::ScalarType dtype_of(const Settings& settings) {
-  return one_of("dtype", settings.dtype, {"float32", "float64"}) == 0 ? torch::kFloat32 : torch::kFloat64;
+  return one_of("dtype", settings.dtype, {"float32", "float64"}) == 0 ? torch::kFloat32
+                                                                      : torch::kFloat64;
 }
 
 FitOptions fit_options_of(const Settings& settings) {
@@ -84,7 +86,8 @@ double parameter_count(const Settings& settings, const Encoding& encoding) {
   };
   if (settings.model == "dgp") {
     const auto points = static_cast<double>(settings.inducing);
-    const double groups = outputs + static_cast<double>(settings.layers - 1) * std::min(inputs, 30.0);
+    const double groups =
+        outputs + static_cast<double>(settings.layers - 1) * std::min(inputs, 30.0);
     return groups * block(points) + points * inputs;
   }
   double count = 0;
@@ -105,10 +108,12 @@ Settings resolve(Settings settings, const Encoding& encoding) {
   if (settings.model != "bnn") settings.hidden.clear();
   if (encoding.input_names().empty()) refuse("no input column is left to predict from");
   if (classes != is_classifier(settings)) {
-    refuse("likelihood ", settings.likelihood, " does not suit a target of ", classes ? "classes" : "numbers");
+    refuse("likelihood ", settings.likelihood, " does not suit a target of ",
+           classes ? "classes" : "numbers");
   }
 
-  check_range("the number of hidden layers", std::ssize(settings.hidden), settings.model == "bnn" ? 1 : 0, 100);
+  check_range("the number of hidden layers", std::ssize(settings.hidden),
+              settings.model == "bnn" ? 1 : 0, 100);
   for (const std::int64_t width : settings.hidden) check_range("hidden", width, 1, 100'000);
   check_range("layers", settings.layers, 1, 20);
   check_range("inducing", settings.inducing, 1, Gaussian::dense_limit);
@@ -146,10 +151,11 @@ Member build_member(const ModelState& state, const Tensor& x) {
   const Settings& settings = state.settings;
   Member member{.likelihood = make_likelihood(settings.likelihood, state.encoding, settings.noise)};
   if (settings.noise) {
-    member.likelihood.as<AdditiveNoise>()->log_scale.sub_(state.targets.scale.log());
+    member.likelihood.as<AdditiveNoise>()->log_variance.sub_(2 * state.targets.scale.log());
   }
   const std::int64_t outputs = member.likelihood->outputs();
-  const BlockOptions block{.family = make_family(settings.family), .prior = make_prior(settings.prior)};
+  const BlockOptions block{.family = make_family(settings.family),
+                           .prior = make_prior(settings.prior)};
   if (settings.model == "dgp") {
     member.network = deep_gp(x, outputs,
                              {.layers = settings.layers,
@@ -172,7 +178,9 @@ Objective build_objective(const Settings& settings, const Member& member, std::i
   std::vector<Divergence> divergences;
   divergences.reserve(settings.divergence.size());
   for (const std::string& name : settings.divergence) divergences.push_back(make_divergence(name));
-  return {member.network, loss_of(settings, member.likelihood), divergences,
+  return {member.network,
+          loss_of(settings, member.likelihood),
+          divergences,
           {.rows = rows,
            .loss_weight = settings.loss_weight,
            .divergence_weights = settings.divergence_weight,

@@ -29,15 +29,22 @@ Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const Da
   check_writable(path_);
   Json identity = settings_to_json(settings);
   identity["prior_from"] =
-      run.prior_from != nullptr ? fingerprint(ModelState::of(*run.prior_from).members[0].network->parameters()) : 0;
-  identity["data"] = text(data.rows(), " rows of ", data.x.size(1), " inputs, checksum ",
-                          fingerprint({data.x, data.y}));
+      run.prior_from != nullptr
+          ? fingerprint(ModelState::of(*run.prior_from).members[0].network->parameters())
+          : 0;
+  identity["ranks"] = run.cluster.size;
+  const Tensor own =
+      torch::full({1, 1}, static_cast<double>(fingerprint({data.x, data.y})), torch::kFloat64);
+  identity["data"] = text(data.whole ? data.whole->rows : data.rows(), " rows of ", data.x.size(1),
+                          " inputs, checksum ", fingerprint({gather_rows(run.cluster, own)}));
   identity_ = identity.dump();
   if (!run.resume) return;
   if (std::filesystem::exists(path_)) read();
   if (run.notice) {
-    run.notice(states_.empty() ? text("there is nothing to resume in ", path_.string(), ", so the fit starts afresh")
-                               : text("resuming after epoch ", states_.rbegin()->second.history.size()));
+    run.notice(
+        states_.empty()
+            ? text("there is nothing to resume in ", path_.string(), ", so the fit starts afresh")
+            : text("resuming after epoch ", states_.rbegin()->second.history.size()));
   }
 }
 
@@ -58,7 +65,8 @@ void Checkpoint::read() {
       const std::int64_t k = entry.at("member");
       TrainingState& state = states_[k];
       state.rate_factor = entry.at("rate_factor");
-      state.history = history_from_tensor(restore(archive.tensors.at(text("members.", k, ".history"))));
+      state.history =
+          history_from_tensor(restore(archive.tensors.at(text("members.", k, ".history"))));
       for (std::int64_t i = 0; i < entry.at("tensors").get<std::int64_t>(); ++i) {
         state.tensors.push_back(restore(archive.tensors.at(text("members.", k, ".state.", i))));
       }

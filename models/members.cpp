@@ -34,7 +34,8 @@ void adopt_prior_model(ModelState& state, const ModelState& earlier) {
   };
   same(was.model == now.model, "--model");
   same(was.hidden == now.hidden, "--hidden");
-  same(now.model != "dgp" || (was.layers == now.layers && was.kernel == now.kernel), "--layers or --kernel");
+  same(now.model != "dgp" || (was.layers == now.layers && was.kernel == now.kernel),
+       "--layers or --kernel");
   same(was.likelihood == now.likelihood, "--likelihood");
   same(earlier.encoding.input_names() == state.encoding.input_names() &&
            earlier.encoding.target_names() == state.encoding.target_names(),
@@ -49,7 +50,8 @@ void adopt_prior_model(ModelState& state, const ModelState& earlier) {
 /// A member that starts at an earlier one's posterior, and has it as its prior. Whitened GP values
 /// mean nothing under another kernel or other inducing points, so those are frozen.
 Member continue_from(const ModelState& state, const Member& earlier) {
-  Member member = build_member(state, normal({state.settings.inducing, state.inputs.shift.size(0)}));
+  Member member =
+      build_member(state, normal({state.settings.inducing, state.inputs.shift.size(0)}));
   const auto posteriors = random_tensors(earlier.network.ptr());
   auto blocks = random_tensors(member.network.ptr());
   for (std::size_t i = 0; i < blocks.size(); ++i) {
@@ -75,25 +77,24 @@ Member continue_from(const ModelState& state, const Member& earlier) {
 void set_noise_from_residuals(const Member& member, const Data& data) {
   const Data rows = thinned(data, 10'000);
   const Tensor residual = predict(member.network, member.likelihood, rows.x).mean() - rows.y.cpu();
-  member.likelihood.as<AdditiveNoise>()->log_scale.detach().copy_(0.5 * residual.square().nanmean(0).log());
+  member.likelihood.as<AdditiveNoise>()->log_variance.detach().copy_(
+      residual.square().nanmean(0).log());
   member.likelihood->project();
 }
 
-ModelState untrained_state(const Dataset& data, const Settings& settings, const RunOptions& run) {
-  require(data.rows() >= 2, "gvi::Model::fit", "the number of rows with a target", data.rows(), "at least 2");
+ModelState untrained_state(const Dataset& data, const Overview& whole, const Settings& settings,
+                           const RunOptions& run) {
+  require(whole.rows >= 2, "gvi::Model::fit", "the number of rows with a target", whole.rows,
+          "at least 2");
   ModelState state;
   state.settings = settings;
   state.encoding = data.encoding;
-  state.rows = data.rows();
+  state.rows = whole.rows;
+  state.inputs = whole.inputs;
+  state.targets = whole.targets;
   state.calibration = torch::ones({data.y.size(1)}, torch::kFloat64);
   state.members.resize(settings.ensemble);
-  if (run.prior_from != nullptr) {
-    adopt_prior_model(state, ModelState::of(*run.prior_from));
-  } else {
-    const bool discrete = data.has_classes() || settings.likelihood == "poisson";
-    state.inputs = Scaling::learn(data.x, settings.scaling);
-    state.targets = Scaling::learn(data.y, discrete ? "none" : settings.scaling);
-  }
+  if (run.prior_from != nullptr) adopt_prior_model(state, ModelState::of(*run.prior_from));
   return state;
 }
 
@@ -106,7 +107,8 @@ const char* estimator_name(Estimator estimator) {
 
 ModelState fit_members(const Dataset& data, const Settings& settings, const RunOptions& run) {
   const torch::Device device = device_named(run.device);
-  ModelState state = untrained_state(data, settings, run);
+  const Overview whole = overview_of(data, settings);
+  ModelState state = untrained_state(data, whole, settings, run);
   const Data scaled{.x = state.inputs.apply(data.x, dtype_of(settings)).to(device),
                     .y = state.targets.apply(data.y, dtype_of(settings)).to(device)};
   Checkpoint checkpoint(run, state.settings, data);
@@ -117,9 +119,10 @@ ModelState fit_members(const Dataset& data, const Settings& settings, const RunO
     if (run.notice) run.notice(message);
   };
 
-  run_jobs(settings.ensemble, run.workers, [&](std::int64_t k) {
+  run_jobs(settings.ensemble, data.whole ? 1 : run.workers, [&](std::int64_t k) {
     FitOptions options = fit_options_of(settings);
     options.seed = mix(settings.seed, k);
+    if (data.whole) options.cluster = run.cluster;
     Member& member = state.members[k];
     {
       const RandomScope scope(options.seed);
@@ -127,15 +130,16 @@ ModelState fit_members(const Dataset& data, const Settings& settings, const RunO
         const std::vector<Member>& earlier = ModelState::of(*run.prior_from).members;
         member = continue_from(state, earlier[k % earlier.size()]);
       } else {
-        member = build_member(state, scaled.x);
+        member = build_member(state, state.inputs.apply(whole.sample, torch::kFloat64));
       }
     }
     member.network->to(device);
-    const Objective objective = build_objective(settings, member, data.rows());
+    const Objective objective = build_objective(settings, member, whole.rows);
     if (run.on_progress) {
       options.on_epoch = [&](const std::vector<Epoch>& history, std::int64_t epochs) {
         const std::scoped_lock lock(mutex);
-        shares[k] = static_cast<double>(history.size()) / static_cast<double>(epochs * settings.ensemble);
+        shares[k] =
+            static_cast<double>(history.size()) / static_cast<double>(epochs * settings.ensemble);
         return run.on_progress(std::reduce(shares.begin(), shares.end()));
       };
     }
@@ -145,7 +149,7 @@ ModelState fit_members(const Dataset& data, const Settings& settings, const RunO
       options.checkpoint_seconds = run.checkpoint_seconds;
       options.on_checkpoint = [&](const TrainingState& training) {
         const std::scoped_lock inner(mutex);
-        checkpoint.write(k, training);
+        if (run.cluster.rank == 0) checkpoint.write(k, training);
       };
     }
 
@@ -162,13 +166,15 @@ ModelState fit_members(const Dataset& data, const Settings& settings, const RunO
     if (k > 0) return;
     state.history = summary.history;
     tell(text(summary.history.size(), " epochs, ", summary.steps, " steps of ", summary.batch_size,
-              " rows, estimator ", estimator_name(summary.estimator), summary.fused ? ", fused" : ""));
+              " rows, estimator ", estimator_name(summary.estimator),
+              summary.fused ? ", fused" : ""));
   });
 
   if (const auto* layer = state.members[0].network->ptr(0)->as<GpLayerImpl>()) {
     const std::int64_t points = layer->inducing().size(0);
     if (points < state.settings.inducing) {
-      tell(text("there are only ", points, " distinct rows, so there are that many inducing points"));
+      tell(text("there are only ", points,
+                " distinct rows, so there are that many inducing points"));
     }
     state.settings.inducing = points;
   }

@@ -13,14 +13,15 @@ namespace detail {
 namespace {
 
 /// Under the beta and gamma losses a row's gradient is the log loss's times p^(parameter - 1).
-std::vector<DiscountedRow> find_discounted(const ModelState& state, const Dataset& data) {
+std::vector<DiscountedRow> find_discounted(const ModelState& state, const Dataset& data,
+                                           const Cluster& cluster) {
   constexpr std::int64_t piece = 2048;
   const Spec loss("loss", state.settings.loss);
   if (loss.name != "beta" && loss.name != "gamma") return {};
   const double power = loss.parameter.value_or(1.25) - 1;
   // A class's probability cannot fall as far as a density in the tails does.
   const double threshold = data.has_classes() ? 0.5 : 0.1;
-  std::vector<DiscountedRow> found;
+  std::vector<Tensor> pieces;
   for (std::int64_t start = 0; start < data.rows(); start += piece) {
     const Predictive p = state.predict(data.x.slice(0, start, start + piece));
     const Tensor y = data.y.slice(0, start, start + piece);
@@ -28,13 +29,15 @@ std::vector<DiscountedRow> find_discounted(const ModelState& state, const Datase
     if (state.settings.likelihood == "poisson") best = best.floor();
     const Tensor gap = p.log_density(y) - p.log_density(torch::where(y.isnan(), y, best));
     const Tensor weights = (power * gap).exp();
-    for (const Tensor& index : (weights < threshold).nonzero().unbind()) {
-      const auto row = index.item<std::int64_t>();
-      found.push_back({.line = data.lines[start + row].item<std::int64_t>(),
-                       .weight = weights[row].item<double>(),
-                       .target = y[row][0].item<double>(),
-                       .predicted = best[row][0].item<double>()});
-    }
+    const Tensor lines = data.lines.slice(0, start, start + piece).to(torch::kFloat64);
+    pieces.push_back(torch::stack({lines, weights, y.select(1, 0), best.select(1, 0)}, 1)
+                         .index({weights < threshold}));
+  }
+  const Tensor all = gather_rows(cluster, torch::cat(pieces));
+  const auto cells = all.accessor<double, 2>();
+  std::vector<DiscountedRow> found(all.size(0));
+  for (std::int64_t i = 0; i < all.size(0); ++i) {
+    found[i] = {static_cast<std::int64_t>(cells[i][0]), cells[i][1], cells[i][2], cells[i][3]};
   }
   std::ranges::stable_sort(found, {}, &DiscountedRow::weight);
   return found;
@@ -54,7 +57,8 @@ Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
     Latent latent = predict_latent(member.network, scaled, options);
     if (classes) {
       latent.mean = latent.mean * calibration[0];
-      if (latent.covariance.defined()) latent.covariance = latent.covariance * calibration[0].square();
+      if (latent.covariance.defined())
+        latent.covariance = latent.covariance * calibration[0].square();
     }
     parts.push_back(predictive_of(member.likelihood, latent, options));
     options.seed += 2;
@@ -65,15 +69,23 @@ Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
   return all.rescaled(targets.shift, targets.scale);
 }
 
-Model fit_model(const Dataset& data, const Settings& settings, const RunOptions& run, const Tensor& calibration) {
+Model fit_model(const Dataset& data, const Settings& settings, const RunOptions& run,
+                const Tensor& calibration) {
   const Settings resolved = resolve(settings, data.encoding);
-  const std::vector<Fold> folds = resolved.calibrate && !calibration.defined() ? make_folds(data, resolved) : std::vector<Fold>();
+  if (run.cluster.size > 1 && (!data.whole || resolved.calibrate)) {
+    refuse("a distributed fit must read a file, and cannot be tuned or calibrated");
+  }
+  const std::vector<Fold> folds = resolved.calibrate && !calibration.defined()
+                                      ? make_folds(data, resolved)
+                                      : std::vector<Fold>();
   const double share = 1 / static_cast<double>(1 + folds.size());
   ModelState state = fit_members(data, resolved, within_share(run, 0, share));
   if (resolved.calibrate) {
-    state.calibration = calibration.defined() ? calibration : calibrate(validate(folds, resolved, within_share(run, share, 1)));
+    state.calibration = calibration.defined()
+                            ? calibration
+                            : calibrate(validate(folds, resolved, within_share(run, share, 1)));
   }
-  state.discounted = find_discounted(state, data);
+  state.discounted = find_discounted(state, data, run.cluster);
   return ModelState::wrap(std::move(state));
 }
 
@@ -82,6 +94,14 @@ Model fit_model(const Dataset& data, const Settings& settings, const RunOptions&
 Model Model::fit(const Table& table, const EncodingOptions& columns, const Settings& settings,
                  const RunOptions& run) {
   return detail::fit_model(detail::make_dataset(table, columns, settings, run), settings, run);
+}
+
+Model Model::fit(const std::filesystem::path& file, const ReadOptions& read,
+                 const EncodingOptions& columns, const Settings& settings, const RunOptions& run) {
+  const detail::Dataset data =
+      run.cluster.size > 1 ? detail::make_share(file, read, columns, settings, run)
+                           : detail::make_dataset(read_table(file, read), columns, settings, run);
+  return detail::fit_model(data, settings, run);
 }
 
 Model Model::fit(const Data& data, const Settings& settings, const RunOptions& run) {
@@ -102,9 +122,10 @@ const std::vector<Epoch>& Model::history() const { return state_->history; }
 const std::vector<DiscountedRow>& Model::discounted_rows() const { return state_->discounted; }
 
 torch::nn::Sequential Model::network(std::int64_t member) const {
-  detail::require(member >= 0 && member < std::ssize(state_->members), "gvi::Model::network", "member",
-                  member, detail::text("from 0 to ", state_->members.size() - 1));
-  return std::static_pointer_cast<torch::nn::SequentialImpl>(state_->members[member].network->clone());
+  detail::require(member >= 0 && member < std::ssize(state_->members), "gvi::Model::network",
+                  "member", member, detail::text("from 0 to ", state_->members.size() - 1));
+  return std::static_pointer_cast<torch::nn::SequentialImpl>(
+      state_->members[member].network->clone());
 }
 
 }  // namespace gvi

@@ -67,12 +67,17 @@ ModelState state_from(const Archive& archive) {
   state.settings = resolve(settings_from_json(description.at("settings")), state.encoding);
   state.rows = description.at("rows");
   state.prior_family = description.at("prior_family");
-  const auto ones = [](const auto& names) { return torch::ones({std::ssize(names)}, torch::kFloat64); };
-  state.inputs = {.shift = ones(state.encoding.input_names()), .scale = ones(state.encoding.input_names())};
-  state.targets = {.shift = ones(state.encoding.target_names()), .scale = ones(state.encoding.target_names())};
+  const auto ones = [](const auto& names) {
+    return torch::ones({std::ssize(names)}, torch::kFloat64);
+  };
+  state.inputs = {.shift = ones(state.encoding.input_names()),
+                  .scale = ones(state.encoding.input_names())};
+  state.targets = {.shift = ones(state.encoding.target_names()),
+                   .scale = ones(state.encoding.target_names())};
   state.calibration = ones(state.encoding.target_names());
   double numbers = 0;
-  for (const auto& [name, stored] : archive.tensors) numbers += static_cast<double>(stored.bytes.size()) / 4;
+  for (const auto& [name, stored] : archive.tensors)
+    numbers += static_cast<double>(stored.bytes.size()) / 4;
   build_members(state, numbers);
 
   const auto read = [&](const std::string& name) {
@@ -84,7 +89,8 @@ ModelState state_from(const Archive& archive) {
   for (const auto& [name, tensor] : wanted) {
     const Tensor value = read(name);
     if (value.sizes() != tensor.sizes() || value.dtype() != tensor.dtype()) {
-      refuse("tensor ", name, " is ", value.sizes(), ", but the architecture needs ", tensor.sizes());
+      refuse("tensor ", name, " is ", value.sizes(), ", but the architecture needs ",
+             tensor.sizes());
     }
     const bool is_factor = name.ends_with(".scale") || name == "calibration";
     if (!(is_factor ? value.log() : value).isfinite().all().item<bool>()) {
@@ -92,10 +98,12 @@ ModelState state_from(const Archive& archive) {
     }
     tensor.copy_(value);
   }
-  if (archive.tensors.size() != wanted.size() + 2) refuse("it holds tensors that its architecture lacks");
+  if (archive.tensors.size() != wanted.size() + 2)
+    refuse("it holds tensors that its architecture lacks");
   state.history = history_from_tensor(read("history"));
   const Tensor discounted = read("discounted").to(torch::kFloat64);
-  if (discounted.dim() != 2 || discounted.size(1) != 4) refuse("the discounted rows have the wrong shape");
+  if (discounted.dim() != 2 || discounted.size(1) != 4)
+    refuse("the discounted rows have the wrong shape");
   const auto cells = discounted.accessor<double, 2>();
   const auto classes = static_cast<double>(state.encoding.classes().size());
   for (std::int64_t i = 0; i < discounted.size(0); ++i) {
@@ -103,7 +111,8 @@ ModelState state_from(const Archive& archive) {
     if (!below(0, 1e15) || (classes > 0 && !(below(2, classes) && below(3, classes)))) {
       refuse("a discounted row is impossible");
     }
-    state.discounted.push_back({static_cast<std::int64_t>(cells[i][0]), cells[i][1], cells[i][2], cells[i][3]});
+    state.discounted.push_back(
+        {static_cast<std::int64_t>(cells[i][0]), cells[i][1], cells[i][2], cells[i][3]});
   }
   return state;
 }
@@ -128,7 +137,8 @@ Model Model::load(const std::filesystem::path& path) {
 
 void Model::save(const std::filesystem::path& path) const {
   detail::Archive archive{.description = detail::description_of(*state_).dump(), .tensors = {}};
-  for (const auto& [name, tensor] : detail::named_tensors(*state_)) archive.tensors[name] = detail::store(tensor);
+  for (const auto& [name, tensor] : detail::named_tensors(*state_))
+    archive.tensors[name] = detail::store(tensor);
   archive.tensors["history"] = detail::store(detail::history_to_tensor(history()));
   std::vector<double> cells;
   for (const auto& [line, weight, target, predicted] : discounted_rows()) {
@@ -144,17 +154,20 @@ std::string Model::describe() const {
   using detail::Json;
   const auto list = [](const Tensor& t) {
     const Tensor values = t.to(torch::kFloat64).contiguous();
-    return std::vector<double>(values.data_ptr<double>(), values.data_ptr<double>() + values.numel());
+    return std::vector<double>(values.data_ptr<double>(),
+                               values.data_ptr<double>() + values.numel());
   };
   Json json{{"format_version", detail::format_version}, {"rows", state_->rows}};
   json["inputs"] = encoding().input_names();
   json["targets"] = encoding().target_names();
   if (!encoding().classes().empty()) json["classes"] = encoding().classes();
   json["settings"] = detail::settings_to_json(settings());
-  if (!state_->prior_family.empty()) json["settings"]["prior"] = "a fitted " + state_->prior_family + " posterior";
+  if (!state_->prior_family.empty())
+    json["settings"]["prior"] = "a fitted " + state_->prior_family + " posterior";
   std::int64_t parameters = 0;
   for (const auto& [name, tensor] : detail::named_tensors(*state_)) {
-    if (name.starts_with("members.") && name.find(".prior.") == std::string::npos) parameters += tensor.numel();
+    if (name.starts_with("members.") && name.find(".prior.") == std::string::npos)
+      parameters += tensor.numel();
   }
   json["parameters"] = parameters;
   if (!detail::is_classifier(settings())) {  // at the centre of the training inputs
@@ -163,15 +176,20 @@ std::string Model::describe() const {
   if (settings().calibrate) json["calibration"] = list(state_->calibration);
   json["epochs"] = history().size();
   if (!history().empty()) {
-    json["objective"] = {{"loss", history().back().loss}, {"divergence", history().back().divergence}};
+    json["objective"] = {{"loss", history().back().loss},
+                         {"divergence", history().back().divergence}};
   }
   json["discounted_rows"] = Json::array();
   for (const auto& [line, weight, target, predicted] : discounted_rows()) {
     const auto shown = [&](double value) {
-      return encoding().classes().empty() ? Json(value) : Json(encoding().classes()[static_cast<std::size_t>(value)]);
+      return encoding().classes().empty()
+                 ? Json(value)
+                 : Json(encoding().classes()[static_cast<std::size_t>(value)]);
     };
-    json["discounted_rows"].push_back(
-        {{"line", line}, {"weight", weight}, {"target", shown(target)}, {"predicted", shown(predicted)}});
+    json["discounted_rows"].push_back({{"line", line},
+                                       {"weight", weight},
+                                       {"target", shown(target)},
+                                       {"predicted", shown(predicted)}});
   }
   return json.dump(2);
 }

@@ -28,7 +28,8 @@ std::size_t one_of(std::string_view what, const std::string& text,
   const auto* found = std::ranges::find(choices, text);
   if (found != choices.end()) return found - choices.begin();
   std::string known;
-  for (const std::string_view choice : choices) known += detail::text(known.empty() ? "" : ", ", choice);
+  for (const std::string_view choice : choices)
+    known += detail::text(known.empty() ? "" : ", ", choice);
   refuse(what, " is \"", text, "\", but must be one of ", known);
 }
 
@@ -69,15 +70,16 @@ Divergence make_divergence(const std::string& name) {
 
 FamilyFactory make_family(const std::string& name) {
   const auto whole = [&](double value) {
-    return static_cast<std::int64_t>(detail::require(value == std::floor(value) && std::abs(value) < 1e9,
-                                                     "family " + name, "the parameter", value,
-                                                     "a small whole number"));
+    return static_cast<std::int64_t>(
+        detail::require(value == std::floor(value) && std::abs(value) < 1e9, "family " + name,
+                        "the parameter", value, "a small whole number"));
   };
-  return detail::choose<FamilyFactory>("family", name,
-                                       {{"mean-field", [](double) { return mean_field(); }},
-                                        {"full", [](double) { return full_covariance(); }},
-                                        {"low-rank:R", [&](double r) { return low_rank(whole(r)); }, 4},
-                                        {"flow:DEPTH", [&](double d) { return flow(whole(d)); }, 4}});
+  return detail::choose<FamilyFactory>(
+      "family", name,
+      {{"mean-field", [](double) { return mean_field(); }},
+       {"full", [](double) { return full_covariance(); }},
+       {"low-rank:R", [&](double r) { return low_rank(whole(r)); }, 4},
+       {"flow:DEPTH", [&](double d) { return flow(whole(d)); }, 4}});
 }
 
 Prior make_prior(const std::string& name) {
@@ -90,7 +92,8 @@ Prior make_prior(const std::string& name) {
 }
 
 KernelFactory make_kernel(const std::string& name) {
-  const std::size_t index = detail::one_of("kernel", name, {"rbf", "matern12", "matern32", "matern52"});
+  const std::size_t index =
+      detail::one_of("kernel", name, {"rbf", "matern12", "matern32", "matern52"});
   return [index](std::int64_t inputs, const KernelOptions& options) -> Kernel {
     if (index == 0) return RbfKernel(inputs, options);
     return MaternKernel(inputs, static_cast<double>(index) - 0.5, options);

@@ -62,8 +62,10 @@ StoredTensor store(const Tensor& tensor) {
 
 Tensor restore(const StoredTensor& stored) {
   if (stored.bytes.empty() && stored.shape.size() > 2) refuse("a tensor is empty");
-  const Tensor tensor = torch::empty(stored.shape, stored.dtype == "F32" ? torch::kFloat32 : torch::kFloat64);
-  if (!stored.bytes.empty()) std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
+  const Tensor tensor =
+      torch::empty(stored.shape, stored.dtype == "F32" ? torch::kFloat32 : torch::kFloat64);
+  if (!stored.bytes.empty())
+    std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
   return tensor;
 }
 
@@ -79,15 +81,17 @@ std::vector<Epoch> history_from_tensor(const Tensor& tensor) {
   }
   const auto values = tensor.accessor<double, 2>();
   std::vector<Epoch> history(tensor.size(0));
-  for (std::int64_t i = 0; i < tensor.size(0); ++i) history[i] = {.loss = values[i][0], .divergence = values[i][1]};
+  for (std::int64_t i = 0; i < tensor.size(0); ++i)
+    history[i] = {.loss = values[i][0], .divergence = values[i][1]};
   return history;
 }
 
 Json parse_description(const Archive& archive) {
-  return Json::parse(archive.description, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > 16) refuse("its description is nested too deeply");
-    return true;
-  });
+  return Json::parse(archive.description,
+                     [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+                       if (depth > 16) refuse("its description is nested too deeply");
+                       return true;
+                     });
 }
 
 }  // namespace gvi::detail

@@ -7,25 +7,6 @@
 
 namespace gvi::detail {
 
-/// Encoded, unscaled rows that have a target, in float64.
-struct Dataset {
-  Encoding encoding;
-  Tensor x;      // [rows, inputs]
-  Tensor y;      // [rows, targets]
-  Tensor lines;  // [rows]
-
-  std::int64_t rows() const { return x.size(0); }
-  bool has_classes() const { return !encoding.classes().empty(); }
-  Dataset select(const Tensor& rows) const {
-    return {encoding, x.index_select(0, rows), y.index_select(0, rows), lines.index_select(0, rows)};
-  }
-};
-
-Tensor to_tensor(Matrix matrix);
-Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
-                     const RunOptions& run);
-Dataset make_dataset(const Data& data, const Settings& settings);
-
 /// (value - shift) / scale, for each column.
 struct Scaling {
   /// `method` is standard, robust or none. NaN cells are left out.
@@ -36,6 +17,43 @@ struct Scaling {
   Tensor scale;
 };
 
+/// What a fit needs to know about all the training rows together.
+struct Overview {
+  std::int64_t rows = 0;
+  Scaling inputs;
+  Scaling targets;
+  Tensor sample;  // unscaled inputs, from which a GP takes its inducing points
+};
+
+/// Encoded, unscaled rows that have a target, in float64.
+struct Dataset {
+  Encoding encoding;
+  Tensor x;                            // [rows, inputs]
+  Tensor y;                            // [rows, targets]
+  Tensor lines;                        // [rows]
+  std::optional<Overview> whole = {};  // if these rows are one rank's share
+
+  std::int64_t rows() const { return x.size(0); }
+  bool has_classes() const { return !encoding.classes().empty(); }
+  Dataset select(const Tensor& rows) const {
+    return {encoding, x.index_select(0, rows), y.index_select(0, rows),
+            lines.index_select(0, rows)};
+  }
+};
+
+Tensor to_tensor(Matrix matrix);
+Dataset encode_rows(const Table& table, const Encoding& encoding, const Notice& notice);
+Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
+                     const RunOptions& run);
+Dataset make_dataset(const Data& data, const Settings& settings);
+
+/// This rank's share of a file.
+Dataset make_share(const std::filesystem::path& file, const ReadOptions& read,
+                   const EncodingOptions& columns, const Settings& settings, const RunOptions& run);
+/// Every rank's rows, in order.
+Tensor gather_rows(const Cluster& cluster, const Tensor& rows);
+Overview overview_of(const Dataset& data, const Settings& settings);
+
 struct Member {
   torch::nn::Sequential network = nullptr;
   Likelihood likelihood;
@@ -43,7 +61,9 @@ struct Member {
 
 struct ModelState {
   static const ModelState& of(const Model& model) { return *model.state_; }
-  static Model wrap(ModelState state) { return Model(std::make_shared<ModelState>(std::move(state))); }
+  static Model wrap(ModelState state) {
+    return Model(std::make_shared<ModelState>(std::move(state)));
+  }
 
   Predictive predict(const Tensor& x, PredictOptions options = {}) const;
 

@@ -17,7 +17,8 @@ namespace {
 constexpr std::int64_t finalists = 3;
 constexpr std::int64_t default_ensemble = 5;
 
-/// Both scores are proper, and a row's pull on them is bounded, so dirty rows cannot pick the winner.
+/// Both scores are proper, and a row's pull on them is bounded, so dirty rows cannot pick the
+/// winner.
 double held_out_score(const std::vector<Validated>& folds) {
   double total = 0;
   for (const auto& [model, held_out] : folds) {
@@ -26,8 +27,12 @@ double held_out_score(const std::vector<Validated>& folds) {
       total += classification_metrics(p.probabilities(), held_out.y).brier;
       continue;
     }
-    const Tensor unit = held_out.y.size(1) == 1 ? torch::ones_like(model.targets.scale) : model.targets.scale;
-    total += (p.crps(held_out.y.nan_to_num()) / unit).masked_select(held_out.y.isfinite()).mean().item<double>();
+    const Tensor unit =
+        held_out.y.size(1) == 1 ? torch::ones_like(model.targets.scale) : model.targets.scale;
+    total += (p.crps(held_out.y.nan_to_num()) / unit)
+                 .masked_select(held_out.y.isfinite())
+                 .mean()
+                 .item<double>();
   }
   return total / static_cast<double>(folds.size());
 }
@@ -46,16 +51,19 @@ std::vector<Axis> search_axes(const Settings& start, const std::set<std::string>
   using Names = std::vector<std::string>;
   std::vector<Axis> axes;
   if (!fixed.contains("loss") && !start.predictive) {
-    axes.push_back(varying(&Settings::loss, is_classifier(start) ? Names{"nll", "gamma:1.5", "beta:2"}
-                                                                 : Names{"nll", "gamma:1.1", "gamma:1.25"}));
+    axes.push_back(varying(&Settings::loss, is_classifier(start)
+                                                ? Names{"nll", "gamma:1.5", "beta:2"}
+                                                : Names{"nll", "gamma:1.1", "gamma:1.25"}));
   }
   if (!fixed.contains("likelihood") && start.likelihood == "gaussian" && !start.noise) {
     axes.push_back(varying(&Settings::likelihood, Names{"gaussian", "heteroscedastic"}));
   }
   // A smaller weight and a Rényi order above 1 both narrow the posterior, so they are alternatives.
   axes.emplace_back([fixed, weights = varying(&Settings::divergence_weight,
-                                              std::vector<std::vector<double>>{{1}, {0.3}, {0.1}})](const Settings& base) {
-    std::vector<Settings> all = fixed.contains("divergence_weight") ? std::vector{base} : weights(base);
+                                              std::vector<std::vector<double>>{{1}, {0.3}, {0.1}})](
+                        const Settings& base) {
+    std::vector<Settings> all =
+        fixed.contains("divergence_weight") ? std::vector{base} : weights(base);
     if (!fixed.contains("divergence")) all.emplace_back(base).divergence = {"renyi:2.5"};
     return all;
   });
@@ -106,9 +114,11 @@ class Search {
       if (i >= finalists && calibration.defined()) break;
       Candidate& candidate = ranking[i];
       const double start = from + share * static_cast<double>(std::min(i, finalists - 1));
-      const auto folds = evaluate(candidate, candidate.settings, within_share(run_, start, start + share));
+      const auto folds =
+          evaluate(candidate, candidate.settings, within_share(run_, start, start + share));
       candidate.finalist = true;
-      if (candidate.score < best) std::tie(best, calibration) = std::pair(candidate.score, calibrate(folds));
+      if (candidate.score < best)
+        std::tie(best, calibration) = std::pair(candidate.score, calibrate(folds));
     }
     sort();
     return calibration;
@@ -117,7 +127,8 @@ class Search {
   std::vector<Candidate> ranking;
 
  private:
-  std::vector<Validated> evaluate(Candidate& candidate, const Settings& settings, const RunOptions& run) const {
+  std::vector<Validated> evaluate(Candidate& candidate, const Settings& settings,
+                                  const RunOptions& run) const {
     try {
       std::vector<Validated> folds = validate(folds_, resolve(settings, data_.encoding), run);
       candidate.score = held_out_score(folds);
@@ -149,8 +160,8 @@ Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOpt
   }
   Settings start = resolve(options.settings, data.encoding);
   // Where a fit takes a fraction of a second, try every combination. Otherwise go axis by axis.
-  const bool quick = start.hidden.size() == 1 && start.family == "mean-field" && data.y.size(1) == 1 &&
-                     start.fused && start.dtype == "float32" &&
+  const bool quick = start.hidden.size() == 1 && start.family == "mean-field" &&
+                     data.y.size(1) == 1 && start.fused && start.dtype == "float32" &&
                      (start.likelihood == "gaussian" || start.likelihood == "heteroscedastic" ||
                       start.likelihood == "categorical");
   if (!options.fixed.contains("ensemble")) start.ensemble = quick ? default_ensemble : 1;
@@ -162,21 +173,26 @@ Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOpt
   std::vector<Settings> pending{start};
   for (std::size_t i = 0; i < axes.size(); ++i) {
     std::vector<Settings> wider;
-    for (const Settings& base : pending) std::ranges::copy(axes[i](base), std::back_inserter(wider));
+    for (const Settings& base : pending)
+      std::ranges::copy(axes[i](base), std::back_inserter(wider));
     pending = wider;
     if (quick && i + 1 < axes.size()) continue;
     const double share = screening / static_cast<double>(axes.size());
-    search.screen(pending, quick ? 0 : share * static_cast<double>(i), share * static_cast<double>(i + 1));
+    search.screen(pending, quick ? 0 : share * static_cast<double>(i),
+                  share * static_cast<double>(i + 1));
     pending = {search.ranking.front().settings};
   }
   const Tensor calibration = start.ensemble > 1 ? search.decide(screening, 0.95) : Tensor();
 
   // A fit can still collapse on all the rows, and the next best then takes over.
-  for (auto winner = search.ranking.begin(); winner != search.ranking.end() && winner->failure.empty(); ++winner) {
+  for (auto winner = search.ranking.begin();
+       winner != search.ranking.end() && winner->failure.empty(); ++winner) {
     try {
-      const Model model = fit_model(data, winner->settings, within_share(run, start.ensemble > 1 ? 0.95 : screening, 1),
+      const Model model = fit_model(data, winner->settings,
+                                    within_share(run, start.ensemble > 1 ? 0.95 : screening, 1),
                                     winner == search.ranking.begin() ? calibration : Tensor());
-      std::ranges::stable_partition(search.ranking, [](const Candidate& c) { return c.failure.empty(); });
+      std::ranges::stable_partition(search.ranking,
+                                    [](const Candidate& c) { return c.failure.empty(); });
       return {.model = model, .ranking = std::move(search.ranking)};
     } catch (const NumericalError& error) {
       winner->failure = error.what();
@@ -190,7 +206,8 @@ Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOpt
 
 Tuned tune(const Table& table, const EncodingOptions& columns, const TuneOptions& options,
            const RunOptions& run) {
-  return detail::tune_dataset(detail::make_dataset(table, columns, options.settings, run), options, run);
+  return detail::tune_dataset(detail::make_dataset(table, columns, options.settings, run), options,
+                              run);
 }
 
 Tuned tune(const Data& data, const TuneOptions& options, const RunOptions& run) {

@@ -15,12 +15,13 @@ namespace {
 constexpr double calibration_level = 0.95;
 
 /// The factor at which the level's share of `ratios` is inside the interval. Rows beyond 2.5 times
-/// the interval, about 5 sds, are outliers and do not count. The search starts from the median, which
-/// outliers barely move, and grows to the first fixed point.
+/// the interval, about 5 sds, are outliers and do not count. The search starts from the median,
+/// which outliers barely move, and grows to the first fixed point.
 double covering_factor(const Tensor& ratios) {
   double factor = ratios.median().item<double>() * (1.959964 / 0.674490);
   for (int round = 0; round < 20; ++round) {
-    factor = ratios.masked_select(ratios <= 2.5 * factor).quantile(calibration_level).item<double>();
+    factor =
+        ratios.masked_select(ratios <= 2.5 * factor).quantile(calibration_level).item<double>();
   }
   return std::max(factor, 1e-3);
 }
@@ -31,7 +32,8 @@ Tensor calibrate_spread(const std::vector<Validated>& folds) {
     const Predictive p = model.predict(held_out.x);
     const Tensor mean = p.mean();
     const auto [lower, upper] = p.interval(calibration_level);
-    ratios.push_back(((held_out.y - mean) / (torch::where(held_out.y > mean, upper, lower) - mean)).abs());
+    ratios.push_back(
+        ((held_out.y - mean) / (torch::where(held_out.y > mean, upper, lower) - mean)).abs());
   }
   std::vector<double> factors;
   for (const Tensor& column : torch::cat(ratios).unbind(1)) {
@@ -78,7 +80,8 @@ std::vector<Fold> make_folds(const Dataset& data, const Settings& settings) {
   std::vector<Fold> folds;
   for (std::int64_t k = 0; k < parts && k * size < wanted_rows; ++k) {
     const Tensor rest = torch::cat({order.slice(0, 0, k * size), order.slice(0, (k + 1) * size)});
-    folds.push_back({.train = data.select(rest), .held_out = data.select(order.narrow(0, k * size, size))});
+    folds.push_back(
+        {.train = data.select(rest), .held_out = data.select(order.narrow(0, k * size, size))});
   }
   return folds;
 }
@@ -90,7 +93,8 @@ std::vector<Validated> validate(const std::vector<Fold>& folds, const Settings& 
   std::mutex mutex;
   const bool by_member = settings.ensemble > std::ssize(folds);
   run_jobs(std::ssize(folds), by_member ? 1 : run.workers, [&](std::int64_t k) {
-    RunOptions quiet{.prior_from = run.prior_from, .device = run.device, .workers = by_member ? run.workers : 1};
+    RunOptions quiet{
+        .prior_from = run.prior_from, .device = run.device, .workers = by_member ? run.workers : 1};
     if (run.on_progress) {
       quiet.on_progress = [&](double share) {
         const std::scoped_lock lock(mutex);
@@ -98,7 +102,8 @@ std::vector<Validated> validate(const std::vector<Fold>& folds, const Settings& 
         return run.on_progress(std::reduce(shares.begin(), shares.end()));
       };
     }
-    results[k] = {.model = fit_members(folds[k].train, settings, quiet), .held_out = folds[k].held_out};
+    results[k] = {.model = fit_members(folds[k].train, settings, quiet),
+                  .held_out = folds[k].held_out};
   });
   return results;
 }

@@ -41,12 +41,13 @@ ObjectiveImpl::ObjectiveImpl(std::shared_ptr<torch::nn::Module> network, Loss lo
   const torch::NoGradGuard no_grad;
   const RandomScope scope(0);
   for (const auto& [name, tensor, divergence, weight] : all) {
-    const Pair pair(*tensor->family(), *tensor->prior(), options_.divergence_draws);
+    const Pair pair(tensor, options_.divergence_draws);
     try {
       divergence->evaluate(pair);
     } catch (const std::invalid_argument& error) {
-      detail::refuse(divergence.describe(), " cannot work with ", tensor->family().describe(), " and ",
-                     tensor->prior().describe(), " in block \"", name, "\": ", error.what());
+      detail::refuse(divergence.describe(), " cannot work with ", tensor->family().describe(),
+                     " and ", tensor->prior().describe(), " in block \"", name,
+                     "\": ", error.what());
     }
     if (tensor.get() == all.back().tensor.get()) {
       loss_.ptr()->to(pair.like().device(), pair.like().scalar_type());
@@ -104,8 +105,9 @@ Tensor ObjectiveImpl::divergence() const {
   if (Tensor value = fused::divergence(all, options_); value.defined()) return value;
   Tensor total;
   for (const auto& [name, tensor, divergence, weight] : all) {
-    const Pair pair(*tensor->family(), *tensor->prior(), options_.divergence_draws);
-    const Tensor term = divergence->forward(pair, name) * (weight / static_cast<double>(options_.rows));
+    const Pair pair(tensor, options_.divergence_draws);
+    const Tensor term =
+        divergence->forward(pair, name) * (weight / static_cast<double>(options_.rows));
     total = total.defined() ? total + term : term;
   }
   return total;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ATen/Parallel.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
@@ -11,9 +13,11 @@ namespace gvi::detail {
 
 /// Runs job(0) to job(count - 1) on up to `workers` threads. After a job throws no more start, and
 /// the exception reaches the caller.
-inline void run_jobs(std::int64_t count, int workers, const std::function<void(std::int64_t)>& job) {
+inline void run_jobs(std::int64_t count, int workers,
+                     const std::function<void(std::int64_t)>& job) {
   std::atomic<std::int64_t> next = 0;
   const auto work = [&] {
+    at::init_num_threads();  // or BLAS, on a new thread, would ignore LibTorch's setting
     try {
       for (std::int64_t i = next++; i < count; i = next++) job(i);
     } catch (...) {

@@ -1,0 +1,25 @@
+find_package(Catch2 3 REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# The table reader's tests need no Torch.
+file(GLOB table_tests CONFIGURE_DEPENDS data/*.cpp)
+add_library(gvi_table_tests OBJECT ${table_tests})
+gvi_configure(gvi_table_tests)
+target_include_directories(gvi_table_tests PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(gvi_table_tests PRIVATE Catch2::Catch2 rapidcheck nlohmann_json::nlohmann_json)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER sources EXCLUDE REGEX "/tests/data/[^/]*$")
+gvi_program(gvi_tests gvi-tests ${sources} $<TARGET_OBJECTS:gvi_table_tests>)
+target_include_directories(gvi_tests PRIVATE . ${PROJECT_SOURCE_DIR}/models ${PROJECT_SOURCE_DIR}/experiments)
+target_link_libraries(gvi_tests PRIVATE Catch2::Catch2WithMain rapidcheck nlohmann_json::nlohmann_json)
+target_compile_definitions(gvi_tests PRIVATE GVI_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                           GVI_MPIRUN="$<$<BOOL:${MPI_CXX_FOUND}>:${MPIEXEC_EXECUTABLE}>")
+if(TARGET gvi_cli)
+  add_dependencies(gvi_tests gvi_cli)
+  target_compile_definitions(gvi_tests PRIVATE GVI_COMMAND="$<TARGET_FILE:gvi_cli>")
+else()
+  target_compile_definitions(gvi_tests PRIVATE GVI_COMMAND="")
+endif()
+target_compile_options(gvi_table_tests PRIVATE -O0)
+add_test(NAME gvi COMMAND gvi_tests)

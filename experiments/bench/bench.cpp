@@ -5,6 +5,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/mpi.hpp"
 #include "cli/process.hpp"
 #include "gvi/gvi.hpp"
 
@@ -19,7 +20,8 @@ struct Workload {
 
 Workload workload_named(const std::string& name) {
   if (name == "bnn-paper") return {.widths = {13, 50, 1}, .batch = 32, .draws = 100, .rows = 455};
-  if (name == "bnn-wide") return {.widths = {90, 256, 256, 1}, .batch = 256, .draws = 8, .rows = 51200};
+  if (name == "bnn-wide")
+    return {.widths = {90, 256, 256, 1}, .batch = 256, .draws = 8, .rows = 51200};
   return {.widths = {8}, .batch = 1000, .draws = 5, .rows = 7373};
 }
 
@@ -58,12 +60,17 @@ struct Problem {
   gvi::Objective objective;
 };
 
-/// The step of gvi::fit, with its shuffling and checks. A short last batch counts as part of a step.
+/// The step of gvi::fit, with its shuffling and checks. A short last batch counts as part of a
+/// step.
 double time_fit(const Workload& w, gvi::Estimator estimator, std::int64_t draws) {
   const Problem problem(w);
   Rounds rounds;
   gvi::fit(problem.network, problem.objective, problem.data,
-           {.epochs = 10'000'000, .batch_size = w.batch, .learning_rate = 1e-3, .estimator = estimator, .draws = draws,
+           {.epochs = 10'000'000,
+            .batch_size = w.batch,
+            .learning_rate = 1e-3,
+            .estimator = estimator,
+            .draws = draws,
             .on_epoch = [&](const auto& /*history*/, auto /*epochs*/) {
               return rounds.add(static_cast<double>(w.rows) / static_cast<double>(w.batch));
             }});
@@ -89,10 +96,13 @@ double time_own_loop(const Workload& w) {
 /// reach the same test NLL. Both use a constant rate of 0.001; scoring is not timed.
 std::string race(const Workload& w) {
   const Tensor teacher = gvi::normal({w.widths[0], 8}) / std::sqrt(w.widths[0]);
-  const auto target = [&](const Tensor& x) { return x.mm(teacher).mul(2).tanh().sum(1) / 2 + 0.3 * gvi::normal({x.size(0)}); };
+  const auto target = [&](const Tensor& x) {
+    return x.mm(teacher).mul(2).tanh().sum(1) / 2 + 0.3 * gvi::normal({x.size(0)});
+  };
   const Tensor test_x = gvi::normal({4096, w.widths[0]});
   const Tensor test_y = target(test_x);
-  const auto run = [&](gvi::Estimator estimator, std::int64_t draws, std::int64_t epochs, double goal) {
+  const auto run = [&](gvi::Estimator estimator, std::int64_t draws, std::int64_t epochs,
+                       double goal) {
     const gvi::RandomScope scope(1);
     Problem problem(w);
     problem.data.y = target(problem.data.x);
@@ -102,21 +112,51 @@ std::string race(const Workload& w) {
     const auto score = [&](const std::vector<gvi::Epoch>& history, std::int64_t /*epochs*/) {
       seconds += watch.elapsed().count();
       if (std::isfinite(goal) || std::ssize(history) == epochs) {
-        nll = -gvi::predict(problem.network, problem.likelihood, test_x, {.draws = 32}).log_density(test_y).mean().item<double>();
+        nll = -gvi::predict(problem.network, problem.likelihood, test_x, {.draws = 32})
+                   .log_density(test_y)
+                   .mean()
+                   .item<double>();
       }
       watch.reset();
       return nll > goal;
     };
     gvi::fit(problem.network, problem.objective, problem.data,
-             {.epochs = epochs, .batch_size = w.batch, .learning_rate = 1e-3, .schedule = gvi::constant_schedule,
-              .estimator = estimator, .draws = draws, .on_epoch = score});
+             {.epochs = epochs,
+              .batch_size = w.batch,
+              .learning_rate = 1e-3,
+              .schedule = gvi::constant_schedule,
+              .estimator = estimator,
+              .draws = draws,
+              .on_epoch = score});
     return std::pair(seconds, nll);
   };
   const std::int64_t epochs = 2000 * w.batch / w.rows;
   const auto [slow, goal] = run(gvi::Estimator::weights, w.draws, epochs, -INFINITY);
   const auto [quick, reached] = run(gvi::Estimator::automatic, 0, 3 * epochs, goal);
-  return fmt::format(R"("weights_seconds": {:.3f}, "weights_nll": {:.4f}, "default_seconds": {:.3f}, "default_nll": {:.4f})",
-                     slow, goal, quick, reached);
+  return fmt::format(
+      R"("weights_seconds": {:.3f}, "weights_nll": {:.4f}, "default_seconds": {:.3f}, "default_nll": {:.4f})",
+      slow, goal, quick, reached);
+}
+
+/// Run under mpirun: a step on a global batch of 2,048, and the part of it spent in the all-reduce.
+std::string time_ranks(const Workload& w) {
+  gvi::Cluster cluster = gvi::cli::join_cluster();
+  double waiting = 0;
+  cluster.sum = [&, sum = cluster.sum](const Tensor& values) {
+    const spdlog::stopwatch watch;
+    sum(values);
+    waiting += watch.elapsed().count();
+  };
+  const Problem problem(w);
+  const auto mine = [&](const Tensor& t) { return t.tensor_split(cluster.size)[cluster.rank]; };
+  const gvi::FitSummary summary =
+      gvi::fit(problem.network, problem.objective, {mine(problem.data.x), mine(problem.data.y)},
+               {.epochs = 8, .batch_size = 2048, .cluster = cluster});
+  gvi::cli::leave_cluster();
+  const auto steps = static_cast<double>(summary.steps);
+  return cluster.rank != 0 ? ""
+                           : fmt::format(R"("seconds_per_step": {:.4g}, "seconds_waiting": {:.4g})",
+                                         summary.seconds / steps, waiting / steps);
 }
 
 double matrix_product_rate(torch::ScalarType dtype) {
@@ -135,10 +175,14 @@ std::string measure(const std::string& name, const std::string& variant) {
   const Workload w = workload_named(name);
   const bool gp = w.widths.size() == 1;
   if (variant == "race") return race(w);
-  if (variant == "matmul") return fmt::format(R"("flops": {:.4g})", matrix_product_rate(gp ? torch::kFloat64 : torch::kFloat32));
-  const double seconds = variant == "gvi-own-loop"  ? time_own_loop(w)
-                         : variant == "gvi-weights" ? time_fit(w, gvi::Estimator::weights, w.draws)
-                                                    : time_fit(w, gvi::Estimator::automatic, gp ? w.draws : 0);
+  if (variant == "ranks") return time_ranks(w);
+  if (variant == "matmul")
+    return fmt::format(R"("flops": {:.4g})",
+                       matrix_product_rate(gp ? torch::kFloat64 : torch::kFloat32));
+  const double seconds = variant == "gvi-own-loop" ? time_own_loop(w)
+                         : variant == "gvi-weights"
+                             ? time_fit(w, gvi::Estimator::weights, w.draws)
+                             : time_fit(w, gvi::Estimator::automatic, gp ? w.draws : 0);
   return fmt::format(R"("seconds_per_step": {:.4g})", seconds);
 }
 
@@ -150,12 +194,19 @@ int main(int argc, char** argv) {
     std::string name;
     std::string variant = "gvi";
     int threads = 1;
-    app.add_option("WORKLOAD", name)->required()->check(CLI::IsMember({"bnn-paper", "bnn-wide", "dgp-paper"}));
-    app.add_option("VARIANT", variant)->check(CLI::IsMember({"gvi", "gvi-weights", "gvi-own-loop", "race", "matmul"}));
+    app.add_option("WORKLOAD", name)
+        ->required()
+        ->check(CLI::IsMember({"bnn-paper", "bnn-wide", "dgp-paper"}));
+    app.add_option("VARIANT", variant)
+        ->check(CLI::IsMember({"gvi", "gvi-weights", "gvi-own-loop", "race", "ranks", "matmul"}));
     app.add_option("--threads", threads)->check(CLI::PositiveNumber);
     CLI11_PARSE(app, argc, argv);
     at::set_num_threads(threads);
-    fmt::print(R"({{"workload": "{}", "peer": "{}", "threads": {}, {}}})" "\n", name, variant, threads, measure(name, variant));
+    const std::string fields = measure(name, variant);
+    if (fields.empty()) return 0;
+    fmt::print(R"({{"workload": "{}", "peer": "{}", "threads": {}, {}}})"
+               "\n",
+               name, variant, threads, fields);
     return 0;
   });
 }

@@ -35,6 +35,12 @@ def run(command: list[str], threads: int) -> dict[str, Any]:
     return {**json.loads(output), "megabytes": usage.ru_maxrss / 1024}
 
 
+def time_ranks(bench: str, ranks: int) -> dict[str, Any]:
+    mpirun = str(Path(__file__).parents[2] / "tests" / "mpirun-local.sh")
+    command = [mpirun, os.environ["GVI_MPIRUN"], str(ranks), bench, "bnn-wide", "ranks"]
+    return dict(json.loads(subprocess.check_output(command)))
+
+
 def product_flops(workload: str, by_moments: bool) -> float:
     """The operations in a step's matrix products, forward and backward, at their leanest."""
     w = WORKLOADS[workload]
@@ -73,9 +79,18 @@ def compare(bench: str, workload: str, peers: list[str], threads: int) -> None:
             f"{race['weights_seconds']:.1f} s; the default reaches {race['default_nll']} in "
             f"{race['default_seconds']:.1f} s."
         )
+    if workload == "bnn-wide" and len(os.sched_getaffinity(0)) >= 2:
+        one, two = (time_ranks(bench, ranks) for ranks in (1, 2))
+        print(
+            f"\nOn a global batch of 2,048, one rank takes {1e3 * one['seconds_per_step']:.1f} ms "
+            f"a step and two take {1e3 * two['seconds_per_step']:.1f} ms, of which "
+            f"{1e3 * two['seconds_waiting']:.1f} ms is the all-reduce and waiting for it."
+        )
     if workload == "dgp-paper" and len(os.sched_getaffinity(0)) >= 2 * threads:
         doubled = run([bench, workload, "gvi"], 2 * threads)["seconds_per_step"]
-        print(f"\nTwice the threads make gvi {rows[0]['seconds_per_step'] / doubled:.2f} times as fast.")
+        print(
+            f"\nTwice the threads make gvi {rows[0]['seconds_per_step'] / doubled:.2f} times as fast."
+        )
 
 
 def main() -> None:

@@ -23,22 +23,34 @@ Metrics fit_mixture(const Context& context, double gap, const std::string& metho
   const Data test = mixture_rows(gap, 2000);
   const BlackBoxModel model{.start = draws({2}), .loss = mixture_nll, .prior = GaussianPrior(2)};
   const auto stream = static_cast<std::uint64_t>(seed);
-  const BlackBoxOptions options{.initial_scale = 1, .fit = {.epochs = context.size(100, 1500), .learning_rate = 0.03, .draws = 64, .seed = stream}};
+  const BlackBoxOptions options{
+      .initial_scale = 1,
+      .fit = {
+          .epochs = context.size(100, 1500), .learning_rate = 0.03, .draws = 64, .seed = stream}};
   Tensor theta;
   if (method == "exact") {
-    theta = sample_hmc(model, train, {.chains = 16, .warmup = context.size(100, 200), .draws = context.size(20, 125), .seed = stream}).draws.flatten(0, 1);
+    theta = sample_hmc(model, train,
+                       {.chains = 16,
+                        .warmup = context.size(100, 200),
+                        .draws = context.size(20, 125),
+                        .seed = stream})
+                .draws.flatten(0, 1);
     theta = torch::cat({theta, theta.flip(1)});  // a chain seldom crosses between the mirror images
   } else {
-    const BlackBoxFit q = method == "renyi-bound:0.5" ? discrepancy_vi::fit_renyi_bound(model, 0.5, train, options)
-                                                      : fit(model, make_divergence(method), train, options);
+    const BlackBoxFit q = method == "renyi-bound:0.5"
+                              ? discrepancy_vi::fit_renyi_bound(model, 0.5, train, options)
+                              : fit(model, make_divergence(method), train, options);
     theta = q.posterior->sample(4000).detach();
   }
   const Tensor mean = theta.mean(0);
   const Tensor log_predictive = (-mixture_nll(theta, test)).logsumexp(0) - std::log(theta.size(0));
   const auto upper = mean.argmax().item<std::int64_t>();
-  return {{"upper_mean", mean[upper].item<double>()}, {"lower_mean", mean[1 - upper].item<double>()},
-          {"upper_sd", theta.std(0)[upper].item<double>()}, {"lower_sd", theta.std(0)[1 - upper].item<double>()},
-          {"separation", (mean[0] - mean[1]).abs().item<double>()}, {"log_likelihood", log_predictive.mean().item<double>()}};
+  return {{"upper_mean", mean[upper].item<double>()},
+          {"lower_mean", mean[1 - upper].item<double>()},
+          {"upper_sd", theta.std(0)[upper].item<double>()},
+          {"lower_sd", theta.std(0)[1 - upper].item<double>()},
+          {"separation", (mean[0] - mean[1]).abs().item<double>()},
+          {"log_likelihood", log_predictive.mean().item<double>()}};
 }
 
 /// The posterior density of either mean for seed 0, by integration on a grid.
@@ -46,10 +58,14 @@ plot::Series exact_marginal(double gap, const plot::Values& x) {
   const RandomScope scope(0);
   const Tensor axis = torch::tensor(x, torch::kFloat64);
   const Tensor grid = torch::cartesian_prod({axis, axis});
-  const Tensor mass = (-mixture_nll(grid, mixture_rows(gap, 100)).sum(1) - grid.square().sum(1) / 8).softmax(0);
+  const Tensor mass =
+      (-mixture_nll(grid, mixture_rows(gap, 100)).sum(1) - grid.square().sum(1) / 8).softmax(0);
   const Tensor density = mass.view({axis.size(0), -1}).sum(1) / (x[1] - x[0]);
-  return {.label = "exact", .x = x, .y = {density.data_ptr<double>(), density.data_ptr<double>() + x.size()},
-          .mark = plot::Mark::dashed, .colour = plot::black};
+  return {.label = "exact",
+          .x = x,
+          .y = {density.data_ptr<double>(), density.data_ptr<double>() + x.size()},
+          .mark = plot::Mark::dashed,
+          .colour = plot::black};
 }
 
 }  // namespace
@@ -61,7 +77,8 @@ void label_switching(const Context& context) {
   for (const auto& gap : gaps) {
     for (const auto& method : methods) {
       for (int seed = 0; seed < context.size(1, 5); ++seed) {
-        runs.push_back({{{"gap", gap}, {"method", method}, {"seed", key(seed)}}, [=] { return fit_mixture(context, std::stod(gap), method, seed); }});
+        runs.push_back({{{"gap", gap}, {"method", method}, {"seed", key(seed)}},
+                        [=] { return fit_mixture(context, std::stod(gap), method, seed); }});
       }
     }
   }
@@ -72,21 +89,32 @@ void label_switching(const Context& context) {
   std::vector<plot::Panel> panels;
   for (const auto& gap : gaps) {
     const plot::Values x = plot::linspace(-1, std::stod(gap) + 1, 161);
-    panels.push_back({.title = "Component means 0 and " + gap, .x = {"the upper component's mean"}, .y = {"posterior density"},
+    panels.push_back({.title = "Component means 0 and " + gap,
+                      .x = {"the upper component's mean"},
+                      .y = {"posterior density"},
                       .series = {exact_marginal(std::stod(gap), x)}});
     for (int m = 0; m < 3; ++m) {
       const Keys first{{"gap", gap}, {"method", methods[m]}, {"seed", "0"}};
-      panels.back().series.push_back(normal_curve(results->mean("upper_mean", first), results->mean("upper_sd", first), x, {.label = labels[m], .colour = m}));
+      panels.back().series.push_back(normal_curve(results->mean("upper_mean", first),
+                                                  results->mean("upper_sd", first), x,
+                                                  {.label = labels[m], .colour = m}));
     }
-    const auto at = [&](const char* metric, int m) { return results->mean(metric, {{"gap", gap}, {"method", methods[m]}}); };
+    const auto at = [&](const char* metric, int m) {
+      return results->mean(metric, {{"gap", gap}, {"method", methods[m]}});
+    };
     const double half = std::stod(gap) / 2;
-    results->claim(at("separation", 0) > half && at("separation", 1) > half && at("upper_sd", 1) > at("upper_sd", 0),
-                   "Gap " + gap + ": VI and GVI settle on one mode, and GVI is wider",
-                   fmt::format("means {:.2f} and {:.2f} apart; sds {:.2f} and {:.2f}", at("separation", 0), at("separation", 1), at("upper_sd", 0), at("upper_sd", 1)));
+    results->claim(
+        at("separation", 0) > half && at("separation", 1) > half &&
+            at("upper_sd", 1) > at("upper_sd", 0),
+        "Gap " + gap + ": VI and GVI settle on one mode, and GVI is wider",
+        fmt::format("means {:.2f} and {:.2f} apart; sds {:.2f} and {:.2f}", at("separation", 0),
+                    at("separation", 1), at("upper_sd", 0), at("upper_sd", 1)));
     results->claim(at("separation", 2) < half && at("log_likelihood", 2) < at("log_likelihood", 0),
                    "Gap " + gap + ": discrepancy VI centres between the modes, and predicts worse",
-                   fmt::format("means {:.2f} apart; test log-likelihood {:.3f}, against {:.3f} for VI and {:.3f} for HMC",
-                               at("separation", 2), at("log_likelihood", 2), at("log_likelihood", 0), at("log_likelihood", 3)));
+                   fmt::format("means {:.2f} apart; test log-likelihood {:.3f}, against {:.3f} for "
+                               "VI and {:.3f} for HMC",
+                               at("separation", 2), at("log_likelihood", 2),
+                               at("log_likelihood", 0), at("log_likelihood", 3)));
   }
   results->figure(panels, 2);
 }

@@ -4,7 +4,8 @@
 namespace gvi::experiments {
 namespace {
 
-Metrics first_coefficient(const Context& context, const std::string& method, double prior_mean, double prior_sd, int seed) {
+Metrics first_coefficient(const Context& context, const std::string& method, double prior_mean,
+                          double prior_sd, int seed) {
   const RandomScope scope(seed);
   const Tensor a = draws({25});
   const Tensor x = torch::stack({a, 0.9 * a + std::sqrt(1 - 0.81) * draws({25})}, 1);
@@ -12,10 +13,13 @@ Metrics first_coefficient(const Context& context, const std::string& method, dou
   const Tensor centre = torch::tensor({prior_mean, 0.0}, torch::kFloat64);
   const Tensor sd = torch::tensor({prior_sd, 5.0}, torch::kFloat64);
   if (method == "exact") {
-    const oracle::LinearRegression exact(x, y, {.noise_variance = 4, .prior_mean = centre, .prior_precision = sd.pow(-2).diag()});
-    return {{"mean", exact.mean()[0].item<double>()}, {"sd", exact.covariance()[0][0].sqrt().item<double>()}};
+    const oracle::LinearRegression exact(
+        x, y, {.noise_variance = 4, .prior_mean = centre, .prior_precision = sd.pow(-2).diag()});
+    return {{"mean", exact.mean()[0].item<double>()},
+            {"sd", exact.covariance()[0][0].sqrt().item<double>()}};
   }
-  const FittedPrior prior(Gaussian{.mean = centre.unsqueeze(0), .log_scale = sd.log().unsqueeze(0)});
+  const FittedPrior prior(
+      Gaussian{.mean = centre.unsqueeze(0), .log_scale = sd.log().unsqueeze(0)});
   const LinearFit q = fit_linear(context, {x, y}, prior, {.scale = 2, .learn = false}, method);
   return {{"mean", q.mean[0].item<double>()}, {"sd", q.sd[0].item<double>()}};
 }
@@ -30,40 +34,55 @@ void marginals(const Context& context) {
       {"Loss weight", {"weight=2", "weight=0.5", "weight=0.125"}},
       {"Alpha divergence", {"joint-alpha:0.5"}}};
   Names methods{"exact", "kl"};
-  for (const auto& group : groups) methods.insert(methods.end(), group.second.begin(), group.second.end());
+  for (const auto& group : groups)
+    methods.insert(methods.end(), group.second.begin(), group.second.end());
   std::vector<Run> runs;
   for (const auto& method : methods) {
     for (int seed = 0; seed < context.size(1, 5); ++seed) {
-      runs.push_back({{{"method", method}, {"seed", key(seed)}}, [=] { return first_coefficient(context, method, 0, 5, seed); }});
+      runs.push_back({{{"method", method}, {"seed", key(seed)}},
+                      [=] { return first_coefficient(context, method, 0, 5, seed); }});
     }
   }
   const auto results = sweep(context, runs);
   if (!results) return;
 
-  const auto sd = [&](const std::string& method) { return results->mean("sd", {{"method", method}}); };
+  const auto sd = [&](const std::string& method) {
+    return results->mean("sd", {{"method", method}});
+  };
   const double centre = results->mean("mean", {{"method", "exact"}});
   const auto curve = [&](const std::string& method, const plot::Series& style) {
-    return normal_curve(results->mean("mean", {{"method", method}}), sd(method), plot::linspace(centre - 3, centre + 3, 301), style);
+    return normal_curve(results->mean("mean", {{"method", method}}), sd(method),
+                        plot::linspace(centre - 3, centre + 3, 301), style);
   };
   results->claim(sd("kl") < 0.8 * sd("exact"), "Mean-field VI is too narrow",
                  fmt::format("sd {:.2f} against the exact {:.2f}", sd("kl"), sd("exact")));
   std::vector<plot::Panel> panels;
   for (const auto& [title, members] : groups) {
-    plot::Panel panel{.title = title + ":", .x = {"first coefficient"}, .y = {"posterior density"},
-                      .series = {curve("exact", {.label = "exact", .mark = plot::Mark::dashed, .colour = plot::black}),
-                                 curve("kl", {.label = "VI", .colour = plot::grey})}};
+    plot::Panel panel{
+        .title = title + ":",
+        .x = {"first coefficient"},
+        .y = {"posterior density"},
+        .series = {
+            curve("exact", {.label = "exact", .mark = plot::Mark::dashed, .colour = plot::black}),
+            curve("kl", {.label = "VI", .colour = plot::grey})}};
     for (int m = 0; m < std::ssize(members); ++m) {
-      panel.title += " " + members[m].substr(members[m].find_first_of(":=") + 1) + (m + 1 < std::ssize(members) ? "," : "");
-      panel.series.push_back(curve(members[m], {.label = Names{"first value", "second value", "third value"}[m], .colour = m}));
+      panel.title += " " + members[m].substr(members[m].find_first_of(":=") + 1) +
+                     (m + 1 < std::ssize(members) ? "," : "");
+      panel.series.push_back(
+          curve(members[m],
+                {.label = Names{"first value", "second value", "third value"}[m], .colour = m}));
     }
     panels.push_back(panel);
     if (members.size() == 1) {
-      results->claim(sd(members[0]) < 0.5 * sd("kl"), "The bounded alpha divergence collapses the marginal",
+      results->claim(sd(members[0]) < 0.5 * sd("kl"),
+                     "The bounded alpha divergence collapses the marginal",
                      fmt::format("sd {:.2f} against VI's {:.2f}", sd(members[0]), sd("kl")));
     } else {
-      results->claim(sd(members[0]) < sd("kl") && sd("kl") < sd(members[1]) && sd("kl") < sd(members[2]),
-                     title + ": above 1 it narrows the marginal, and below 1 it widens it",
-                     fmt::format("sds {:.2f}, {:.2f} and {:.2f} against VI's {:.2f}", sd(members[0]), sd(members[1]), sd(members[2]), sd("kl")));
+      results->claim(
+          sd(members[0]) < sd("kl") && sd("kl") < sd(members[1]) && sd("kl") < sd(members[2]),
+          title + ": above 1 it narrows the marginal, and below 1 it widens it",
+          fmt::format("sds {:.2f}, {:.2f} and {:.2f} against VI's {:.2f}", sd(members[0]),
+                      sd(members[1]), sd(members[2]), sd("kl")));
     }
   }
   results->figure(panels, 3);
@@ -76,8 +95,9 @@ void wrong_prior(const Context& context) {
   for (const auto& centre : centres) {
     for (const auto& method : methods) {
       for (int seed = 0; seed < context.size(1, 5); ++seed) {
-        runs.push_back({{{"prior_mean", centre}, {"method", method}, {"seed", key(seed)}},
-                        [=] { return first_coefficient(context, method, std::stod(centre), 2, seed); }});
+        runs.push_back({{{"prior_mean", centre}, {"method", method}, {"seed", key(seed)}}, [=] {
+                          return first_coefficient(context, method, std::stod(centre), 2, seed);
+                        }});
       }
     }
   }
@@ -86,20 +106,29 @@ void wrong_prior(const Context& context) {
 
   std::vector<plot::Panel> panels;
   for (const std::string metric : {"mean", "sd"}) {
-    panels.push_back({.title = metric == "mean" ? "Location (the truth is 2)" : "Spread", .x = {"prior mean"}, .y = {"posterior " + metric}});
+    panels.push_back({.title = metric == "mean" ? "Location (the truth is 2)" : "Spread",
+                      .x = {"prior mean"},
+                      .y = {"posterior " + metric}});
     for (int m = 0; m < std::ssize(methods); ++m) {
-      panels.back().series.push_back(results->series(metric, {{"method", methods[m]}}, "prior_mean", centres,
+      panels.back().series.push_back(results->series(
+          metric, {{"method", methods[m]}}, "prior_mean", centres,
           {.label = label_of(methods[m]), .mark = plot::Mark::line_and_points, .colour = m}));
     }
   }
   results->figure(panels, 2);
-  const auto pull = [&](int m) { return panels[0].series[m].y.front() - panels[0].series[m].y.back(); };
+  const auto pull = [&](int m) {
+    return panels[0].series[m].y.front() - panels[0].series[m].y.back();
+  };
   const auto sd = [&](int m) { return panels[1].series[m].y.front(); };
   const auto evidence = [&](int m) {
-    return fmt::format("a prior mean of -50 moves it by {:.1f}, and VI by {:.1f}; sd {:.2f} against {:.2f}", pull(m), pull(0), sd(m), sd(0));
+    return fmt::format(
+        "a prior mean of -50 moves it by {:.1f}, and VI by {:.1f}; sd {:.2f} against {:.2f}",
+        pull(m), pull(0), sd(m), sd(0));
   };
-  results->claim(sd(1) > sd(0) && pull(1) < pull(0), "Rényi below 1 is wider and resists a wrong prior", evidence(1));
-  results->claim(sd(2) > sd(0) && pull(2) > pull(0), "A loss weight below 1 is wider and more sensitive to it", evidence(2));
+  results->claim(sd(1) > sd(0) && pull(1) < pull(0),
+                 "Rényi below 1 is wider and resists a wrong prior", evidence(1));
+  results->claim(sd(2) > sd(0) && pull(2) > pull(0),
+                 "A loss weight below 1 is wider and more sensitive to it", evidence(2));
 }
 
 }  // namespace gvi::experiments

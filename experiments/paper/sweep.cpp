@@ -18,7 +18,8 @@ namespace {
 
 /// Each run has a file of its own, written in one step, so shards and interruptions cannot clash.
 std::filesystem::path file_of(const Context& context, const Keys& keys) {
-  return context.folder() / "runs" / c10::sha1(fmt::format("{}", fmt::join(keys, ","))).str().substr(0, 20);
+  return context.folder() / "runs" /
+         c10::sha1(fmt::format("{}", fmt::join(keys, ","))).str().substr(0, 20);
 }
 
 void perform(const Context& context, const Run& run) {
@@ -34,11 +35,13 @@ void perform(const Context& context, const Run& run) {
 Metrics read_metrics(const std::filesystem::path& path) {
   std::ifstream file(path);
   Metrics metrics;
-  for (std::string name, value; file >> name >> value;) metrics[name] = std::strtod(value.c_str(), nullptr);
+  for (std::string name, value; file >> name >> value;)
+    metrics[name] = std::strtod(value.c_str(), nullptr);
   return metrics;
 }
 
-void write_tables(const Context& context, const std::vector<Results::Row>& rows, const Results& results) {
+void write_tables(const Context& context, const std::vector<Results::Row>& rows,
+                  const Results& results) {
   std::set<std::string> keys;
   std::set<std::string> metrics;
   for (const auto& row : rows) {
@@ -46,7 +49,8 @@ void write_tables(const Context& context, const std::vector<Results::Row>& rows,
     for (const auto& entry : row.metrics) metrics.insert(entry.first);
   }
   keys.erase("seed");
-  std::string all = fmt::format("{},seed,failed,{}\n", fmt::join(keys, ","), fmt::join(metrics, ","));
+  std::string all =
+      fmt::format("{},seed,failed,{}\n", fmt::join(keys, ","), fmt::join(metrics, ","));
   std::string summary = fmt::format("{},runs,failed", fmt::join(keys, ","));
   for (const std::string& metric : metrics) summary += fmt::format(",{0},{0}_se", metric);
   std::set<Keys> groups;
@@ -54,7 +58,8 @@ void write_tables(const Context& context, const std::vector<Results::Row>& rows,
     Keys group = row.keys;
     const std::string seed = group.extract("seed").mapped();
     std::string settings;
-    for (const std::string& name : keys) settings += (group.contains(name) ? group[name] : "") + ",";
+    for (const std::string& name : keys)
+      settings += (group.contains(name) ? group[name] : "") + ",";
     all += fmt::format("{}{},{:d}", settings, seed, row.metrics.empty());
     for (const std::string& metric : metrics) {
       all += row.metrics.contains(metric) ? fmt::format(",{:.9g}", row.metrics.at(metric)) : ",";
@@ -69,7 +74,9 @@ void write_tables(const Context& context, const std::vector<Results::Row>& rows,
     summary += fmt::format("\n{}{},{}", settings, count(false), count(true));
     for (const std::string& metric : metrics) {
       const auto [mean, error, seen] = results.estimate(metric, group);
-      summary += seen == 0 ? ",," : seen == 1 ? fmt::format(",{:.5g},", mean) : fmt::format(",{:.5g},{:.2g}", mean, error);
+      summary += seen == 0   ? ",,"
+                 : seen == 1 ? fmt::format(",{:.5g},", mean)
+                             : fmt::format(",{:.5g},{:.2g}", mean, error);
     }
   }
   detail::write_file(context.folder() / "runs.csv", all);
@@ -80,14 +87,16 @@ void write_tables(const Context& context, const std::vector<Results::Row>& rows,
 
 std::string key(double value) { return fmt::format("{:g}", value); }
 
-Results::Results(Context context, std::vector<Row> rows) : context_(std::move(context)), rows_(std::move(rows)) {
+Results::Results(Context context, std::vector<Row> rows)
+    : context_(std::move(context)), rows_(std::move(rows)) {
   detail::write_file(context_.folder() / "claims.md", "");
 }
 
 plot::Values Results::values(const std::string& metric, const Keys& filter) const {
   plot::Values found;
   for (const auto& [keys, metrics] : rows_) {
-    if (std::ranges::includes(keys, filter) && metrics.contains(metric)) found.push_back(metrics.at(metric));
+    if (std::ranges::includes(keys, filter) && metrics.contains(metric))
+      found.push_back(metrics.at(metric));
   }
   return found;
 }
@@ -98,7 +107,9 @@ Estimate Results::estimate(const std::string& metric, const Keys& filter) const 
   const double mean = std::reduce(found.begin(), found.end()) / n;
   double squares = 0;
   for (const double value : found) squares += (value - mean) * (value - mean);
-  return {.mean = mean, .error = n > 1 ? std::sqrt(squares / (n * (n - 1))) : 0, .count = static_cast<int>(n)};
+  return {.mean = mean,
+          .error = n > 1 ? std::sqrt(squares / (n * (n - 1))) : 0,
+          .count = static_cast<int>(n)};
 }
 
 plot::Series Results::series(const std::string& metric, Keys filter, const std::string& along,
@@ -116,36 +127,46 @@ plot::Series Results::series(const std::string& metric, Keys filter, const std::
 }
 
 void Results::claim(bool holds, const std::string& statement, const std::string& evidence) const {
-  const std::string line = fmt::format("- **{}**: {} ({})\n", holds ? "Holds" : "Does not hold", statement, evidence);
+  const std::string line =
+      fmt::format("- **{}**: {} ({})\n", holds ? "Holds" : "Does not hold", statement, evidence);
   fmt::print("{}", line);
   std::ofstream(context_.folder() / "claims.md", std::ios::app) << line;
 }
 
-void Results::figure(const std::vector<plot::Panel>& panels, int columns, const std::string& suffix) const {
-  detail::write_file(context_.folder() / (context_.name + suffix + ".svg"), plot::svg(panels, columns));
+void Results::figure(const std::vector<plot::Panel>& panels, int columns,
+                     const std::string& suffix) const {
+  detail::write_file(context_.folder() / (context_.name + suffix + ".svg"),
+                     plot::svg(panels, columns));
 }
 
 std::optional<Results> sweep(const Context& context, const std::vector<Run>& runs) {
   std::filesystem::create_directories(context.folder() / "runs");
-  const auto done = [&](const Run& run) { return std::filesystem::exists(file_of(context, run.keys)); };
+  const auto done = [&](const Run& run) {
+    return std::filesystem::exists(file_of(context, run.keys));
+  };
   std::vector<const Run*> mine;
   for (std::size_t i = context.shard; i < runs.size(); i += context.shards) {
     if (!done(runs[i])) mine.push_back(&runs[i]);
   }
   spdlog::info("{}: {} of {} runs to do", context.name, mine.size(), runs.size());
   const spdlog::stopwatch watch;
-  detail::run_jobs(std::ssize(mine), context.jobs, [&](std::int64_t i) { perform(context, *mine[i]); });
-  spdlog::info("{}: took {:.1f} s; results are in {}", context.name, watch.elapsed().count(), context.folder().string());
+  detail::run_jobs(std::ssize(mine), context.jobs,
+                   [&](std::int64_t i) { perform(context, *mine[i]); });
+  spdlog::info("{}: took {:.1f} s; results are in {}", context.name, watch.elapsed().count(),
+               context.folder().string());
   if (!std::ranges::all_of(runs, done)) {
-    spdlog::info("{}: other shards have runs left; the last to finish writes the tables", context.name);
+    spdlog::info("{}: other shards have runs left; the last to finish writes the tables",
+                 context.name);
     return std::nullopt;
   }
   std::vector<Results::Row> rows;
   rows.reserve(runs.size());
-  for (const Run& run : runs) rows.push_back({.keys = run.keys, .metrics = read_metrics(file_of(context, run.keys))});
+  for (const Run& run : runs)
+    rows.push_back({.keys = run.keys, .metrics = read_metrics(file_of(context, run.keys))});
   Results results(context, rows);
   write_tables(context, rows, results);
-  fmt::print("\n## {}{}\n\n", context.name, context.quick ? " (quick: too short for the verdicts to count)" : "");
+  fmt::print("\n## {}{}\n\n", context.name,
+             context.quick ? " (quick: too short for the verdicts to count)" : "");
   return results;
 }
 

@@ -56,14 +56,17 @@ class Results {
   /// Over the runs that have all of `filter`'s keys.
   plot::Values values(const std::string& metric, const Keys& filter) const;
   Estimate estimate(const std::string& metric, const Keys& filter) const;
-  double mean(const std::string& metric, const Keys& filter) const { return estimate(metric, filter).mean; }
+  double mean(const std::string& metric, const Keys& filter) const {
+    return estimate(metric, filter).mean;
+  }
   /// The metric, with standard errors, as the key `along` takes each of `levels`.
   plot::Series series(const std::string& metric, Keys filter, const std::string& along,
                       const std::vector<std::string>& levels, plot::Series style) const;
 
   /// Prints a claim as holding or not, and adds it to claims.md.
   void claim(bool holds, const std::string& statement, const std::string& evidence) const;
-  void figure(const std::vector<plot::Panel>& panels, int columns, const std::string& suffix = "") const;
+  void figure(const std::vector<plot::Panel>& panels, int columns,
+              const std::string& suffix = "") const;
 
  private:
   Context context_;

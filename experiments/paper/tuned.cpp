@@ -7,22 +7,30 @@ namespace {
 
 Metrics tune_and_test(const Context& context, const std::string& set, double share, int seed) {
   Split split = load_split(context, set, seed);
-  const Settings base{.hidden = {set == "protein" ? 100 : 50}, .epochs = context.size(3, 0), .seed = static_cast<std::uint64_t>(seed)};
+  const Settings base{.hidden = {set == "protein" ? 100 : 50},
+                      .epochs = context.size(3, 0),
+                      .seed = static_cast<std::uint64_t>(seed)};
   const double clean_vi = fit_and_test(split, base, seed).at("rmse");
   const auto [y, planted] = contaminate(split.train.y, share, seed);
   const Model model = tune({.x = split.train.x, .y = y}, {.settings = base}).model;
   Metrics metrics = test_metrics(model.predict(split.test.x), split.test.y);
   double found = 0;
-  for (const DiscountedRow& row : model.discounted_rows()) found += planted[row.line - 1].item<double>();
+  for (const DiscountedRow& row : model.discounted_rows())
+    found += planted[row.line - 1].item<double>();
   const Settings& s = model.settings();
-  metrics.insert({{"clean_vi_rmse", clean_vi}, {"test_rows", split.test.y.size(0)}, {"planted", planted.sum().item<double>()},
-                  {"discounted", model.discounted_rows().size()}, {"found", found},
-                  {"chose_heteroscedastic", s.likelihood == "heteroscedastic"}, {"chose_robust", s.loss != "nll"},
+  metrics.insert({{"clean_vi_rmse", clean_vi},
+                  {"test_rows", split.test.y.size(0)},
+                  {"planted", planted.sum().item<double>()},
+                  {"discounted", model.discounted_rows().size()},
+                  {"found", found},
+                  {"chose_heteroscedastic", s.likelihood == "heteroscedastic"},
+                  {"chose_robust", s.loss != "nll"},
                   {"chose_divergence_weight", s.divergence_weight[0]}});
   return metrics;
 }
 
-void judge_small_sets(const Results& results, const Names& sets, const std::string& percent, int splits) {
+void judge_small_sets(const Results& results, const Names& sets, const std::string& percent,
+                      int splits) {
   double log_ratio = 0;
   double covered = 0;
   double rows = 0;
@@ -31,20 +39,26 @@ void judge_small_sets(const Results& results, const Names& sets, const std::stri
   for (const auto& set : sets) {
     const auto total = [&](const char* metric) {
       double sum = 0;
-      for (int seed = 0; seed < splits; ++seed) sum += results.mean(metric, {{"set", set}, {"percent", percent}, {"seed", key(seed)}});
+      for (int seed = 0; seed < splits; ++seed)
+        sum += results.mean(metric, {{"set", set}, {"percent", percent}, {"seed", key(seed)}});
       return sum;
     };
     const double coverage = total("coverage") / splits;
-    log_ratio += std::log(total("rmse") / total("clean_vi_rmse")) / static_cast<double>(sets.size());
+    log_ratio +=
+        std::log(total("rmse") / total("clean_vi_rmse")) / static_cast<double>(sets.size());
     covered += coverage * total("test_rows");
     rows += total("test_rows");
-    each_covers = each_covers && std::abs(coverage - 0.95) <= 3 * std::sqrt(0.95 * 0.05 / total("test_rows"));
+    each_covers =
+        each_covers && std::abs(coverage - 0.95) <= 3 * std::sqrt(0.95 * 0.05 / total("test_rows"));
     coverages += fmt::format(", {} {:.1f}%", set, 100 * coverage);
   }
   const double limit = percent == "0" ? 0.97 : 1.1;
-  results.claim(std::exp(log_ratio) <= limit, fmt::format("{}% contamination: RMSE is at most {} times that of VI on clean rows", percent, limit),
+  results.claim(std::exp(log_ratio) <= limit,
+                fmt::format("{}% contamination: RMSE is at most {} times that of VI on clean rows",
+                            percent, limit),
                 fmt::format("geometric mean {:.3f}", std::exp(log_ratio)));
-  results.claim(each_covers && std::abs(covered / rows - 0.95) <= 0.03, percent + "% contamination: the 95% intervals are calibrated",
+  results.claim(each_covers && std::abs(covered / rows - 0.95) <= 0.03,
+                percent + "% contamination: the 95% intervals are calibrated",
                 fmt::format("pooled {:.1f}%{}", 100 * covered / rows, coverages));
 }
 
@@ -57,9 +71,10 @@ void tuned(const Context& context) {
     double dropout;  // tuned MC dropout's log-likelihood (Gal, 2018 revision)
     double hmc;      // Bui et al. (2016)
   };
-  std::vector<Rival> rivals{{"yacht", 20, -1.25, -1.62}, {"boston", 20, -2.40, -2.27}, {"energy", 20, -1.21, -0.93},
-                            {"concrete", 20, -2.93, -2.72}, {"wine", 20, -0.93, -0.91}, {"kin8nm", 3, 1.14, 1.35},
-                            {"naval", 3, 4.45, 7.31}, {"power", 3, -2.80, -2.70}, {"protein", 3, -2.87, -2.77}};
+  std::vector<Rival> rivals{
+      {"yacht", 20, -1.25, -1.62},    {"boston", 20, -2.40, -2.27}, {"energy", 20, -1.21, -0.93},
+      {"concrete", 20, -2.93, -2.72}, {"wine", 20, -0.93, -0.91},   {"kin8nm", 3, 1.14, 1.35},
+      {"naval", 3, 4.45, 7.31},       {"power", 3, -2.80, -2.70},   {"protein", 3, -2.87, -2.77}};
   if (context.quick) rivals.resize(4);
   const Names small{"boston", "concrete", "energy", "yacht"};
   const int dirty_splits = context.size(1, 5);
@@ -84,12 +99,22 @@ void tuned(const Context& context) {
   int wins = 0;
   std::vector<plot::Panel> panels;
   for (const auto& [set, splits, dropout, hmc] : rivals) {
-    const auto ours = results->series("log_likelihood", {{"set", set}}, "percent", {"0"}, {.mark = plot::Mark::points});
+    const auto ours = results->series("log_likelihood", {{"set", set}}, "percent", {"0"},
+                                      {.mark = plot::Mark::points});
     wins += ours.y[0] > dropout ? 1 : 0;
-    panels.push_back({.title = set, .x = {.names = {"gvi tune (5 fits)", "MC dropout", "HMC"}}, .y = {"test log-likelihood"},
-                      .series = {ours, {.x = {1, 2}, .y = {dropout, hmc}, .mark = plot::Mark::points, .colour = plot::grey}}});
+    panels.push_back({.title = set,
+                      .x = {.names = {"gvi tune (5 fits)", "MC dropout", "HMC"}},
+                      .y = {"test log-likelihood"},
+                      .series = {ours,
+                                 {.x = {1, 2},
+                                  .y = {dropout, hmc},
+                                  .mark = plot::Mark::points,
+                                  .colour = plot::grey}}});
   }
-  results->claim(wins >= 6, "The tuned ensemble beats tuned MC dropout's published log-likelihood on six sets or more", fmt::format("{} of {}", wins, rivals.size()));
+  results->claim(
+      wins >= 6,
+      "The tuned ensemble beats tuned MC dropout's published log-likelihood on six sets or more",
+      fmt::format("{} of {}", wins, rivals.size()));
   results->figure(panels, 3);
 }
 

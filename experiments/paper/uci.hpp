@@ -25,7 +25,7 @@ struct Published {
 };
 
 /// One panel per data set, with each method's mean and standard error at its own tick.
-std::vector<plot::Panel> method_panels(const Results& results, const std::string& metric, const Names& sets,
-                                       const Names& methods, const Names& ticks);
+std::vector<plot::Panel> method_panels(const Results& results, const std::string& metric,
+                                       const Names& sets, const Names& methods, const Names& ticks);
 
 }  // namespace gvi::experiments

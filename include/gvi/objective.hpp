@@ -80,7 +80,8 @@ class Objective : public torch::nn::ModuleHolder<ObjectiveImpl> {
   template <class Module>
   Objective(const Module& network, const Loss& loss, const std::vector<Divergence>& divergences,
             const ObjectiveOptions& options)
-      : ModuleHolder(std::make_shared<ObjectiveImpl>(pointer(network), loss, divergences, options)) {}
+      : ModuleHolder(
+            std::make_shared<ObjectiveImpl>(pointer(network), loss, divergences, options)) {}
 
   template <class Module>
   Objective(const Module& network, const Loss& loss, const Divergence& divergence,

@@ -10,7 +10,8 @@ struct SplitChains {
     detail::require(draws.dim() == 3 && draws.size(1) >= 8, "gvi::Chains", "the draws' shape",
                     draws.sizes(), "[chains, draws, size], with 8 draws or more");
     length = draws.size(1) / 2;
-    halves = torch::cat({draws.narrow(1, 0, length), draws.narrow(1, length, length)}).to(torch::kFloat64);
+    halves = torch::cat({draws.narrow(1, 0, length), draws.narrow(1, length, length)})
+                 .to(torch::kFloat64);
     within = halves.var(1).mean(0);
     pooled = within * (1 - 1 / static_cast<double>(length)) + halves.mean(1).var(0);
   }

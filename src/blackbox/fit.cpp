@@ -39,11 +39,14 @@ Terms single_term(const Tensor& value) {
 }
 
 BlackBoxFit minimise(const BlackBoxModel& model, const Data& data, const BlackBoxOptions& options,
-                     const std::function<Terms(const Draws&)>& terms, const Divergence& divergence = {}) {
+                     const std::function<Terms(const Draws&)>& terms,
+                     const Divergence& divergence = {}) {
   detail::check_model(model);
   if (!divergence && options.gradient == Gradient::score_function) {
     detail::refuse("gvi::discrepancy_vi: score-function gradients are for GVI only");
   }
+  detail::require(options.fit.cluster.size == 1, "gvi::fit", "the cluster's size",
+                  options.fit.cluster.size, "1 for a black-box model");
   const std::int64_t rows = detail::rows_of(data);
   FitOptions resolved = options.fit;
   if (resolved.batch_size == 0) resolved.batch_size = std::min<std::int64_t>(rows, 1024);
@@ -63,14 +66,16 @@ BlackBoxFit minimise(const BlackBoxModel& model, const Data& data, const BlackBo
   };
   project();
   try {
-    if (divergence) divergence->evaluate(Pair(*block->family(), *block->prior()));
+    if (divergence) divergence->evaluate(block);
   } catch (const std::invalid_argument& error) {
     detail::refuse(divergence.describe(), " cannot work with ", block->family().describe(), " and ",
                    block->prior().describe(), ": ", error.what());
   }
   detail::AutogradStep step(
       block->family().ptr()->parameters(), data,
-      [&](const Data& batch) { return terms({model, block, batch, count, static_cast<double>(rows)}); },
+      [&](const Data& batch) {
+        return terms({model, block, batch, count, static_cast<double>(rows)});
+      },
       project);
   FitSummary summary = detail::train(step, rows, resolved);
   return {.posterior = block, .summary = std::move(summary)};
@@ -80,7 +85,8 @@ Tensor score_function_loss(const Draws& draws) {
   const Tensor theta = draws.sample().detach();
   const Tensor losses = draws.losses(theta).mean(1).detach().to(theta.dtype());
   const auto n = static_cast<double>(draws.count);
-  return with_gradient_of(losses.mean(), ((losses - losses.mean()) * draws.log_q(theta)).sum() / (n - 1));
+  return with_gradient_of(losses.mean(),
+                          ((losses - losses.mean()) * draws.log_q(theta)).sum() / (n - 1));
 }
 
 }  // namespace
@@ -92,7 +98,8 @@ BlackBoxFit fit(const BlackBoxModel& model, const Divergence& divergence, const 
     const Tensor loss = options.gradient == Gradient::score_function
                             ? score_function_loss(draws)
                             : draws.losses(draws.sample()).mean();
-    const Pair pair(*draws.block->family(), *draws.block->prior(), std::max<std::int64_t>(16, draws.count));
+    const Pair pair(draws.block,
+                    std::max<std::int64_t>(16, draws.count));
     const Tensor penalty = divergence->forward(pair) / draws.rows;
     return {.total = loss + penalty, .loss = loss, .divergence = penalty};
   };
@@ -128,7 +135,8 @@ BlackBoxFit fit_black_box_alpha(const BlackBoxModel& model, double alpha, const 
   detail::positive("gvi::discrepancy_vi::fit_black_box_alpha", "alpha", alpha);
   return minimise(model, data, options, [&](const Draws& draws) {
     const Tensor theta = draws.sample();
-    const Tensor factors = draws.log_prior_over_q(theta).unsqueeze(1) / draws.rows - draws.losses(theta);
+    const Tensor factors =
+        draws.log_prior_over_q(theta).unsqueeze(1) / draws.rows - draws.losses(theta);
     return single_term(-detail::log_mean_exp(alpha * factors, 0).mean() / alpha);
   });
 }

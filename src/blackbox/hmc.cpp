@@ -15,7 +15,10 @@ namespace {
 class StepSizeTuner {
  public:
   StepSizeTuner(double start, double target)
-      : target_(target), centre_(std::log(10 * start)), current_(std::log(start)), average_(current_) {}
+      : target_(target),
+        centre_(std::log(10 * start)),
+        current_(std::log(start)),
+        average_(current_) {}
 
   void update(double acceptance) {
     ++count_;
@@ -52,7 +55,8 @@ class Sampler {
   /// Returns each chain's log acceptance ratio. The trajectory's length is uniform up to half a
   /// period of a whitened Gaussian, which avoids resonance.
   Tensor transition(double step) {
-    const double length = uniform({}).item<double>() * std::min(std::numbers::pi / step, most_steps_);
+    const double length =
+        uniform({}).item<double>() * std::min(std::numbers::pi / step, most_steps_);
     Tensor momentum = normal(point_.theta.sizes(), point_.theta.options());
     const Tensor before = point_.energy + 0.5 * momentum.square().sum(1);
     Point next = point_;
@@ -61,7 +65,8 @@ class Sampler {
       next = evaluate(next.theta.addmm(momentum, root_.t(), 1, step));
       momentum = momentum.addmm(next.slope, root_, 1, -step / 2);
     }
-    const Tensor log_ratio = (before - next.energy - 0.5 * momentum.square().sum(1)).nan_to_num(-1e9, -1e9, -1e9);
+    const Tensor log_ratio =
+        (before - next.energy - 0.5 * momentum.square().sum(1)).nan_to_num(-1e9, -1e9, -1e9);
     const Tensor accept = uniform(log_ratio.sizes()).log() < log_ratio;
     point_ = {.theta = torch::where(accept.unsqueeze(1), next.theta, point_.theta),
               .energy = torch::where(accept, next.energy, point_.energy),
@@ -120,7 +125,9 @@ Chains sample_hmc(const BlackBoxModel& model, const Data& data, const HmcOptions
   const RandomScope scope(options.seed);
   Sampler sampler(model, data, options);
   StepSizeTuner tuner(0.1, options.target_acceptance);
-  const auto acceptance = [](const Tensor& r) { return r.clamp_max(0).exp().mean().item<double>(); };
+  const auto acceptance = [](const Tensor& r) {
+    return r.clamp_max(0).exp().mean().item<double>();
+  };
   std::vector<Tensor> kept;
   // The first window only finds the typical set, and the last only settles the step size.
   const std::vector<std::int64_t> percents{15, 10, 20, 40, 15};

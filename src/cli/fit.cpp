@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "cli/fit_options.hpp"
+#include "cli/mpi.hpp"
 #include "cli/process.hpp"
 #include "cli/progress.hpp"
 #include "error.hpp"
@@ -23,38 +24,40 @@ void catch_signal(int number) {
 }
 
 /// Independent fits share the cores best. One fit gains from them only if its products are large.
-void choose_threads(FitArguments& arguments, std::size_t columns, bool many_fits) {
+void choose_threads(FitArguments& arguments, bool many_fits) {
   const Settings& s = arguments.settings;
   const int cores = arguments.threads > 0 ? arguments.threads : available_cores();
   double weights = 0;
-  auto width = static_cast<double>(columns);
-  for (const std::int64_t next : s.hidden) weights += std::exchange(width, static_cast<double>(next)) * static_cast<double>(next);
+  double width = 20;  // a typical table's; the hidden layers decide
+  for (const std::int64_t next : s.hidden)
+    weights += std::exchange(width, static_cast<double>(next)) * static_cast<double>(next);
   const bool large = s.model == "dgp" ? s.inducing >= 64 : s.model == "bnn" && weights >= 50'000;
-  if (many_fits) {
+  if (many_fits && arguments.run.cluster.size == 1) {
     arguments.run.workers = cores;
-  } else if (arguments.threads > 0 || large) {
+  } else if (arguments.threads > 0 || (large && arguments.run.cluster.size == 1)) {
     at::set_num_threads(arguments.threads > 0 ? cores : std::min(cores, 8));
   }
 }
 
 /// What `fit` and `tune` do around the fit itself.
-void fit_and_save(FitArguments& arguments, bool many_fits, const std::function<Model(const Table&)>& fit) {
+void fit_and_save(FitArguments& arguments, bool many_fits, const std::function<Model()>& fit) {
   RunOptions& run = arguments.run;
   check_output(arguments.output, arguments.data);
   if (!run.checkpoint.empty()) {
     for (const std::string& other : {arguments.data, arguments.output, arguments.prior_from}) {
       check_output(run.checkpoint.string(), other);
     }
+  }
+  if (!run.checkpoint.empty() && run.cluster.size == 1) {  // ranks could not agree on when to stop
     std::signal(SIGINT, catch_signal);
     std::signal(SIGTERM, catch_signal);
   }
   std::optional<Model> prior;
-  if (!arguments.prior_from.empty()) run.prior_from = &prior.emplace(Model::load(arguments.prior_from));
+  if (!arguments.prior_from.empty())
+    run.prior_from = &prior.emplace(Model::load(arguments.prior_from));
 
   const spdlog::stopwatch watch;
-  const Table table = read_table(arguments.data, arguments.read);
-  spdlog::info("read {} rows of {} columns from {}", table.rows(), table.names().size(), table.source());
-  choose_threads(arguments, table.names().size(), many_fits);
+  choose_threads(arguments, many_fits);
   Progress progress;
   run.notice = [&](const std::string& message) {
     progress.clear();
@@ -65,28 +68,34 @@ void fit_and_save(FitArguments& arguments, bool many_fits, const std::function<M
     return caught_signal == 0;
   };
   try {
-    const Model model = fit(table);
-    model.save(arguments.output);
+    const Model model = fit();
+    if (run.cluster.rank == 0) model.save(arguments.output);
     if (!model.discounted_rows().empty()) {
-      run.notice(fmt::format("the loss discounted {} rows; `gvi inspect` lists them", model.discounted_rows().size()));
+      run.notice(fmt::format("the loss discounted {} rows; `gvi inspect` lists them",
+                             model.discounted_rows().size()));
     }
     run.notice(fmt::format("wrote {} in {:.1f} s", arguments.output, watch.elapsed().count()));
   } catch (const Stopped&) {
     progress.clear();
-    throw std::runtime_error("interrupted; run the same command with --resume to go on from " + run.checkpoint.string());
+    throw std::runtime_error("interrupted; run the same command with --resume to go on from " +
+                             run.checkpoint.string());
   }
 }
 
 std::string ranking_table(const Tuned& tuned) {
   constexpr auto row = "{:>4}  {:<16} {:<11} {:<11} {:>6}  {:>9}  {}\n";
-  std::string text = fmt::format(row, "rank", "likelihood", "loss", "divergence", "weight",
-                                 tuned.model.encoding().classes().empty() ? "CRPS" : "Brier", "held out, for");
+  std::string text =
+      fmt::format(row, "rank", "likelihood", "loss", "divergence", "weight",
+                  tuned.model.encoding().classes().empty() ? "CRPS" : "Brier", "held out, for");
   int rank = 0;
   for (const auto& [s, score, finalist, failure] : tuned.ranking) {
-    text += fmt::format(row, ++rank, s.likelihood, s.loss, fmt::format("{}", fmt::join(s.divergence, ",")),
+    text += fmt::format(row, ++rank, s.likelihood, s.loss,
+                        fmt::format("{}", fmt::join(s.divergence, ",")),
                         fmt::format("{}", fmt::join(s.divergence_weight, ",")),
                         failure.empty() ? fmt::format("{:.5g}", score) : "-",
-                        !failure.empty() ? "discarded: " + failure : finalist ? "the ensemble" : "one fit");
+                        !failure.empty() ? "discarded: " + failure
+                        : finalist       ? "the ensemble"
+                                         : "one fit");
   }
   return text;
 }
@@ -97,21 +106,33 @@ Action fit_command(CLI::App& app) {
   const auto arguments = std::make_shared<FitArguments>();
   add_fit_options(app, *arguments);
   RunOptions& run = arguments->run;
-  CLI::Option* checkpoint =
-      app.add_option("--checkpoint", run.checkpoint, "Saves progress here at intervals, and on Ctrl-C")
-          ->type_name("FILE")->group("Training");
+  CLI::Option* checkpoint = app.add_option("--checkpoint", run.checkpoint,
+                                           "Saves progress here at intervals, and on Ctrl-C")
+                                ->type_name("FILE")
+                                ->group("Training");
   app.add_option("--checkpoint-seconds", run.checkpoint_seconds, "The interval")
-      ->capture_default_str()->check(CLI::NonNegativeNumber.description(""))->needs(checkpoint)->group("Training");
-  app.add_flag("--resume", run.resume, "Go on from the checkpoint")->needs(checkpoint)->group("Training");
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->needs(checkpoint)
+      ->group("Training");
+  app.add_flag("--resume", run.resume, "Go on from the checkpoint")
+      ->needs(checkpoint)
+      ->group("Training");
+  const CLI::Option* distributed =
+      app.add_flag("--distributed", "Share the rows among the ranks of mpirun")->group("Training");
   app.footer(
       "Examples:\n"
       "  gvi fit sales.csv -o sales.gvi\n"
       "  gvi fit sales.csv -o sales.gvi --target revenue --loss gamma:1.25 --divergence renyi:2\n"
       "  gvi fit sales.csv -o sales.gvi --model dgp --checkpoint sales.checkpoint --resume");
-  return [arguments] {
-    fit_and_save(*arguments, arguments->settings.ensemble > 1, [&](const Table& table) {
-      return Model::fit(table, arguments->columns, arguments->settings, arguments->run);
+  return [arguments, distributed] {
+    if (distributed->as<bool>()) arguments->run.cluster = join_cluster();
+    if (arguments->run.cluster.rank != 0) spdlog::set_level(spdlog::level::err);
+    fit_and_save(*arguments, arguments->settings.ensemble > 1, [&] {
+      return Model::fit(arguments->data, arguments->read, arguments->columns, arguments->settings,
+                        arguments->run);
     });
+    if (distributed->as<bool>()) leave_cluster();
   };
 }
 
@@ -119,24 +140,28 @@ Action tune_command(CLI::App& app) {
   const auto arguments = std::make_shared<FitArguments>();
   add_fit_options(app, *arguments);
   app.footer(
-      "Any option that you give is held fixed. Otherwise the result is calibrated and, for a network\n"
+      "Any option that you give is held fixed. Otherwise the result is calibrated and, for a "
+      "network\n"
       "with one hidden layer, an ensemble of 5.\n\nExamples:\n"
       "  gvi tune sales.csv -o sales.gvi\n"
       "  gvi tune sales.csv -o sales.gvi --likelihood gaussian --ensemble 10");
   return [arguments, &app] {
     TuneOptions options{.settings = arguments->settings};
-    for (std::string name : {"loss", "divergence", "divergence-weight", "likelihood", "ensemble", "calibrate"}) {
+    for (std::string name :
+         {"loss", "divergence", "divergence-weight", "likelihood", "ensemble", "calibrate"}) {
       if (app.count("--" + name) == 0) continue;
       std::ranges::replace(name, '-', '_');
       options.fixed.insert(name);
     }
     std::string result;
-    fit_and_save(*arguments, true, [&](const Table& table) {
-      const Tuned tuned = tune(table, arguments->columns, options, arguments->run);
+    fit_and_save(*arguments, true, [&] {
+      const Tuned tuned = tune(read_table(arguments->data, arguments->read), arguments->columns,
+                               options, arguments->run);
       // Side by side, each fit has one thread, and a lone fit must too if it is to be the same.
       const bool lone = tuned.model.settings().ensemble == 1;
       if (lone) app.get_option("--threads")->clear();
-      result = ranking_table(tuned) + "\n" + fit_command_line(app, *arguments, tuned.model.settings()) +
+      result = ranking_table(tuned) + "\n" +
+               fit_command_line(app, *arguments, tuned.model.settings()) +
                (lone ? " --threads 1\n" : "\n");
       return tuned.model;
     });

@@ -10,12 +10,18 @@ namespace {
 
 void add_column_options(CLI::App& app, EncodingOptions& columns) {
   const auto list = [&](const char* name, std::vector<std::string>& names, const char* help) {
-    app.add_option(name, names, help)->delimiter(',')->allow_extra_args(false)->type_name("COLUMNS")->group("Columns");
+    app.add_option(name, names, help)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("COLUMNS")
+        ->group("Columns");
   };
   list("--target", columns.targets, "Names or 1-based numbers; the last column by default");
   list("--ignore", columns.ignore, "Columns to leave out");
   list("--categorical", columns.categorical, "Columns of categories that look like numbers");
-  app.add_option("--missing", columns.missing, "impute or error")->capture_default_str()->group("Columns");
+  app.add_option("--missing", columns.missing, "impute or error")
+      ->capture_default_str()
+      ->group("Columns");
 }
 
 void add_settings(CLI::App& app, FitArguments& arguments) {
@@ -34,35 +40,47 @@ void add_settings(CLI::App& app, FitArguments& arguments) {
   option("--inducing", s.inducing, "Inducing points per GP layer");
   option("--kernel", s.kernel, "rbf, matern12, matern32 or matern52");
   option("--likelihood", s.likelihood,
-         "gaussian for numbers and categorical for text; or heteroscedastic, student-t[:DOF], laplace, bernoulli, poisson");
+         "gaussian for numbers and categorical for text; or heteroscedastic, student-t[:DOF], "
+         "laplace, bernoulli, poisson");
   const auto set_noise = [&s](const std::string& text) {
     if (text != "learn" && !CLI::detail::lexical_cast(text, s.noise.emplace())) {
       throw CLI::ValidationError("--noise", "\"" + text + "\" is neither learn nor a number");
     }
   };
-  app.add_option_function<std::string>("--noise", set_noise, "learn, or a fixed sd in the target's units")->group(group);
+  app.add_option_function<std::string>("--noise", set_noise,
+                                       "learn, or a fixed sd in the target's units")
+      ->group(group);
   option("--ensemble", s.ensemble, "Independent fits to mix");
-  app.add_flag("--calibrate,!--no-calibrate", s.calibrate, "Fit the spread to held-out rows")->group(group);
+  app.add_flag("--calibrate,!--no-calibrate", s.calibrate, "Fit the spread to held-out rows")
+      ->group(group);
 
   group = "Loss, divergence and family";
   option("--loss", s.loss,
-         "nll, beta:B, gamma:G, crps, energy, brier, spherical, interval:A, hyvarinen, absolute, huber:D "
+         "nll, beta:B, gamma:G, crps, energy, brier, spherical, interval:A, hyvarinen, absolute, "
+         "huber:D "
          "or quantile:T. gamma:1.25 ignores outliers");
   option("--loss-weight", s.loss_weight, "Multiplies the loss");
-  app.add_flag("--predictive", s.predictive, "Score the posterior predictive, not each draw")->group(group);
+  app.add_flag("--predictive", s.predictive, "Score the posterior predictive, not each draw")
+      ->group(group);
   list("--divergence", s.divergence,
-       "kl, renyi:A, beta:B, gamma:G, alpha:A, joint-beta:B, joint-alpha:A, reverse-kl, jeffreys, fisher or "
+       "kl, renyi:A, beta:B, gamma:G, alpha:A, joint-beta:B, joint-alpha:A, reverse-kl, jeffreys, "
+       "fisher or "
        "wasserstein; one, or one per layer. Rényi is the textbook's divided by A");
   list("--divergence-weight", s.divergence_weight, "One, or one per layer");
   option("--family", s.family, "mean-field (full for dgp), full, low-rank:R or flow:DEPTH");
-  CLI::Option* prior = option("--prior", s.prior, "gaussian, laplace, student-t or mixture, with :SCALE");
-  option("--prior-from", arguments.prior_from, "A model whose posterior is the prior")->type_name("MODEL")->excludes(prior);
+  CLI::Option* prior =
+      option("--prior", s.prior, "gaussian, laplace, student-t or mixture, with :SCALE");
+  option("--prior-from", arguments.prior_from, "A model whose posterior is the prior")
+      ->type_name("MODEL")
+      ->excludes(prior);
 
   group = "Training";
   option("--scaling", s.scaling, "standard (mean and sd), robust (median and MAD) or none");
   option("--estimator", s.estimator, "auto, weights, local or moments");
   const auto count = [&](const char* name, auto& field, const char* help) {
-    app.add_option(name, field, help)->check(CLI::Range(1, 1'000'000'000).description(""))->group(group);
+    app.add_option(name, field, help)
+        ->check(CLI::Range(1, 1'000'000'000).description(""))
+        ->group(group);
   };
   count("--samples", s.samples, "Draws per step; by default, to suit the estimator");
   count("--epochs", s.epochs, "By default, to suit the data's size");
@@ -77,7 +95,10 @@ void add_settings(CLI::App& app, FitArguments& arguments) {
 }
 
 std::string shell_word(const std::string& word) {
-  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::string_view("_-+./:,=").find(static_cast<char>(c)) != std::string_view::npos; };
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_-+./:,=").find(static_cast<char>(c)) != std::string_view::npos;
+  };
   if (!word.empty() && std::ranges::all_of(word, plain)) return word;
   std::string quoted = "'";
   for (const char c : word) quoted += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
@@ -85,8 +106,10 @@ std::string shell_word(const std::string& word) {
 }
 
 void append_given(std::string& line, const CLI::App& app) {
-  static const std::set<std::string> replaced{"DATA", "--output", "--config", "--quiet", "--loss", "--likelihood",
-                                              "--divergence", "--divergence-weight", "--ensemble", "--calibrate"};
+  static const std::set<std::string> replaced{
+      "DATA",       "--output",     "--config",     "--quiet",
+      "--loss",     "--likelihood", "--divergence", "--divergence-weight",
+      "--ensemble", "--calibrate"};
   for (const CLI::Option* option : app.get_options()) {
     const std::string name = option->get_name();
     if (option->count() == 0 || replaced.contains(name)) continue;
@@ -101,9 +124,13 @@ void append_given(std::string& line, const CLI::App& app) {
 }  // namespace
 
 void add_fit_options(CLI::App& app, FitArguments& arguments) {
-  app.add_option("DATA", arguments.data, "A CSV or other delimited file, or - for standard input")->required();
-  app.add_option("-o,--output", arguments.output, "The model file to write")->required()->type_name("MODEL");
-  app.set_config("--config", "", "A file of lines such as loss = \"gamma:1.25\"")->type_name("FILE");
+  app.add_option("DATA", arguments.data, "A CSV or other delimited file, or - for standard input")
+      ->required();
+  app.add_option("-o,--output", arguments.output, "The model file to write")
+      ->required()
+      ->type_name("MODEL");
+  app.set_config("--config", "", "A file of lines such as loss = \"gamma:1.25\"")
+      ->type_name("FILE");
   app.allow_config_extras(CLI::config_extras_mode::error);
   add_quiet_flag(app);
   add_column_options(app, arguments.columns);
@@ -111,11 +138,14 @@ void add_fit_options(CLI::App& app, FitArguments& arguments) {
   add_read_options(app, arguments.read);
 }
 
-std::string fit_command_line(const CLI::App& app, const FitArguments& arguments, const Settings& s) {
+std::string fit_command_line(const CLI::App& app, const FitArguments& arguments,
+                             const Settings& s) {
   std::string line = fmt::format(
-      "gvi fit {} -o {} --likelihood {} --loss {} --divergence {} --divergence-weight {} --ensemble {}{}",
-      shell_word(arguments.data), shell_word(arguments.output), s.likelihood, s.loss, fmt::join(s.divergence, ","),
-      fmt::join(s.divergence_weight, ","), s.ensemble, s.calibrate ? " --calibrate" : "");
+      "gvi fit {} -o {} --likelihood {} --loss {} --divergence {} --divergence-weight {} "
+      "--ensemble {}{}",
+      shell_word(arguments.data), shell_word(arguments.output), s.likelihood, s.loss,
+      fmt::join(s.divergence, ","), fmt::join(s.divergence_weight, ","), s.ensemble,
+      s.calibrate ? " --calibrate" : "");
   append_given(line, app);
   return line;
 }

@@ -23,6 +23,7 @@ struct FitArguments {
 void add_fit_options(CLI::App& app, FitArguments& arguments);
 
 /// The `gvi fit` command line that gives these settings, with the other options as they were given.
-std::string fit_command_line(const CLI::App& app, const FitArguments& arguments, const Settings& settings);
+std::string fit_command_line(const CLI::App& app, const FitArguments& arguments,
+                             const Settings& settings);
 
 }  // namespace gvi::cli

@@ -26,7 +26,8 @@ std::string discounted_table(const Json& rows) {
   std::string text = fmt::format("\n{} training rows were discounted:\n", rows.size()) +
                      fmt::format(format, "line", "weight", "target", "predicted");
   for (const Json& row : rows) {
-    text += fmt::format(format, plain_text(row["line"]), fmt::format("{:.2g}", row["weight"].get<double>()),
+    text += fmt::format(format, plain_text(row["line"]),
+                        fmt::format("{:.2g}", row["weight"].get<double>()),
                         plain_text(row["target"]), plain_text(row["predicted"]));
   }
   return text;
@@ -52,7 +53,8 @@ Action inspect_command(CLI::App& app) {
   return [path, as_json] {
     const std::string text = Model::load(path->as<std::string>()).describe();
     const Json values = Json::parse(text);
-    print(as_json->as<bool>() ? text + "\n" : aligned(values) + discounted_table(values["discounted_rows"]));
+    print(as_json->as<bool>() ? text + "\n"
+                              : aligned(values) + discounted_table(values["discounted_rows"]));
   };
 }
 

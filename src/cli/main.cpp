@@ -18,7 +18,8 @@ struct Command {
 
 constexpr std::array commands{
     Command{"fit", "Fit a model to a table", fit_command},
-    Command{"tune", "Choose the loss and divergence by validation, then fit and calibrate", tune_command},
+    Command{"tune", "Choose the loss and divergence by validation, then fit and calibrate",
+            tune_command},
     Command{"predict", "Write each row's predictive distribution as CSV", predict_command},
     Command{"evaluate", "Score a model on rows that have a target", evaluate_command},
     Command{"inspect", "Show what a model file holds", inspect_command},
@@ -26,7 +27,8 @@ constexpr std::array commands{
 
 std::string overview() {
   std::string text = "Generalized Variational Inference for tables.\n\nUsage: gvi COMMAND ...\n\n";
-  for (const Command& command : commands) text += fmt::format("  {:<10}{}\n", command.name, command.summary);
+  for (const Command& command : commands)
+    text += fmt::format("  {:<10}{}\n", command.name, command.summary);
   return text +
          "\nExamples:\n"
          "  gvi fit sales.csv --target revenue --loss gamma:1.25 -o sales.gvi\n"
@@ -42,8 +44,9 @@ int dispatch(int argc, char** argv) {
   }
   const auto* command = std::ranges::find(commands, name, &Command::name);
   if (command == commands.end()) {
-    detail::refuse(name.empty() ? "no command is given" : detail::text('"', name, "\" is not a command"),
-                   "\n\n", overview());
+    detail::refuse(
+        name.empty() ? "no command is given" : detail::text('"', name, "\" is not a command"),
+        "\n\n", overview());
   }
   // Each command is an App of its own, so that a config file needs no section.
   CLI::App app(std::string(command->summary) + ".", detail::text("gvi ", name));
@@ -64,19 +67,23 @@ int dispatch(int argc, char** argv) {
 
 void add_read_options(CLI::App& app, ReadOptions& options) {
   for (CLI::Option* option :
-       {app.add_option("--delimiter", options.delimiter, "comma, semicolon, tab, space, pipe or a character"),
+       {app.add_option("--delimiter", options.delimiter,
+                       "comma, semicolon, tab, space, pipe or a character"),
         app.add_option("--decimal", options.decimal, "point or comma"),
         app.add_option("--encoding", options.encoding, "Any name that iconv knows"),
         app.add_option("--dates", options.dates, "dmy or mdy: how to read 01/02/2024"),
-        app.add_flag_callback("--header", [&] { options.header = true; }, "The first row holds names"),
-        app.add_flag_callback("--no-header", [&] { options.header = false; }, "The first row holds data"),
+        app.add_flag_callback(
+            "--header", [&] { options.header = true; }, "The first row holds names"),
+        app.add_flag_callback(
+            "--no-header", [&] { options.header = false; }, "The first row holds data"),
         app.add_option("--skip", options.skip, "Lines above the table")}) {
     option->group("Reading (detected unless given)");
   }
 }
 
 void add_quiet_flag(CLI::App& app) {
-  app.add_flag_callback("-q,--quiet", [] { spdlog::set_level(spdlog::level::err); }, "Log errors only");
+  app.add_flag_callback(
+      "-q,--quiet", [] { spdlog::set_level(spdlog::level::err); }, "Log errors only");
 }
 
 void print(const std::string& text) {
@@ -89,8 +96,10 @@ void check_output(const std::string& output, const std::string& input) {
   namespace fs = std::filesystem;
   std::error_code error;
   if (!input.empty() && !fs::is_other(output, error) &&
-      fs::weakly_canonical(fs::absolute(input), error) == fs::weakly_canonical(fs::absolute(output, error), error)) {
-    detail::refuse("writing ", output, " would overwrite ", input, ", which this command also uses");
+      fs::weakly_canonical(fs::absolute(input), error) ==
+          fs::weakly_canonical(fs::absolute(output, error), error)) {
+    detail::refuse("writing ", output, " would overwrite ", input,
+                   ", which this command also uses");
   }
   detail::check_writable(output);
 }

@@ -19,10 +19,13 @@ constexpr std::size_t most_listed_rows = 500;
 constexpr std::int64_t most_confusion_classes = 40;
 
 constexpr std::string_view style =
-    "body{font:15px/1.45 system-ui,sans-serif;color:#222;max-width:1040px;margin:2em auto;padding:0 1em}"
+    "body{font:15px/1.45 system-ui,sans-serif;color:#222;max-width:1040px;margin:2em "
+    "auto;padding:0 1em}"
     "h1{overflow-wrap:anywhere}h2{margin-top:1.6em;border-bottom:1px solid #ddd}"
-    "body>svg{max-width:100%;height:auto}table{border-collapse:collapse;display:block;overflow-x:auto}"
-    "td,th{padding:.2em .8em;text-align:right;border-bottom:1px solid #eee;font-variant-numeric:tabular-nums}"
+    "body>svg{max-width:100%;height:auto}table{border-collapse:collapse;display:block;overflow-x:"
+    "auto}"
+    "td,th{padding:.2em .8em;text-align:right;border-bottom:1px solid "
+    "#eee;font-variant-numeric:tabular-nums}"
     "dl{columns:19em}dl div{display:flex;gap:1em;break-inside:avoid}dt{min-width:9em;color:#666}"
     "dd{margin:0;overflow-wrap:anywhere}";
 
@@ -49,7 +52,8 @@ plot::Series diagonal(double from, double to) {
 
 std::string training_section(const std::vector<Epoch>& history) {
   std::vector<Panel> panels;
-  for (const auto& [title, term] : {std::pair("Expected loss", &Epoch::loss), {"Divergence", &Epoch::divergence}}) {
+  for (const auto& [title, term] :
+       {std::pair("Expected loss", &Epoch::loss), {"Divergence", &Epoch::divergence}}) {
     plot::Series curve;
     for (std::size_t i = 0; i < history.size(); i += 1 + history.size() / most_points) {
       curve.x.push_back(static_cast<double>(i + 1));
@@ -60,22 +64,32 @@ std::string training_section(const std::vector<Epoch>& history) {
   return "<h2>Training</h2>" + plot::svg(panels, 2);
 }
 
-/// `rows` is [rows, targets, 5]: the truth, the mean, the interval's ends, and the truth's quantile.
-std::string regression_section(const Tensor& rows, const std::vector<std::string>& targets, double level) {
+/// `rows` is [rows, targets, 5]: the truth, the mean, the interval's ends, and the truth's
+/// quantile.
+std::string regression_section(const Tensor& rows, const std::vector<std::string>& targets,
+                               double level) {
   std::vector<Panel> panels;
   for (std::int64_t j = 0; j < rows.size(1); ++j) {
     const Tensor all = rows.select(1, j).index({rows.select(1, j).select(1, 0).isfinite()}).t();
     if (all.numel() == 0) continue;
     const Tensor shown = all.slice(1, 0, std::nullopt, 1 + all.size(1) / most_points);
-    panels.push_back({.title = targets[j],
-                      .x = {"truth"},
-                      .y = {fmt::format("prediction, {:g}% interval", 100 * level)},
-                      .series = {diagonal(shown[0].min().item<double>(), shown[0].max().item<double>()),
-                                 {.x = values_of(shown[0]), .y = values_of(shown[1]), .mark = Mark::points,
-                                  .lower = values_of(shown[2]), .upper = values_of(shown[3])}}});
+    panels.push_back(
+        {.title = targets[j],
+         .x = {"truth"},
+         .y = {fmt::format("prediction, {:g}% interval", 100 * level)},
+         .series = {diagonal(shown[0].min().item<double>(), shown[0].max().item<double>()),
+                    {.x = values_of(shown[0]),
+                     .y = values_of(shown[1]),
+                     .mark = Mark::points,
+                     .lower = values_of(shown[2]),
+                     .upper = values_of(shown[3])}}});
     plot::Series covered{.x = plot::linspace(0, 1, 21), .mark = Mark::line_and_points};
-    for (const double p : covered.x) covered.y.push_back(((all[4] - 0.5).abs() <= p / 2).to(torch::kFloat64).mean().item<double>());
-    panels.push_back({.title = "Calibration", .x = {"interval's level"}, .y = {"share of rows inside"},
+    for (const double p : covered.x)
+      covered.y.push_back(
+          ((all[4] - 0.5).abs() <= p / 2).to(torch::kFloat64).mean().item<double>());
+    panels.push_back({.title = "Calibration",
+                      .x = {"interval's level"},
+                      .y = {"share of rows inside"},
                       .series = {diagonal(0, 1), covered}});
   }
   return "<h2>Predictions</h2>" + plot::svg(panels, 2) +
@@ -87,16 +101,22 @@ std::string classification_section(const Tensor& all, const std::vector<std::str
   const Tensor rows = all.index({all.select(1, 0).isfinite()}).t();
   const Tensor bin = (rows[2] * 10).to(torch::kLong).clamp_max(9);
   const Tensor counts = bin.bincount();
-  const plot::Series observed{.x = values_of(bin.bincount(rows[2]) / counts),
-                              .y = values_of(bin.bincount((rows[0] == rows[1]).to(torch::kFloat64)) / counts),
-                              .mark = Mark::line_and_points};
+  const plot::Series observed{
+      .x = values_of(bin.bincount(rows[2]) / counts),
+      .y = values_of(bin.bincount((rows[0] == rows[1]).to(torch::kFloat64)) / counts),
+      .mark = Mark::line_and_points};
   std::string html = "<h2>Predictions</h2>" +
-                     plot::svg({{.title = "Calibration", .x = {"probability of the predicted class"}, .y = {"accuracy"},
-                                 .series = {diagonal(0, 1), observed}}}, 1) +
+                     plot::svg({{.title = "Calibration",
+                                 .x = {"probability of the predicted class"},
+                                 .y = {"accuracy"},
+                                 .series = {diagonal(0, 1), observed}}},
+                               1) +
                      "<h2>Confusion matrix</h2>";
   const auto n = std::ssize(classes);
-  if (n > most_confusion_classes) return html + fmt::format("<p>{} classes are too many to show.</p>", n);
-  const Tensor confusion = (rows[0] * n + rows[1]).to(torch::kLong).bincount({}, n * n).view({n, n});
+  if (n > most_confusion_classes)
+    return html + fmt::format("<p>{} classes are too many to show.</p>", n);
+  const Tensor confusion =
+      (rows[0] * n + rows[1]).to(torch::kLong).bincount({}, n * n).view({n, n});
   html += "<table><tr><th>truth ↓ predicted →</th>";
   for (const std::string& label : classes) html += cell("th", label);
   for (std::int64_t i = 0; i < n; ++i) {
@@ -112,9 +132,12 @@ std::string classification_section(const Tensor& all, const std::vector<std::str
 std::string discounted_section(const Json& rows) {
   std::string html = "<h2>Discounted training rows</h2>";
   if (rows.empty()) return html + "<p>None. Only the beta and gamma losses discount rows.</p>";
-  html += fmt::format("<p>The loss all but ignored {} rows of the training file{}. A perfectly fitted row has weight 1.</p>"
-                      "<table><tr><th>line</th><th>weight</th><th>target</th><th>predicted</th></tr>",
-                      rows.size(), rows.size() > most_listed_rows ? "; <code>gvi inspect</code> lists them all" : "");
+  html += fmt::format(
+      "<p>The loss all but ignored {} rows of the training file{}. A perfectly fitted row has "
+      "weight 1.</p>"
+      "<table><tr><th>line</th><th>weight</th><th>target</th><th>predicted</th></tr>",
+      rows.size(),
+      rows.size() > most_listed_rows ? "; <code>gvi inspect</code> lists them all" : "");
   for (std::size_t i = 0; i < std::min(rows.size(), most_listed_rows); ++i) {
     html += "<tr>";
     for (const Json& value : rows[i]) html += cell("td", plain_text(value));
@@ -140,17 +163,21 @@ std::string report_page(const Model& model, const ApplyArguments& arguments) {
   const Json discounted = facts["discounted_rows"];
   const Json settings = facts["settings"];
   for (const char* key : {"discounted_rows", "settings", "inputs"}) facts.erase(key);
-  const std::string title = escape(std::filesystem::path(arguments.model).filename().string() + " on " +
-                                   std::filesystem::path(arguments.data).filename().string());
-  return fmt::format(R"(<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">)"
-                     R"(<meta name="viewport" content="width=device-width"><title>{0}</title><style>{1}</style>)"
-                     "</head><body><h1>{0}</h1><h2>Metrics</h2>", title, style) +
+  const std::string title =
+      escape(std::filesystem::path(arguments.model).filename().string() + " on " +
+             std::filesystem::path(arguments.data).filename().string());
+  return fmt::format(
+             R"(<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">)"
+             R"(<meta name="viewport" content="width=device-width"><title>{0}</title><style>{1}</style>)"
+             "</head><body><h1>{0}</h1><h2>Metrics</h2>",
+             title, style) +
          definitions(scores) +
-         (classes ? classification_section(torch::cat(pieces), encoding.classes())
-                  : regression_section(torch::cat(pieces), encoding.target_names(), arguments.level)) +
+         (classes
+              ? classification_section(torch::cat(pieces), encoding.classes())
+              : regression_section(torch::cat(pieces), encoding.target_names(), arguments.level)) +
          training_section(model.history()) + "<h2>Model</h2>" + definitions(facts) +
-         cell("p", "Inputs: " + plain_text(encoding.input_names())) + "<h2>Settings</h2>" + definitions(settings) +
-         discounted_section(discounted) + "</body></html>\n";
+         cell("p", "Inputs: " + plain_text(encoding.input_names())) + "<h2>Settings</h2>" +
+         definitions(settings) + discounted_section(discounted) + "</body></html>\n";
 }
 
 }  // namespace

@@ -23,7 +23,9 @@ class PieceNotices {
     }
   }
   void finish(std::int64_t piece_rows) const {
-    if (hidden_ > 0) spdlog::warn("those counts are for {} rows at a time; {} such notices followed", piece_rows, hidden_);
+    if (hidden_ > 0)
+      spdlog::warn("those counts are for {} rows at a time; {} such notices followed", piece_rows,
+                   hidden_);
   }
 
  private:
@@ -42,7 +44,9 @@ Json pooled(const std::vector<std::pair<RegressionMetrics, double>>& pieces) {
     double total = 0;
     for (const auto& [metrics, count] : pieces) {
       total += std::pow(metrics.*field, power) *
-               (field == &RegressionMetrics::nll ? static_cast<double>(metrics.rows) / static_cast<double>(rows) : count / cells);
+               (field == &RegressionMetrics::nll
+                    ? static_cast<double>(metrics.rows) / static_cast<double>(rows)
+                    : count / cells);
     }
     return total;
   };
@@ -59,8 +63,10 @@ Json pooled(const std::vector<std::pair<RegressionMetrics, double>>& pieces) {
 
 void add_apply_options(CLI::App& app, ApplyArguments& arguments) {
   app.add_option("MODEL", arguments.model, "A file from gvi fit or gvi tune")->required();
-  app.add_option("DATA", arguments.data, "A CSV or other delimited file, or - for standard input")->required();
-  app.add_option("--level", arguments.level, "The central interval's probability")->capture_default_str();
+  app.add_option("DATA", arguments.data, "A CSV or other delimited file, or - for standard input")
+      ->required();
+  app.add_option("--level", arguments.level, "The central interval's probability")
+      ->capture_default_str();
   add_quiet_flag(app);
   add_read_options(app, arguments.read);
 }
@@ -85,7 +91,8 @@ Json score_table(const Model& model, const ApplyArguments& arguments,
   std::int64_t skipped = 0;
   for_each_piece(model, arguments, [&](const Table& table, const Predictive& predictive) {
     const Matrix targets = model.encoding().targets(table);
-    const Tensor y = torch::tensor(targets.values, torch::kFloat64).view({targets.rows, targets.columns});
+    const Tensor y =
+        torch::tensor(targets.values, torch::kFloat64).view({targets.rows, targets.columns});
     skipped += y.isnan().all(1).sum().item<std::int64_t>();
     const auto cells = y.isfinite().sum().item<double>();
     if (cells == 0) return;
@@ -100,8 +107,13 @@ Json score_table(const Model& model, const ApplyArguments& arguments,
   if (pieces.empty() && labels.empty()) detail::refuse(arguments.data, " has no row with a target");
   if (skipped > 0) spdlog::warn("skipped {} rows with no target", skipped);
   if (labels.empty()) return pooled(pieces);
-  const ClassificationMetrics m = classification_metrics(torch::cat(probabilities), torch::cat(labels));
-  return {{"rows", m.rows}, {"accuracy", m.accuracy}, {"nll", m.nll}, {"brier", m.brier}, {"ece", m.ece}};
+  const ClassificationMetrics m =
+      classification_metrics(torch::cat(probabilities), torch::cat(labels));
+  return {{"rows", m.rows},
+          {"accuracy", m.accuracy},
+          {"nll", m.nll},
+          {"brier", m.brier},
+          {"ece", m.ece}};
 }
 
 std::string plain_text(const Json& value) {
@@ -111,7 +123,8 @@ std::string plain_text(const Json& value) {
   if (!value.is_structured()) return value.dump();
   std::string text;
   for (const auto& item : value.items()) {
-    text += (text.empty() ? "" : ", ") + (value.is_object() ? item.key() + " " : "") + plain_text(item.value());
+    text += (text.empty() ? "" : ", ") + (value.is_object() ? item.key() + " " : "") +
+            plain_text(item.value());
   }
   return text;
 }

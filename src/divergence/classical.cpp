@@ -12,8 +12,10 @@ Tensor estimate_fisher(const Pair& pair) {
   Tensor x = pair.draws();
   const torch::AutoGradMode grad_mode(true);
   if (!x.requires_grad()) x = x.detach().requires_grad_();
-  const Tensor log_ratio = pair.posterior().log_density(x).sum() - pair.prior().log_density(x).sum();
-  const Tensor slope = torch::autograd::grad({log_ratio}, {x}, {}, differentiable, differentiable)[0];
+  const Tensor log_ratio =
+      pair.posterior().log_density(x).sum() - pair.prior().log_density(x).sum();
+  const Tensor slope =
+      torch::autograd::grad({log_ratio}, {x}, {}, differentiable, differentiable)[0];
   return slope.square().mean(0).sum();
 }
 

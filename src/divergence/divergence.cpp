@@ -50,29 +50,6 @@ Tensor DivergenceBase::forward(const Pair& pair, std::string_view block_name) co
   return value.to(pair.like().dtype());
 }
 
-Tensor DivergenceBase::forward(const RandomTensor& block) const {
-  return forward(Pair(*block->family(), *block->prior()));
-}
-
-Tensor DivergenceBase::forward(const Tensor& mean, const Tensor& sd, const Tensor& prior_mean,
-                               const Tensor& prior_sd) const {
-  // Unlike a family, it owns no parameters, so gradients reach the caller's tensors.
-  struct Given final : FamilyBase, PriorBase {
-    Gaussian value;
-    Given(const Tensor& mean, const Tensor& sd)
-        : value{.mean = mean.reshape({1, -1}), .log_scale = sd.reshape({1, -1}).log()} {}
-    Tensor sample(std::int64_t count) const override { return value.sample(count); }
-    Tensor sample(std::int64_t count, const Tensor& /*like*/) const override { return sample(count); }
-    Tensor log_density(const Tensor& x) const override { return value.log_density(x); }
-    std::optional<Gaussian> gaussian() const override { return value; }
-    std::optional<Gaussian> gaussian(const Tensor& /*like*/) const override { return value; }
-  };
-  const std::vector<Tensor> all = torch::broadcast_tensors({mean, sd, prior_mean, prior_sd});
-  const Given posterior(all[0], all[1]);
-  const Given prior(all[2], all[3]);
-  return forward(Pair(posterior, prior));
-}
-
 void DivergenceBase::project(const RandomTensor& block) const {
   if (!std::isfinite(variance_limit())) return;
   const torch::NoGradGuard no_grad;

@@ -51,6 +51,28 @@ Pair::Pair(const FamilyBase& posterior, const PriorBase& prior, std::int64_t dra
       like_((q_ ? q_->mean : posterior.sample(1)[0]).detach()),
       p_(prior.gaussian(like_)) {}
 
+/// Unlike a family, it owns no parameters.
+struct Pair::Given final : FamilyBase, PriorBase {
+  Given(const Tensor& mean, const Tensor& sd)
+      : value{.mean = mean.reshape({1, -1}), .log_scale = sd.reshape({1, -1}).log()} {}
+  Tensor sample(std::int64_t count) const override { return value.sample(count); }
+  Tensor sample(std::int64_t count, const Tensor& /*like*/) const override { return sample(count); }
+  Tensor log_density(const Tensor& x) const override { return value.log_density(x); }
+  std::optional<Gaussian> gaussian() const override { return value; }
+  std::optional<Gaussian> gaussian(const Tensor& /*like*/) const override { return value; }
+
+  Gaussian value;
+};
+
+Pair::Pair(const Tensor& mean, const Tensor& sd, const Tensor& prior_mean, const Tensor& prior_sd)
+    : Pair([all = torch::broadcast_tensors({mean, sd, prior_mean, prior_sd})] {
+        return std::make_shared<const std::array<Given, 2>>(std::array{Given(all[0], all[1]), Given(all[2], all[3])});
+      }()) {}
+
+Pair::Pair(std::shared_ptr<const std::array<Given, 2>> given) : Pair((*given)[0], (*given)[1]) {
+  owned_ = std::move(given);
+}
+
 const Gaussian& Pair::q() const {
   if (!q_) detail::refuse("it needs a Gaussian posterior");
   return *q_;

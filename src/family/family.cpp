@@ -21,7 +21,7 @@ namespace detail {
 GaussianFamily::GaussianFamily(const Tensor& mean, double scale, Shape shape, std::int64_t rank)
     : shape(shape),
       location(mean.detach().contiguous().requires_grad_()),
-      log_scale(torch::full_like(location, std::log(scale)).requires_grad_()) {
+      log_variance(torch::full_like(location, 2 * std::log(scale)).requires_grad_()) {
   const std::int64_t size = mean.size(1);
   if (shape == Shape::full) {
     require(size <= Gaussian::dense_limit, "gvi::full_covariance", "the block's size", size,
@@ -37,7 +37,7 @@ GaussianFamily::GaussianFamily(const Tensor& mean, double scale, Shape shape, st
 
 void GaussianFamily::reset() {
   own("mean", location);
-  own("log_scale", log_scale);
+  own("log_variance", log_variance);
   if (mixing.defined()) own("mixing", mixing);
 }
 
@@ -50,6 +50,7 @@ void GaussianFamily::pretty_print(std::ostream& out) const {
 }
 
 Gaussian GaussianFamily::value() const {
+  const Tensor log_scale = 0.5 * log_variance;
   Gaussian result{.mean = location, .log_scale = log_scale};
   if (shape == Shape::full) {
     const Tensor unit = mixing.tril(-1) + torch::eye(location.size(1), location.options());
@@ -68,14 +69,14 @@ void GaussianFamily::assign(const Gaussian& value) {
     const Tensor factor = value.cholesky();
     const Tensor scale = factor.diagonal(0, 1, 2);
     mixing.copy_((factor / scale.unsqueeze(1)).tril(-1));
-    log_scale.copy_(scale.log());
+    log_variance.copy_(2 * scale.log());
   } else if (value.diagonal()) {
     if (mixing.defined()) mixing.zero_();
-    log_scale.copy_(value.log_scale);
+    log_variance.copy_(2 * value.log_scale);
   } else if (mixing.defined() && value.loadings.defined() &&
              value.loadings.sizes() == mixing.sizes()) {
     mixing.copy_(value.loadings * (-value.log_scale).exp().unsqueeze(2));
-    log_scale.copy_(value.log_scale);
+    log_variance.copy_(2 * value.log_scale);
   } else {
     refuse("gvi::Family::assign: the family cannot hold this covariance");
   }

@@ -5,7 +5,8 @@
 namespace gvi::detail {
 
 /// The three Gaussian families. `mixing` is undefined for mean-field. For the others it is free of
-/// units: it is scaled by the sds, so that Adam's steps suit a narrow posterior as well as a wide one.
+/// units: it is scaled by the sds, so that Adam's steps suit a narrow posterior as well as a wide
+/// one.
 class GaussianFamily final : public FamilyModule<GaussianFamily> {
  public:
   enum class Shape : std::uint8_t { diagonal, full, low_rank };
@@ -22,7 +23,7 @@ class GaussianFamily final : public FamilyModule<GaussianFamily> {
 
   Shape shape;
   Tensor location;
-  Tensor log_scale;
+  Tensor log_variance;
   Tensor mixing;
 
  private:

@@ -30,7 +30,8 @@ class LowRankMatrix {
   /// x' M^-1 x for each column of `columns`, [groups, size, count], as [groups, count].
   Tensor inverse_form(const Tensor& columns) const {
     const Tensor x = columns.to(torch::kFloat64);
-    const Tensor shared = torch::linalg_solve_triangular(root_, scaled_.mT().bmm(x), /*upper=*/false);
+    const Tensor shared =
+        torch::linalg_solve_triangular(root_, scaled_.mT().bmm(x), /*upper=*/false);
     return ((x.square() / diagonal_.unsqueeze(2)).sum(1) - weight_ * shared.square().sum(1))
         .to(dtype_);
   }

@@ -98,7 +98,8 @@ std::optional<detail::Activation> conditional(const Tensor& cross, const Tensor&
   const std::int64_t points = root.size(0);
   const Tensor inverse =
       torch::linalg_solve_triangular(root, torch::eye(points, root.options()), /*upper=*/false);
-  const Tensor spread = q.cholesky().mT().reshape({-1, points}).mm(inverse).view({-1, points, points});
+  const Tensor spread =
+      q.cholesky().mT().reshape({-1, points}).mm(inverse).view({-1, points, points});
   const Tensor forms = spread.mT().bmm(spread) - inverse.t().mm(inverse);
   const variable_list moments =
       QuadraticForms::apply(cross.contiguous(), forms.contiguous(), q.mean.mm(inverse));

@@ -11,10 +11,11 @@
 namespace gvi::fused {
 
 /// The weighted mean loss.
-Tensor loss(const Loss& loss, const Latent& output, const Tensor& y, const ObjectiveOptions& options);
+Tensor loss(const Loss& loss, const Latent& output, const Tensor& y,
+            const ObjectiveOptions& options);
 
-/// The weighted divergence over rows. It also declines a value that is not finite, so that the plain
-/// path can say why.
+/// The weighted divergence over rows. It also declines a value that is not finite, so that the
+/// plain path can say why.
 Tensor divergence(const std::vector<ObjectiveImpl::Block>& blocks, const ObjectiveOptions& options);
 
 /// The moments of Linear-ReLU-Linear for inputs [draws, rows, inputs].
@@ -28,8 +29,9 @@ std::optional<detail::Activation> conditional(const Tensor& cross, const Tensor&
 
 /// Throws if a backward pass is itself being recorded.
 inline void refuse_second_derivatives() {
-  TORCH_CHECK(!torch::GradMode::is_enabled(),
-              "gvi: the fused kernels have no second derivatives; set fused = false in the options");
+  TORCH_CHECK(
+      !torch::GradMode::is_enabled(),
+      "gvi: the fused kernels have no second derivatives; set fused = false in the options");
 }
 
 }  // namespace gvi::fused

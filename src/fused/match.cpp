@@ -15,10 +15,10 @@ bool is_plain(const Tensor& tensor) {
 std::optional<MeanField> match_family(const RandomTensor& block) {
   const auto* family = block->family().as<detail::GaussianFamily>();
   if (family == nullptr || family->mixing.defined() || !is_plain(family->location) ||
-      !is_plain(family->log_scale)) {
+      !is_plain(family->log_variance)) {
     return std::nullopt;
   }
-  return MeanField{.mean = family->location, .log_scale = family->log_scale};
+  return MeanField{.mean = family->location, .log_variance = family->log_variance};
 }
 
 std::optional<MatchedLoss> match_loss(const Loss& loss, const ObjectiveOptions& options) {
@@ -30,7 +30,7 @@ std::optional<MatchedLoss> match_loss(const Loss& loss, const ObjectiveOptions& 
     head = Head::heteroscedastic;
   } else if (likelihood.as<CategoricalLikelihoodImpl>() != nullptr) {
     head = Head::categorical;
-  } else if (gaussian == nullptr || !is_plain(gaussian->log_scale)) {
+  } else if (gaussian == nullptr || !is_plain(gaussian->log_variance)) {
     return std::nullopt;
   }
   const auto matched = [&](kernels::LossKind kind, double parameter) {
@@ -38,11 +38,12 @@ std::optional<MatchedLoss> match_loss(const Loss& loss, const ObjectiveOptions& 
                                 .c = parameter - 1,
                                 .weight = options.loss_weight},
                        .head = head,
-.log_noise = gaussian != nullptr ? gaussian->log_scale : Tensor()};
+                       .log_noise = gaussian != nullptr ? gaussian->log_variance : Tensor()};
   };
   if (loss.as<NllLossImpl>() != nullptr) return matched(kernels::LossKind::nll, 1);
   if (const auto* l = loss.as<BetaLossImpl>()) return matched(kernels::LossKind::beta, l->beta());
-  if (const auto* l = loss.as<GammaLossImpl>()) return matched(kernels::LossKind::gamma, l->gamma());
+  if (const auto* l = loss.as<GammaLossImpl>())
+    return matched(kernels::LossKind::gamma, l->gamma());
   return std::nullopt;
 }
 
@@ -65,7 +66,8 @@ std::optional<MatchedDivergence> match_divergence(const ObjectiveImpl::Block& bl
   if (const auto* d = divergence.as<RenyiDivergenceImpl>()) return matched(Kind::renyi, d->alpha());
   if (const auto* d = divergence.as<GammaDivergenceImpl>()) return matched(Kind::gamma, d->gamma());
   const auto* beta = divergence.as<BetaDivergenceImpl>();
-  if (beta != nullptr && beta->form() == Form::per_coordinate) return matched(Kind::beta, beta->beta());
+  if (beta != nullptr && beta->form() == Form::per_coordinate)
+    return matched(Kind::beta, beta->beta());
   return std::nullopt;
 }
 

@@ -14,14 +14,14 @@ bool is_plain(const Tensor& tensor);
 
 struct MeanField {
   Tensor mean;
-  Tensor log_scale;
+  Tensor log_variance;
 
-  kernels::Block block(float* d_mean = nullptr, float* d_log_scale = nullptr) const {
+  kernels::Block block(float* d_mean = nullptr, float* d_log_variance = nullptr) const {
     return {.size = mean.numel(),
             .mean = mean.data_ptr<float>(),
-            .log_scale = log_scale.data_ptr<float>(),
+            .log_variance = log_variance.data_ptr<float>(),
             .d_mean = d_mean,
-            .d_log_scale = d_log_scale};
+            .d_log_variance = d_log_variance};
   }
 };
 

@@ -14,16 +14,17 @@ class FusedStep final : public detail::Step {
  public:
   FusedStep(const ObjectiveImpl& objective, const MatchedLoss& loss,
             const std::array<MatchedDivergence, 2>& divergences, const Data& data,
-            const kernels::Table& table)
+            std::int64_t weight_draws, const kernels::Table& table)
       : Step(objective.parameters()),
         table_(table),
         data_(data),
         inputs_(data.x.size(1)),
         loss_(loss.spec),
+        weight_draws_(weight_draws),
         head_(loss.head),
         outputs_(objective.loss()->likelihood()->outputs()),
         noise_floor_(static_cast<float>(objective.loss()->likelihood()->noise_floor())),
-        least_log_noise_(std::log(noise_floor_)) {
+        least_log_noise_(2 * std::log(noise_floor_)) {
     if (head_ == Head::gaussian) {
       log_noise_ = loss.log_noise.data_ptr<float>();
       d_log_noise_ = gradient_of(loss.log_noise);
@@ -32,11 +33,12 @@ class FusedStep final : public detail::Step {
     for (std::size_t i = 0; i < 2; ++i) {
       const auto& [spec, posterior] = divergences[i];
       const double ratio = detail::projected_ratio(all[i].divergence->variance_limit());
-      layers_[i] = {
-          .block = posterior.block(gradient_of(posterior.mean), gradient_of(posterior.log_scale)),
-          .divergence = spec,
-          .log_scale = posterior.log_scale.data_ptr<float>(),
-          .most_log_scale = static_cast<float>(std::log(spec.prior_scale) + 0.5 * std::log(ratio))};
+      layers_[i] = {.block = posterior.block(gradient_of(posterior.mean),
+                                             gradient_of(posterior.log_variance)),
+                    .divergence = spec,
+                    .log_variance = posterior.log_variance.data_ptr<float>(),
+                    .most_log_variance =
+                        static_cast<float>(2 * std::log(spec.prior_scale) + std::log(ratio))};
     }
     hidden_ = layers_[1].block.size / outputs_ - 1;
     values_.resize(4 * outputs_ * piece);
@@ -54,13 +56,16 @@ class FusedStep final : public detail::Step {
                              .x = x_.data(),
                              .scratch = scratch_.data_ptr<float>()};
     kernels::Loss loss = loss_;
-    loss.weight /= static_cast<double>(batch.size());
+    loss.weight /=
+        static_cast<double>(std::ssize(batch) * std::max<std::int64_t>(weight_draws_, 1));
     const float* all_x = data_.x.data_ptr<float>();
     const float* all_y = data_.y.data_ptr<float>();
     detail::StepValue value;
-    if (head_ != Head::gaussian) {  // the same draws as the tensor path takes
-      hidden_noise_.resize(batch.size() * hidden_);
-      output_noise_.resize(batch.size() * outputs_);
+    if (head_ != Head::gaussian || weight_draws_ > 0) {  // the same draws as the tensor path takes
+      hidden_noise_.resize(weight_draws_ > 0 ? weight_draws_ * tail.first.size
+                                             : std::ssize(batch) * hidden_);
+      output_noise_.resize(weight_draws_ > 0 ? weight_draws_ * tail.last.size
+                                             : std::ssize(batch) * outputs_);
       table_.normal(detail::next_seed(), hidden_noise_.data(), std::ssize(hidden_noise_));
       table_.normal(detail::next_seed(), output_noise_.data(), std::ssize(output_noise_));
     }
@@ -70,7 +75,8 @@ class FusedStep final : public detail::Step {
         std::copy_n(all_x + batch[start + i] * inputs_, inputs_, x_.data() + i * inputs_);
         y_[i] = all_y[batch[start + i]];
       }
-      value.loss += head_ == Head::gaussian ? by_moments(tail, loss, count) : by_draw(tail, loss, start, count);
+      value.loss += head_ == Head::gaussian ? with_gaussian_noise(tail, loss, count)
+                                            : by_draw(tail, loss, start, count);
     }
     for (const Layer& layer : layers_) {
       value.divergence += table_.divergence(layer.divergence, layer.block);
@@ -81,33 +87,40 @@ class FusedStep final : public detail::Step {
   void project() override {
     if (log_noise_ != nullptr) *log_noise_ = std::max(*log_noise_, least_log_noise_);
     for (const Layer& layer : layers_) {
-      const float most = layer.most_log_scale;
+      const float most = layer.most_log_variance;
       if (std::isinf(most)) continue;
-      std::transform(layer.log_scale, layer.log_scale + layer.block.size, layer.log_scale,
+      std::transform(layer.log_variance, layer.log_variance + layer.block.size, layer.log_variance,
                      [most](float s) { return std::min(s, most); });
     }
   }
 
  private:
-  static constexpr std::int64_t piece = kernels::Draw::stride;  // rows at a time, so that the scratch stays in cache
+  static constexpr std::int64_t piece =
+      kernels::Draw::stride;  // rows at a time, so that the scratch stays in cache
 
   struct Layer {
     kernels::Block block;
     kernels::Divergence divergence;
-    float* log_scale;
-    float most_log_scale;
+    float* log_variance;
+    float most_log_variance;
   };
 
-  double by_moments(const kernels::Tail& tail, const kernels::Loss& loss, std::int64_t count) {
+  double with_gaussian_noise(const kernels::Tail& tail, const kernels::Loss& loss,
+                             std::int64_t count) {
     float* v = values_.data();
     const kernels::Rows rows{count, v, v + piece, v + 2 * piece, v + 3 * piece};
+    if (weight_draws_ > 0) {
+      return table_.weights_step(tail, {weight_draws_, hidden_noise_.data(), output_noise_.data()},
+                                 loss, rows, y_.data(), *log_noise_, d_log_noise_);
+    }
     table_.tail_forward(tail, rows);
     const double value = table_.loss(loss, rows, y_.data(), *log_noise_, d_log_noise_);
     table_.tail_backward(tail, rows);
     return value;
   }
 
-  double by_draw(const kernels::Tail& tail, const kernels::Loss& loss, std::int64_t start, std::int64_t count) {
+  double by_draw(const kernels::Tail& tail, const kernels::Loss& loss, std::int64_t start,
+                 std::int64_t count) {
     const kernels::Draw draw{.rows = count,
                              .outputs = outputs_,
                              .hidden_noise = hidden_noise_.data() + start * hidden_,
@@ -137,6 +150,7 @@ class FusedStep final : public detail::Step {
   std::int64_t inputs_;
   std::int64_t hidden_ = 0;
   kernels::Loss loss_;
+  std::int64_t weight_draws_;  // 0 unless the estimator is `weights`
   Head head_;
   std::int64_t outputs_;
   float* log_noise_ = nullptr;
@@ -152,10 +166,12 @@ class FusedStep final : public detail::Step {
 }  // namespace
 
 std::unique_ptr<detail::Step> make_step(const detail::Route& route, const ObjectiveImpl& objective,
-                                        const Data& data, std::int64_t draws, const kernels::Table& table) {
-  if (route.last == nullptr || route.stages.size() != 3 || !match_tail(*route.hidden, *route.last) ||
-      !is_plain(data.x) || !is_plain(data.y) || data.x.dim() != 2 ||
-      data.x.size(1) != route.hidden->inputs() || data.y.numel() != data.x.size(0)) {
+                                        const Data& data, std::int64_t draws,
+                                        const kernels::Table& table) {
+  if (route.last == nullptr || route.stages.size() != 3 ||
+      !match_tail(*route.hidden, *route.last) || !is_plain(data.x) || !is_plain(data.y) ||
+      data.x.dim() != 2 || data.x.size(1) != route.hidden->inputs() ||
+      data.y.numel() != data.x.size(0)) {
     return nullptr;
   }
   const auto blocks = objective.blocks();
@@ -163,10 +179,13 @@ std::unique_ptr<detail::Step> make_step(const detail::Route& route, const Object
   const auto first = match_divergence(blocks[0], objective.options());
   const auto second = match_divergence(blocks[1], objective.options());
   if (!loss || !first || !second) return nullptr;
-  const bool suits = loss->head == Head::gaussian ? route.estimator == Estimator::moments
-                                                  : route.estimator == Estimator::local && draws == 1;
+  const bool suits =
+      loss->head == Head::gaussian
+          ? route.estimator == Estimator::moments || route.estimator == Estimator::weights
+          : route.estimator == Estimator::local && draws == 1;
   if (!suits || route.last->outputs() != objective.loss()->likelihood()->outputs()) return nullptr;
-  return std::make_unique<FusedStep>(objective, *loss, std::array{*first, *second}, data, table);
+  return std::make_unique<FusedStep>(objective, *loss, std::array{*first, *second}, data,
+                                     route.estimator == Estimator::weights ? draws : 0, table);
 }
 
 }  // namespace gvi::fused

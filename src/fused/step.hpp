@@ -9,7 +9,7 @@ namespace gvi::fused {
 
 /// A whole training step as loops over flat buffers, with no graph and no allocation. Null unless
 /// the network is exactly Linear-ReLU-Linear and every piece has a kernel: Gaussian noise under
-/// `moments`, or heteroscedastic noise or classes under `local` with one draw.
+/// `moments` or `weights`, or heteroscedastic noise or classes under `local` with one draw.
 std::unique_ptr<detail::Step> make_step(const detail::Route& route, const ObjectiveImpl& objective,
                                         const Data& data, std::int64_t draws,
                                         const kernels::Table& table = kernels::best());

@@ -9,14 +9,14 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-/// `saved` is the input, then each block's mean and log scale.
+/// `saved` is the input, then each block's mean and log variance.
 kernels::Tail tail_over(const variable_list& saved, const Tensor& scratch,
                         const variable_list& gradients = variable_list(5)) {
   const auto block = [&](std::size_t i) {
     const auto data = [&](std::size_t k) {
       return gradients[k].defined() ? gradients[k].data_ptr<float>() : nullptr;
     };
-    return MeanField{.mean = saved[i], .log_scale = saved[i + 1]}.block(data(i), data(i + 1));
+    return MeanField{.mean = saved[i], .log_variance = saved[i + 1]}.block(data(i), data(i + 1));
   };
   return {.inputs = saved[0].size(2),
           .hidden = saved[3].numel() - 1,
@@ -78,10 +78,11 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
 std::optional<Latent> tail(const BayesLinearImpl& hidden, const BayesLinearImpl& last,
                            const Tensor& h) {
   const auto blocks = match_tail(hidden, last);
-  if (!blocks || last.outputs() != 1 || h.size(2) != hidden.inputs() || !is_plain(h.contiguous())) return std::nullopt;
+  if (!blocks || last.outputs() != 1 || h.size(2) != hidden.inputs() || !is_plain(h.contiguous()))
+    return std::nullopt;
   const auto& [first, second] = *blocks;
-  const variable_list inputs{h.contiguous(), first.mean, first.log_scale, second.mean,
-                             second.log_scale};
+  const variable_list inputs{h.contiguous(), first.mean, first.log_variance, second.mean,
+                             second.log_variance};
   const variable_list moments = TailMoments::apply(at::TensorList(inputs));
   return Latent(moments[0], moments[1]);
 }

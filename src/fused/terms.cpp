@@ -32,7 +32,8 @@ struct KnownGradient : torch::autograd::Function<KnownGradient> {
     for (Tensor& slot : gradients) {
       slot = at::empty(slot.sizes(), known.options());
       const std::int64_t size = slot.numel();
-      std::transform(from, from + size, slot.data_ptr<float>(), [=](float g) { return g * factor; });
+      std::transform(from, from + size, slot.data_ptr<float>(),
+                     [=](float g) { return g * factor; });
       from += size;
     }
     gradients.emplace_back();
@@ -42,12 +43,13 @@ struct KnownGradient : torch::autograd::Function<KnownGradient> {
 
 }  // namespace
 
-Tensor loss(const Loss& loss, const Latent& output, const Tensor& y, const ObjectiveOptions& options) {
+Tensor loss(const Loss& loss, const Latent& output, const Tensor& y,
+            const ObjectiveOptions& options) {
   const auto matched = match_loss(loss, options);
   const auto& [mean, variance] = output;
-  if (!matched || matched->head != Head::gaussian || !variance.defined() || !is_plain(mean) || !is_plain(variance) || !is_plain(y) ||
-      y.requires_grad() || mean.size(2) != 1 || y.dim() == 0 || y.dim() > 2 ||
-      y.size(0) != mean.size(1) || y.numel() != y.size(0)) {
+  if (!matched || matched->head != Head::gaussian || !variance.defined() || !is_plain(mean) ||
+      !is_plain(variance) || !is_plain(y) || y.requires_grad() || mean.size(2) != 1 ||
+      y.dim() == 0 || y.dim() > 2 || y.size(0) != mean.size(1) || y.numel() != y.size(0)) {
     return {};
   }
   const std::int64_t count = mean.numel();
@@ -62,14 +64,16 @@ Tensor loss(const Loss& loss, const Latent& output, const Tensor& y, const Objec
                              .variance = variance.data_ptr<float>() + at,
                              .d_mean = gradient + at,
                              .d_variance = gradient + count + at};
-    result.value += kernels::best().loss(spec, draw, y.data_ptr<float>(),
-                                         *matched->log_noise.data_ptr<float>(), gradient + 2 * count);
+    result.value +=
+        kernels::best().loss(spec, draw, y.data_ptr<float>(), *matched->log_noise.data_ptr<float>(),
+                             gradient + 2 * count);
   }
   const variable_list inputs{mean, variance, matched->log_noise};
   return KnownGradient::apply(at::TensorList(inputs), result);
 }
 
-Tensor divergence(const std::vector<ObjectiveImpl::Block>& blocks, const ObjectiveOptions& options) {
+Tensor divergence(const std::vector<ObjectiveImpl::Block>& blocks,
+                  const ObjectiveOptions& options) {
   std::vector<MatchedDivergence> all;
   variable_list inputs;
   std::int64_t size = 0;
@@ -77,7 +81,7 @@ Tensor divergence(const std::vector<ObjectiveImpl::Block>& blocks, const Objecti
     const auto matched = match_divergence(block, options);
     if (!matched) return {};
     all.push_back(*matched);
-    inputs.insert(inputs.end(), {matched->posterior.mean, matched->posterior.log_scale});
+    inputs.insert(inputs.end(), {matched->posterior.mean, matched->posterior.log_variance});
     size += 2 * matched->posterior.mean.numel();
   }
   Evaluated result{.value = 0, .gradient = at::zeros({size}, torch::kFloat32)};

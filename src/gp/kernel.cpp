@@ -11,7 +11,8 @@ void StationaryKernel::initialise(const char* where, std::int64_t inputs,
   log_lengthscale =
       torch::full({detail::positive(where, "inputs", inputs)},
                   std::log(detail::positive(where, "lengthscale", options.lengthscale)), type);
-  log_variance = torch::full({}, std::log(detail::positive(where, "variance", options.variance)), type);
+  log_variance =
+      torch::full({}, std::log(detail::positive(where, "variance", options.variance)), type);
 }
 
 Tensor StationaryKernel::diagonal(const Tensor& x) const {
@@ -19,7 +20,8 @@ Tensor StationaryKernel::diagonal(const Tensor& x) const {
 }
 
 Tensor StationaryKernel::exponent(const Tensor& x, const Tensor& z, const Tensor& offset) const {
-  if (x.dim() != 2 || z.dim() != 2 || x.size(1) != log_lengthscale.size(0) || z.size(1) != x.size(1)) {
+  if (x.dim() != 2 || z.dim() != 2 || x.size(1) != log_lengthscale.size(0) ||
+      z.size(1) != x.size(1)) {
     detail::refuse("gvi::Kernel: the inputs' shapes are ", x.sizes(), " and ", z.sizes(),
                    ", but both must be [rows, ", log_lengthscale.size(0), "]");
   }

@@ -13,7 +13,8 @@ constexpr double least_fused_jitter = 1e-7;
 
 }  // namespace
 
-GpLayerImpl::GpLayerImpl(const Tensor& inducing, std::int64_t outputs, const GpLayerOptions& options)
+GpLayerImpl::GpLayerImpl(const Tensor& inducing, std::int64_t outputs,
+                         const GpLayerOptions& options)
     : kernel_(options.kernel),
       inducing_(inducing.detach().contiguous()),
       outputs_(detail::positive("gvi::GpLayer", "outputs", outputs)),
@@ -46,7 +47,8 @@ void GpLayerImpl::reset() {
 
 void GpLayerImpl::register_tensors() {
   own("inducing", inducing_);
-  if (mean_weights_.defined()) mean_weights_ = register_buffer("mean_weights", mean_weights_.clone());
+  if (mean_weights_.defined())
+    mean_weights_ = register_buffer("mean_weights", mean_weights_.clone());
   raised_jitter_ = std::make_shared<std::atomic<double>>(0);
 }
 
@@ -82,8 +84,8 @@ Tensor GpLayerImpl::factorise() const {
 
 detail::Activation GpLayerImpl::propagate(const Tensor& h, detail::Pass& pass) const {
   if (h.dim() != 3 || h.size(2) != inducing_.size(1)) {
-    detail::refuse("gvi::GpLayer: the input's shape is ", h.sizes().slice(1), ", but must be [rows, ",
-                   inducing_.size(1), "]");
+    detail::refuse("gvi::GpLayer: the input's shape is ", h.sizes().slice(1),
+                   ", but must be [rows, ", inducing_.size(1), "]");
   }
   const Tensor x = h.flatten(0, 1).to(inducing_.dtype());
   const Tensor root = factorise();

@@ -53,12 +53,14 @@ std::uint32_t crc32(std::string_view bytes, std::uint32_t crc) {
     std::array<std::uint32_t, 256> entries{};
     for (std::uint32_t i = 0; i < 256; ++i) {
       entries[i] = i;
-      for (int bit = 0; bit < 8; ++bit) entries[i] = (entries[i] >> 1U) ^ ((entries[i] & 1U) * 0xedb88320U);
+      for (int bit = 0; bit < 8; ++bit)
+        entries[i] = (entries[i] >> 1U) ^ ((entries[i] & 1U) * 0xedb88320U);
     }
     return entries;
   }();
   crc = ~crc;
-  for (const char byte : bytes) crc = table[(crc ^ static_cast<unsigned char>(byte)) & 0xffU] ^ (crc >> 8U);
+  for (const char byte : bytes)
+    crc = table[(crc ^ static_cast<unsigned char>(byte)) & 0xffU] ^ (crc >> 8U);
   return ~crc;
 }
 
@@ -108,12 +110,14 @@ Archive decode_archive(std::string_view bytes, std::string_view kind, std::strin
     const std::string_view data = bytes.substr(8 + length);
     std::uint64_t unclaimed = data.size();
     for (const auto& item : header.items()) {
-      if (item.key() != "__metadata__") archive.tensors[item.key()] = read_tensor(item.value(), data, unclaimed);
+      if (item.key() != "__metadata__")
+        archive.tensors[item.key()] = read_tensor(item.value(), data, unclaimed);
     }
     if (unclaimed != 0) refuse("its header is altered: some bytes belong to no tensor");
     return archive;
   } catch (const json::exception& error) {
-    refuse(source, " cannot be read as a gvi ", kind, ": its header is altered (", error.what(), ")");
+    refuse(source, " cannot be read as a gvi ", kind, ": its header is altered (", error.what(),
+           ")");
   } catch (const std::invalid_argument& error) {
     refuse(source, " cannot be read as a gvi ", kind, ": ", error.what());
   }

@@ -29,7 +29,8 @@ AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
   if (fs::is_directory(path, error)) refuse("cannot write ", path.string(), ": it is a folder");
   if (!is_stream(path)) {
     if (fs::exists(path, error)) {
-      if (access(path.c_str(), W_OK) != 0) refuse("cannot write ", path.string(), ": ", last_error());
+      if (access(path.c_str(), W_OK) != 0)
+        refuse("cannot write ", path.string(), ": ", last_error());
       path_ = fs::canonical(path);  // replace a link's target, not the link
     }
     temporary_ = text(path_.string(), ".partial-", getpid(), "-", count++);

@@ -26,19 +26,20 @@ inline void draw_forward(const Tail& tail, const Draw& draw) {
     for (std::int64_t j = 0; j < hidden; j += lanes) {
       const std::int64_t at = r * s.stride + j;
       const Vec noise = load(draw.hidden_noise + r * hidden + j, hidden - j);
-      const Vec sd = sqrt(load(s.pre_variance + at) + 1e-24F);
-      store(s.unit_mean + at, at_least(load(s.pre_mean + at) + sd * noise, 0.0F));
-      store(s.pdf_over_sd + at, 0.5F * noise / sd);
+      const Vec variance = load(s.pre_variance + at) + 1e-24F;
+      const Vec noise_over_sd = noise * inverse_sqrt(variance);
+      store(s.unit_mean + at, at_least(load(s.pre_mean + at) + variance * noise_over_sd, 0.0F));
+      store(s.pdf_over_sd + at, 0.5F * noise_over_sd);
     }
   }
   for (std::int64_t o = 0; o < draw.outputs; ++o) {
     const OutputScratch out(tail, draw, o);
     for (std::int64_t j = 0; j <= hidden; ++j) {
       out.mean[j] = tail.last.mean[j * draw.outputs + o];
-      out.variance[j] = tail.last.log_scale[j * draw.outputs + o];
+      out.variance[j] = tail.last.log_variance[j * draw.outputs + o];
     }
     for (std::int64_t j = 0; j <= hidden; j += lanes) {
-      store(out.variance + j, exp(2.0F * load(out.variance + j, hidden + 1 - j)));
+      store(out.variance + j, exp(load(out.variance + j, hidden + 1 - j)));
     }
     for (std::int64_t r = 0; r < draw.rows; ++r) {
       Vec mean{};
@@ -79,10 +80,10 @@ inline void draw_backward(const Tail& tail, const Draw& draw) {
         store(s.pre_mean + at, total);
         if (o + 1 == draw.outputs) store(s.pre_variance + at, total * load(s.pdf_over_sd + at));
       }
-      d_u *= twice_u;
+      d_u *= 0.5F * twice_u;
       for (std::int64_t i = 0; i < lanes && j + i < hidden; ++i) {
         tail.last.d_mean[(j + i) * draw.outputs + o] += d_w[i];
-        tail.last.d_log_scale[(j + i) * draw.outputs + o] += d_u[i];
+        tail.last.d_log_variance[(j + i) * draw.outputs + o] += d_u[i];
       }
     }
     Vec d_bias{};
@@ -92,7 +93,8 @@ inline void draw_backward(const Tail& tail, const Draw& draw) {
       d_bias_variance += load(d_f + r, draw.rows - r) * load(out.noise_slope + r, draw.rows - r);
     }
     tail.last.d_mean[hidden * draw.outputs + o] += sum(d_bias);
-    tail.last.d_log_scale[hidden * draw.outputs + o] += 2 * out.variance[hidden] * sum(d_bias_variance);
+    tail.last.d_log_variance[hidden * draw.outputs + o] +=
+        out.variance[hidden] * sum(d_bias_variance);
   }
   first_backward(tail, s, draw.rows);
 }

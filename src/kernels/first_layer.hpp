@@ -57,15 +57,16 @@ inline void unpack(const Tail& tail, const TailScratch& s, std::int64_t rows) {
     const std::int64_t start = i < s.width ? i * tail.hidden : 0;
     for (std::int64_t j = 0; j < tail.hidden; j += lanes) {
       const std::int64_t left = tail.hidden - j;
-      const Vec variance = exp(2.0F * load(block.log_scale + start + j, left));
+      const Vec variance = exp(load(block.log_variance + start + j, left));
       store(s.mean + i * s.stride + j, load(block.mean + start + j, left));
       store(s.variance + i * s.stride + j, first_lanes(left) ? variance : Vec{});
     }
   }
   for (std::int64_t r = 0; r < rows; ++r) {
     for (std::int64_t i = 0; i < s.width; i += lanes) {
-      const Vec x = first_lanes(tail.inputs - i) ? load(tail.x + r * tail.inputs + i, tail.inputs - i)
-                                                 : all(1);
+      const Vec x = first_lanes(tail.inputs - i)
+                        ? load(tail.x + r * tail.inputs + i, tail.inputs - i)
+                        : all(1);
       store(s.x + r * s.width + i, x, s.width - i);
       store(s.x_squared + r * s.width + i, x * x, s.width - i);
     }
@@ -78,7 +79,8 @@ inline void first_forward(const Tail& tail, const TailScratch& s, std::int64_t r
     return [=](std::int64_t r, std::int64_t j, Vec v) { store(out + r * stride + j, v); };
   };
   product(s.x, s.width, 1, s.mean, s.stride, rows, s.width, tail.hidden, into(s.pre_mean));
-  product(s.x_squared, s.width, 1, s.variance, s.stride, rows, s.width, tail.hidden, into(s.pre_variance));
+  product(s.x_squared, s.width, 1, s.variance, s.stride, rows, s.width, tail.hidden,
+          into(s.pre_variance));
 }
 
 /// `pre_mean` and `pre_variance` now hold their own gradients.
@@ -89,9 +91,9 @@ inline void first_backward(const Tail& tail, const TailScratch& s, std::int64_t 
             add_to(out + i * hidden + j, v, hidden - j);
           });
   product(s.x_squared, 1, s.width, s.pre_variance, s.stride, s.width, rows, hidden,
-          [out = tail.first.d_log_scale, hidden, variance = s.variance, stride = s.stride](
+          [out = tail.first.d_log_variance, hidden, variance = s.variance, stride = s.stride](
               std::int64_t i, std::int64_t j, Vec v) {
-            add_to(out + i * hidden + j, 2.0F * v * load(variance + i * stride + j), hidden - j);
+            add_to(out + i * hidden + j, v * load(variance + i * stride + j), hidden - j);
           });
 }
 

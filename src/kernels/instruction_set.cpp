@@ -7,6 +7,7 @@
 #include "kernels/row_dots.hpp"
 #include "kernels/tail.hpp"
 #include "kernels/terms.hpp"
+#include "kernels/weights.hpp"
 
 #define GVI_QUOTE(name) #name
 #define GVI_NAME(name) GVI_QUOTE(name)
@@ -18,10 +19,11 @@ const Table table = {.name = GVI_NAME(GVI_ISA),
                      .tail_forward = tail_forward,
                      .tail_backward = tail_backward,
                      .loss = loss,
-.draw_forward = draw_forward,
-.draw_backward = draw_backward,
-.heteroscedastic_loss = heteroscedastic_loss,
-.categorical_loss = categorical_loss,
+                     .weights_step = weights_step,
+                     .draw_forward = draw_forward,
+                     .draw_backward = draw_backward,
+                     .heteroscedastic_loss = heteroscedastic_loss,
+                     .categorical_loss = categorical_loss,
                      .divergence = divergence,
                      .adam = adam,
                      .normal = normal,

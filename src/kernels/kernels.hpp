@@ -9,9 +9,9 @@ namespace gvi::kernels {
 struct Block {
   std::int64_t size;
   const float* mean;
-  const float* log_scale;
+  const float* log_variance;
   float* d_mean;
-  float* d_log_scale;
+  float* d_log_variance;
 };
 
 enum class LossKind : std::uint8_t { nll, beta, gamma };
@@ -64,6 +64,13 @@ struct Draw {
   float* scratch;             // outputs * (2 * padded(hidden + 1) + stride) floats
 };
 
+/// Whole draws of a one-output tail's weights, under the `weights` estimator.
+struct WeightDraws {
+  std::int64_t count;
+  const float* first_noise;  // [count, the first block's size]
+  const float* last_noise;   // [count, the last block's size]
+};
+
 constexpr std::int64_t widest_vector = 16;
 
 // What the instruction sets share is always inlined, so no set's code can stand in for another's.
@@ -93,16 +100,16 @@ struct TailScratch {
         x_squared(x + padded(rows * width)) {}
 
   std::int64_t stride;
-  std::int64_t width;    // the inputs and a 1 for the bias
-  float* mean;           // [width + 1, stride]: the first layer's weights, then the last's
-  float* variance;       // the same
-  float* pre_mean;       // [rows, stride]; the backward pass overwrites it with its gradient
-  float* pre_variance;   // the same
-  float* unit_mean;      // [rows, stride], and so are the next three
+  std::int64_t width;   // the inputs and a 1 for the bias
+  float* mean;          // [width + 1, stride]: the first layer's weights, then the last's
+  float* variance;      // the same
+  float* pre_mean;      // [rows, stride]; the backward pass overwrites it with its gradient
+  float* pre_variance;  // the same
+  float* unit_mean;     // [rows, stride], and so are the next three
   float* unit_variance;
   float* cdf;
   float* pdf_over_sd;
-  float* x;              // [rows, width]
+  float* x;  // [rows, width]
   float* x_squared;
 };
 
@@ -122,8 +129,12 @@ struct Table {
   void (*tail_forward)(const Tail&, const Rows&);
   /// Adds both blocks' gradients.
   void (*tail_backward)(const Tail&, const Rows&);
-  /// Returns the Gaussian likelihood's weighted loss. Writes the rows' gradients and adds the noise's.
+  /// Returns the Gaussian likelihood's weighted loss. Writes the rows' gradients, and adds that of
+  /// `log_noise`, the log of the noise's variance.
   double (*loss)(const Loss&, const Rows&, const float* y, float log_noise, float* d_log_noise);
+  /// All three in one, summed over weight draws. `rows` is working space, with zero variances.
+  double (*weights_step)(const Tail&, const WeightDraws&, const Loss&, const Rows&, const float* y,
+                         float log_noise, float* d_log_noise);
   /// The same three for a draw. The losses return their weighted sum and write d_f.
   void (*draw_forward)(const Tail&, const Draw&);
   void (*draw_backward)(const Tail&, const Draw&);

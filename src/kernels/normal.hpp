@@ -21,7 +21,8 @@ inline void normal(std::uint64_t seed, float* out, std::int64_t count) {
   };
   for (std::int64_t run = 0; run < count; run += 2 * widest_vector) {
     for (std::int64_t i = run; i < run + widest_vector && i < count; i += lanes) {
-      const Bits position = __builtin_bit_cast(Bits, lane_numbers()) + static_cast<std::uint32_t>(i);
+      const Bits position =
+          __builtin_bit_cast(Bits, lane_numbers()) + static_cast<std::uint32_t>(i);
       const Bits first = scramble(scramble(position + low) ^ high);
       const Bits second =
           scramble(scramble(position + (low + std::uint32_t{widest_vector})) ^ high);
@@ -31,12 +32,14 @@ inline void normal(std::uint64_t seed, float* out, std::int64_t count) {
       const Vec a = (uniform(second) - 0.5F) * 3.14159265F;
       const Vec t = a * a;
       const Vec cosine =
-          1.0F + t * (-1 / 2.0F +
-                      t * (1 / 24.0F + t * (-1 / 720.0F + t * (1 / 40320.0F - t / 3628800.0F))));
+          1.0F +
+          t * (-1 / 2.0F +
+               t * (1 / 24.0F + t * (-1 / 720.0F + t * (1 / 40320.0F - t * (1 / 3628800.0F)))));
       const Vec sine =
-          a + a * t *
-                  (-1 / 6.0F +
-                   t * (1 / 120.0F + t * (-1 / 5040.0F + t * (1 / 362880.0F - t / 39916800.0F))));
+          a +
+          a * t *
+              (-1 / 6.0F +
+               t * (1 / 120.0F + t * (-1 / 5040.0F + t * (1 / 362880.0F - t * (1 / 39916800.0F)))));
       store(out + i, radius * cosine, count - i);
       if (count > i + widest_vector) {
         store(out + i + widest_vector, radius * sine, count - i - widest_vector);

@@ -97,6 +97,16 @@ inline Vec sqrt(Vec x) {
 #endif
 }
 
+/// 1 / sqrt(x), for positive, normal x.
+inline Vec inverse_sqrt(Vec x) {
+#ifdef __AVX512F__
+  const Vec estimate = _mm512_rsqrt14_ps(x);
+  return estimate * (1.5F - 0.5F * x * estimate * estimate);
+#else
+  return 1.0F / sqrt(x);
+#endif
+}
+
 /// exp(x) = scale * (1 + fraction), with scale a power of two.
 struct Exponential {
   Vec scale;
@@ -110,7 +120,8 @@ inline Exponential split_exp(Vec x) {
   const Vec n = shifted - round_to_integer;
   const Vec r = x - n * 0.693359375F + n * 2.12194440e-4F;
   const Vec series =
-      0.5F + r * (1 / 6.0F + r * (1 / 24.0F + r * (1 / 120.0F + r * (1 / 720.0F + r / 5040.0F))));
+      0.5F +
+      r * (1 / 6.0F + r * (1 / 24.0F + r * (1 / 120.0F + r * (1 / 720.0F + r * (1 / 5040.0F)))));
   return {.scale = __builtin_bit_cast(Vec, (__builtin_bit_cast(Bits, shifted) + 127U) << 23U),
           .fraction = r + r * r * series};
 }

@@ -6,19 +6,38 @@
 /// Exact moments of Linear-ReLU-Linear under mean-field weights, vectorised over hidden units.
 namespace gvi::kernels::GVI_ISA {
 
-/// Fills entry `at` of the units' moments and of what their derivatives need.
+// The units' moments take three passes, because one long chain of dependent instructions would
+// leave the processor waiting. Between passes `cdf` holds |mean| / sd, `unit_mean` the density
+// there, and `unit_variance` the variable of Abramowitz and Stegun's 26.2.17, good to 7.5e-8.
+
+inline void standardise(const TailScratch& s, std::int64_t at) {
+  const Vec mean = load(s.pre_mean + at);
+  const Vec variance = load(s.pre_variance + at) + 1e-24F;
+  const Vec inverse_sd = inverse_sqrt(variance);
+  store(s.pre_variance + at, variance * inverse_sd);
+  store(s.pdf_over_sd + at, inverse_sd);
+  store(s.cdf + at, at_most((mean > 0.0F ? mean : -mean) * inverse_sd, 9.0F));
+}
+
+inline void find_density(const TailScratch& s, std::int64_t at) {
+  const Vec distance = load(s.cdf + at);
+  store(s.unit_mean + at,
+        exp(-0.5F * distance * distance - static_cast<float>(formulas::half_log_two_pi)));
+  store(s.unit_variance + at, 1.0F / (1.0F + 0.2316419F * distance));
+}
+
 inline void activate(const TailScratch& s, std::int64_t at) {
   const Vec mean = load(s.pre_mean + at);
-  const Vec sd = sqrt(load(s.pre_variance + at) + 1e-24F);
-  const Vec inverse_sd = 1.0F / sd;
+  const Vec sd = load(s.pre_variance + at);
+  const Vec inverse_sd = load(s.pdf_over_sd + at);
+  const Vec distance = load(s.cdf + at);
+  const Vec density = load(s.unit_mean + at);
+  const Vec t = load(s.unit_variance + at);
   const Ints active = mean > 0.0F;
-  const Vec distance = at_most((active ? mean : -mean) * inverse_sd, 9.0F);
-  const Vec density = 0.39894228F * exp(-0.5F * distance * distance);
-  // Abramowitz and Stegun 26.2.17, within 7.5e-8.
-  const Vec t = 1.0F / (1.0F + 0.2316419F * distance);
   const Vec upper =
       density * t *
-      (0.31938153F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
+      (0.31938153F +
+       t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
   const auto unit =
       formulas::relu_moments(mean, sd, active ? all(1) : Vec{}, distance, density, upper);
   store(s.unit_mean + at, unit.mean);
@@ -33,11 +52,18 @@ inline void tail_forward(const Tail& tail, const Rows& rows) {
   const std::int64_t hidden = tail.hidden;
   first_forward(tail, s, rows.count);
 
-  for (std::int64_t r = 0; r < rows.count; ++r) {
-    for (std::int64_t j = 0; j < hidden; j += lanes) activate(s, r * s.stride + j);
+  const auto each_unit = [&](std::int64_t first_row, auto pass) {
+    for (std::int64_t r = first_row; r < first_row + 8 && r < rows.count; ++r) {
+      for (std::int64_t j = 0; j < hidden; j += lanes) pass(r * s.stride + j);
+    }
+  };
+  for (std::int64_t r = 0; r < rows.count; r += 8) {
+    each_unit(r, [&](std::int64_t at) { standardise(s, at); });
+    each_unit(r, [&](std::int64_t at) { find_density(s, at); });
+    each_unit(r, [&](std::int64_t at) { activate(s, at); });
   }
   const float bias = tail.last.mean[hidden];
-  const float bias_variance = exp(all(2 * tail.last.log_scale[hidden]))[0];
+  const float bias_variance = exp(all(tail.last.log_variance[hidden]))[0];
   for (std::int64_t r = 0; r < rows.count; ++r) {
     Vec mean{};
     Vec variance{};
@@ -78,7 +104,7 @@ inline void tail_backward(const Tail& tail, const Rows& rows) {
       store(s.pre_variance + at, 0.5F * d_h * pdf + d_spread * (cdf - h * pdf));
     }
     add_to(tail.last.d_mean + j, d_w, hidden - j);
-    add_to(tail.last.d_log_scale + j, 2.0F * u * d_u, hidden - j);
+    add_to(tail.last.d_log_variance + j, u * d_u, hidden - j);
   }
   Vec d_bias{};
   Vec d_bias_variance{};
@@ -87,8 +113,8 @@ inline void tail_backward(const Tail& tail, const Rows& rows) {
     d_bias_variance += load(rows.d_variance + r, rows.count - r);
   }
   tail.last.d_mean[hidden] += sum(d_bias);
-  tail.last.d_log_scale[hidden] +=
-      2 * exp(all(2 * tail.last.log_scale[hidden]))[0] * sum(d_bias_variance);
+  tail.last.d_log_variance[hidden] +=
+      exp(all(tail.last.log_variance[hidden]))[0] * sum(d_bias_variance);
 
   first_backward(tail, s, rows.count);
 }

@@ -26,8 +26,8 @@ inline Ints counted(Vec target, std::int64_t rows_left) {
   return first_lanes(rows_left) & (target == target);  // NOLINT(misc-redundant-expression)
 }
 
-[[gnu::flatten]] inline double loss(const Loss& spec, const Rows& rows, const float* y, float log_noise,
-                                    float* d_log_noise) {
+[[gnu::flatten]] inline double loss(const Loss& spec, const Rows& rows, const float* y,
+                                    float log_noise, float* d_log_noise) {
   using D = Dual<3>;
   const auto weight = static_cast<float>(spec.weight);
   Vec total{};
@@ -37,8 +37,8 @@ inline Ints counted(Vec target, std::int64_t rows_left) {
     const Vec target = load(y + i, left);
     const Ints counts = counted(target, left);
     const D value = gaussian_loss(spec, D::input(target - load(rows.mean + i, left), 0),
-                            D::input(load(rows.variance + i, left), 1),
-                            D::input(all(log_noise), 2));
+                                  D::input(load(rows.variance + i, left), 1),
+                                  D::input(all(log_noise), 2) * 0.5);
     total += counts ? value.value : Vec{};
     noise_slope += counts ? value.slope[2] : Vec{};
     store(rows.d_mean + i, counts ? -weight * value.slope[0] : Vec{}, left);
@@ -48,8 +48,8 @@ inline Ints counted(Vec target, std::int64_t rows_left) {
   return spec.weight * sum(total);
 }
 
-[[gnu::flatten]] inline double heteroscedastic_loss(const Loss& spec, const Draw& draw, const float* y,
-                                                    float noise_floor) {
+[[gnu::flatten]] inline double heteroscedastic_loss(const Loss& spec, const Draw& draw,
+                                                    const float* y, float noise_floor) {
   using D = Dual<2>;
   const auto weight = static_cast<float>(spec.weight);
   Vec total{};
@@ -69,7 +69,8 @@ inline Ints counted(Vec target, std::int64_t rows_left) {
   return spec.weight * sum(total);
 }
 
-[[gnu::flatten]] inline double categorical_loss(const Loss& spec, const Draw& draw, const float* y) {
+[[gnu::flatten]] inline double categorical_loss(const Loss& spec, const Draw& draw,
+                                                const float* y) {
   using D = Dual<2>;
   const auto weight = static_cast<float>(spec.weight);
   const auto power = static_cast<float>(1 + spec.c);
@@ -89,9 +90,10 @@ inline Ints counted(Vec target, std::int64_t rows_left) {
       chosen += label == static_cast<float>(k) ? logit(k) - top : Vec{};
     }
     const D log_p = D::input(chosen - log(mass), 0);
-    const D value = spec.kind == LossKind::nll
-                        ? log_p * -1.0
-                        : robust_loss(spec, log_p * spec.c, D::input(log(power_mass) - power * log(mass), 1));
+    const D value =
+        spec.kind == LossKind::nll
+            ? log_p * -1.0
+            : robust_loss(spec, log_p * spec.c, D::input(log(power_mass) - power * log(mass), 1));
     total += counts ? value.value : Vec{};
     for (std::int64_t k = 0; k < draw.outputs; ++k) {
       const Vec p = exp(logit(k) - top) / mass;
@@ -110,15 +112,16 @@ template <class Formula>
   const auto weight = static_cast<float>(spec.weight * factor);
   const auto centre = static_cast<float>(spec.prior_mean);
   const auto inverse_scale = static_cast<float>(1 / spec.prior_scale);
-  const auto log_scale = static_cast<float>(std::log(spec.prior_scale));
+  const auto prior_log_variance = static_cast<float>(2 * std::log(spec.prior_scale));
   Vec total{};
   for (std::int64_t i = 0; i < block.size; i += lanes) {
     const std::int64_t left = block.size - i;
-    const D value = formula(D::input((load(block.mean + i, left) - centre) * inverse_scale, 0),
-                            D::input(load(block.log_scale + i, left) - log_scale, 1));
+    const D value =
+        formula(D::input((load(block.mean + i, left) - centre) * inverse_scale, 0),
+                D::input(load(block.log_variance + i, left) - prior_log_variance, 1) * 0.5);
     total += first_lanes(left) ? value.value : Vec{};
     add_to(block.d_mean + i, value.slope[0] * (weight * inverse_scale), left);
-    add_to(block.d_log_scale + i, value.slope[1] * weight, left);
+    add_to(block.d_log_variance + i, value.slope[1] * weight, left);
   }
   return spec.weight * factor * sum(total);
 }

@@ -10,12 +10,13 @@ void AdditiveNoise::initialise(const char* where, const NoiseOptions& options) {
   const double scale = detail::positive(where, "scale", options.scale);
   floor_ = options.learn ? scale * detail::probability(where, "floor", options.floor) : 0;
   // Kept in float64 until a model's dtype is known, so that a fixed scale is exact in either.
-  log_scale = torch::full({detail::positive(where, "targets", options.targets)}, std::log(scale),
-                          torch::dtype(torch::kFloat64).requires_grad(options.learn));
+  log_variance =
+      torch::full({detail::positive(where, "targets", options.targets)}, 2 * std::log(scale),
+                  torch::dtype(torch::kFloat64).requires_grad(options.learn));
 }
 
 void AdditiveNoise::project() {
-  if (floor_ > 0) log_scale.detach().clamp_min_(std::log(floor_));
+  if (floor_ > 0) log_variance.detach().clamp_min_(2 * std::log(floor_));
 }
 
 GaussianLikelihoodImpl::GaussianLikelihoodImpl(const NoiseOptions& options) {
@@ -24,18 +25,17 @@ GaussianLikelihoodImpl::GaussianLikelihoodImpl(const NoiseOptions& options) {
 }
 
 ForecastPtr GaussianLikelihoodImpl::forecast(const Tensor& f) const {
-  return detail::normal_forecast(f, log_scale.to(f.dtype()));
+  return detail::normal_forecast(f, log_scale_like(f));
 }
 
 Tensor GaussianLikelihoodImpl::expected_log_density(const Latent& f, const Targets& y) const {
   const Tensor variance = f.correlated() ? f.covariance.diagonal(0, -2, -1) : f.covariance;
-  return y.sum(
-      formulas::expected_log_density(y.values - f.mean, variance, log_scale.to(f.mean.dtype())));
+  return y.sum(formulas::expected_log_density(y.values - f.mean, variance, log_scale_like(f.mean)));
 }
 
 Tensor GaussianLikelihoodImpl::log_expected_power(const Latent& f, const Targets& y,
                                                   double power) const {
-  const Tensor log_noise = log_scale.to(f.mean.dtype());
+  const Tensor log_noise = log_scale_like(f.mean);
   if (!f.correlated()) {
     return y.sum(formulas::log_expected_power(y.values - f.mean, f.covariance, log_noise, power));
   }
@@ -52,7 +52,7 @@ Tensor GaussianLikelihoodImpl::log_expected_power(const Latent& f, const Targets
 
 ForecastPtr GaussianLikelihoodImpl::marginal(const Latent& f) const {
   if (f.correlated()) return nullptr;
-  const Tensor noise = (2 * log_scale.to(f.mean.dtype())).exp();
+  const Tensor noise = log_variance.to(f.mean.dtype()).exp();
   return detail::normal_forecast(f.mean, 0.5 * (f.covariance + noise).log());
 }
 
@@ -63,7 +63,7 @@ StudentTLikelihoodImpl::StudentTLikelihoodImpl(double dof, const NoiseOptions& o
 }
 
 ForecastPtr StudentTLikelihoodImpl::forecast(const Tensor& f) const {
-  return detail::student_t_forecast(f, log_scale.to(f.dtype()), dof_);
+  return detail::student_t_forecast(f, log_scale_like(f), dof_);
 }
 
 LaplaceLikelihoodImpl::LaplaceLikelihoodImpl(const NoiseOptions& options) {
@@ -72,7 +72,7 @@ LaplaceLikelihoodImpl::LaplaceLikelihoodImpl(const NoiseOptions& options) {
 }
 
 ForecastPtr LaplaceLikelihoodImpl::forecast(const Tensor& f) const {
-  return detail::laplace_forecast(f, log_scale.to(f.dtype()));
+  return detail::laplace_forecast(f, log_scale_like(f));
 }
 
 HeteroscedasticLikelihoodImpl::HeteroscedasticLikelihoodImpl(std::int64_t targets, double floor)

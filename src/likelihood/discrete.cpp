@@ -89,7 +89,8 @@ class Counts final : public Forecast {
 void check_whole(const char* where, const Targets& y, double most, const std::string& requirement) {
   const Tensor bad =
       y.values.masked_select((y.values < 0) | (y.values > most) | (y.values != y.values.floor()));
-  if (bad.numel() > 0) detail::require(false, where, "a target", bad[0].item<double>(), requirement);
+  if (bad.numel() > 0)
+    detail::require(false, where, "a target", bad[0].item<double>(), requirement);
 }
 
 }  // namespace

@@ -25,7 +25,9 @@ struct NormalShape {
   }
   static Tensor cdf(const Tensor& z) { return 0.5 * torch::erfc(-z / std::numbers::sqrt2); }
   static double quantile(double level) { return normal_quantile(level); }
-  static Tensor distance(const Tensor& z) { return z * (2 * cdf(z) - 1) + 2 * log_density(z).exp(); }
+  static Tensor distance(const Tensor& z) {
+    return z * (2 * cdf(z) - 1) + 2 * log_density(z).exp();
+  }
   static double spread() { return 2 / std::sqrt(pi); }
   static Tensor hyvarinen(const Tensor& z) { return z.square() - 2; }
   static Tensor sample(const Tensor& like) { return normal(like.sizes(), like.options()); }
@@ -75,7 +77,8 @@ struct StudentShape {
     const T cosine = cos(angle);
     const auto whole = static_cast<int>(dof);
     T series = cosine * 0.0 + 1.0;
-    for (int k = whole - 2; k > 1; k -= 2) series = series * cosine * cosine * ((k - 1.0) / k) + 1.0;
+    for (int k = whole - 2; k > 1; k -= 2)
+      series = series * cosine * cosine * ((k - 1.0) / k) + 1.0;
     if (whole % 2 == 0) return 0.5 + 0.5 * sin(angle) * series;
     return 0.5 + (angle + sin(angle) * cosine * series) / pi;
   }

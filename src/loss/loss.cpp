@@ -36,12 +36,13 @@ Tensor LossBase::per_row(const Latent& f, const Tensor& y) const {
   const Targets targets(y, f.mean.options());
   const std::int64_t columns = targets.values.size(1);
   if (targets.values.size(0) != f.mean.size(1) ||
-      (likelihood() && (columns != likelihood()->targets() || f.mean.size(2) != likelihood()->outputs()))) {
-    detail::refuse("gvi::Loss: outputs ", f.mean.sizes(), " (draws, rows, outputs) do not go with targets ",
-                   y.sizes(),
+      (likelihood() &&
+       (columns != likelihood()->targets() || f.mean.size(2) != likelihood()->outputs()))) {
+    detail::refuse("gvi::Loss: outputs ", f.mean.sizes(),
+                   " (draws, rows, outputs) do not go with targets ", y.sizes(),
                    likelihood() ? detail::text("; the likelihood takes ", likelihood()->outputs(),
-                                              " outputs and ", likelihood()->targets(), " targets")
-                               : "");
+                                               " outputs and ", likelihood()->targets(), " targets")
+                                : "");
   }
   if (likelihood() && y.is_cpu()) likelihood()->check(targets);
   const Tensor losses = expectation(f, targets);

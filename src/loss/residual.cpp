@@ -8,8 +8,8 @@ namespace {
 
 Tensor residual(const Tensor& f, const Targets& y) {
   if (f.size(2) != y.values.size(1)) {
-    detail::refuse("gvi::Loss: outputs ", f.sizes(), " (draws, rows, outputs) do not go with targets ",
-                   y.values.sizes());
+    detail::refuse("gvi::Loss: outputs ", f.sizes(),
+                   " (draws, rows, outputs) do not go with targets ", y.values.sizes());
   }
   return y.values - f;
 }

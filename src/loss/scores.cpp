@@ -122,15 +122,14 @@ Tensor HyvarinenLossImpl::evaluate(const Tensor& f, const Targets& y) const {
 
 PredictiveLossImpl::PredictiveLossImpl(Loss rule) : rule_(std::move(rule)) {
   const std::string where = "gvi::PredictiveLoss of " + rule_.describe();
-  if (!likelihood()) detail::refuse(where, ": a loss with no likelihood has no predictive to score");
+  if (!likelihood())
+    detail::refuse(where, ": a loss with no likelihood has no predictive to score");
   register_module("rule", rule_.ptr());
   if (rule_.as<CrpsLossImpl>() != nullptr) {
     detail::require_continuous(where, likelihood(), flat_quantiles);
   }
   detail::probe(where, *this);
 }
-
-
 
 Tensor PredictiveLossImpl::evaluate(const Tensor& f, const Targets& y) const {
   return expectation(f, y).unsqueeze(0);

@@ -20,8 +20,8 @@ std::vector<std::int64_t> padding_of(const torch::nn::ConvOptions<D>& shape) {
     if (const auto* each = std::get_if<torch::ExpandingArray<D>>(&shape.padding())) {
       total = 2 * (**each)[i];
     } else if (std::holds_alternative<torch::enumtype::kSame>(shape.padding())) {
-      detail::require((*shape.stride())[i] == 1, "gvi::BayesConv", "the stride", (*shape.stride())[i],
-                      "1 with \"same\" padding");
+      detail::require((*shape.stride())[i] == 1, "gvi::BayesConv", "the stride",
+                      (*shape.stride())[i], "1 with \"same\" padding");
       total = (*shape.dilation())[i] * ((*shape.kernel_size())[i] - 1);
     }
     sides.insert(sides.end(), {total / 2, total - total / 2});

@@ -38,14 +38,16 @@ nn::Sequential to_bayesian(const nn::Sequential& trained, Convert which,
     --child;
     const auto [entry, fresh] = copies.try_emplace(child->ptr().get());
     if (!fresh) continue;
-    if ((which == Convert::all_layers || !converted) && convert_child(*child, options, entry->second)) {
+    if ((which == Convert::all_layers || !converted) &&
+        convert_child(*child, options, entry->second)) {
       converted = true;
     } else {
       entry->second = child->clone();
     }
   }
   if (!converted) {
-    detail::refuse("gvi::to_bayesian: the network has no Linear, Conv1d, Conv2d or Embedding child");
+    detail::refuse(
+        "gvi::to_bayesian: the network has no Linear, Conv1d, Conv2d or Embedding child");
   }
   nn::Sequential result;
   for (const auto& child : trained->named_children()) {

@@ -15,7 +15,8 @@ namespace detail {
 namespace {
 
 std::vector<Route::Stage> stages_of(const Network& network) {
-  if (const auto* layer = dynamic_cast<const Layer*>(network.ptr().get())) return {{layer, nullptr}};
+  if (const auto* layer = dynamic_cast<const Layer*>(network.ptr().get()))
+    return {{layer, nullptr}};
   // A class derived from Sequential may have a forward of its own.
   torch::nn::Module& module = *network.ptr();
   if (typeid(module) != typeid(torch::nn::SequentialImpl)) return {};
@@ -63,7 +64,8 @@ Latent walk(const Route& route, const Tensor& x, Pass& pass) {
     try {
       h = layer != nullptr
               ? layer->propagate(in, pass)
-              : Activation{ordinary->forward(in.flatten(0, 1)).unflatten(0, in.sizes().slice(0, 2))};
+              : Activation{
+                    ordinary->forward(in.flatten(0, 1)).unflatten(0, in.sizes().slice(0, 2))};
     } catch (const NumericalError& error) {
       throw NumericalError(text("layer ", i + 1, ": ", error.what()));
     }
@@ -72,7 +74,8 @@ Latent walk(const Route& route, const Tensor& x, Pass& pass) {
     const Tensor in = pass.sample(h);
     if (in.dim() == 3) return tail_moments(*route.hidden, *route.last, in, pass);
     // Applied several times to each row, the layers can only be drawn.
-    return as_outputs(route.last->propagate(route.hidden->propagate(in, pass).mean.relu(), pass).mean);
+    return as_outputs(
+        route.last->propagate(route.hidden->propagate(in, pass).mean.relu(), pass).mean);
   }
   if (route.estimator == Estimator::moments && h.variance.defined()) return {h.mean, h.variance};
   return as_outputs(pass.sample(h));
@@ -90,27 +93,24 @@ Route::Route(const Network& network, Estimator wanted)
     blocks.insert(stage.layer->block.get());
     marginalises = marginalises || stage.layer->marginalises();
   }
+  const bool repeats = std::ssize(blocks) < random_stages;
+  const std::size_t n = stages.size();
+  if (!repeats && n >= 3 && stages[n - 2].ordinary != nullptr &&
+      stages[n - 2].ordinary->ptr()->as<torch::nn::ReLU>() != nullptr) {
+    hidden = mean_field_linear(stages[n - 3]);
+    last = hidden != nullptr ? mean_field_linear(stages[n - 1]) : nullptr;
+  }
   if (wanted == Estimator::weights || wanted == Estimator::mean) return;
   if (stages.empty()) {
     estimator = wanted == Estimator::local ? wanted : Estimator::weights;
     return;
   }
-  const bool repeats = std::ssize(blocks) < random_stages;
   estimator = marginalises && !repeats ? Estimator::local : Estimator::weights;
   if (estimator == Estimator::weights) return;
 
-  const std::size_t n = stages.size();
-  if (n >= 3 && stages[n - 2].ordinary != nullptr &&
-      stages[n - 2].ordinary->ptr()->as<torch::nn::ReLU>() != nullptr) {
-    const BayesLinearImpl* first = mean_field_linear(stages[n - 3]);
-    const BayesLinearImpl* second = mean_field_linear(stages[n - 1]);
-    if (first != nullptr && second != nullptr) {
-      hidden = first;
-      last = second;
-    }
-  }
   // Several outputs of a tail need a full covariance and then draws from it; `local` is cheaper.
-  if (wanted == Estimator::local || (wanted == Estimator::automatic && last != nullptr && last->outputs() > 1)) {
+  if (wanted == Estimator::local ||
+      (wanted == Estimator::automatic && last != nullptr && last->outputs() > 1)) {
     return;
   }
   if (stages.back().layer != nullptr && stages.back().layer->marginalises()) {

@@ -23,7 +23,8 @@ BayesLinearImpl::BayesLinearImpl(const torch::nn::Linear& trained, const BlockOp
       outputs_(trained->weight.size(0)),
       has_bias_(trained->bias.defined()) {
   const Tensor weight = trained->weight.t();
-  adopt(RandomTensor(has_bias_ ? torch::cat({weight, trained->bias.unsqueeze(0)}) : weight, options));
+  adopt(
+      RandomTensor(has_bias_ ? torch::cat({weight, trained->bias.unsqueeze(0)}) : weight, options));
 }
 
 void BayesLinearImpl::pretty_print(std::ostream& out) const {
@@ -71,7 +72,8 @@ detail::Activation BayesLinearImpl::propagate(const Tensor& h, detail::Pass& pas
   if (!q || (!q->diagonal() && outputs_ > 1)) return {affine(h, as_matrix(pass.weights(*block)))};
 
   const Tensor mean = affine(h, as_matrix(q->mean));
-  if (q->diagonal()) return {.mean = mean, .variance = affine(h.square(), as_matrix(q->variance()))};
+  if (q->diagonal())
+    return {.mean = mean, .variance = affine(h.square(), as_matrix(q->variance()))};
   const Tensor rows = torch::constant_pad_nd(h.flatten(0, 1), {0, has_bias_ ? 1 : 0}, 1);
   return {.mean = mean, .variance = q->variance_along(rows).view_as(mean)};
 }

@@ -27,7 +27,8 @@ Piece<Interface> wide_copy(const Piece<Interface>& piece) {
   return copy;
 }
 
-void add_gradient_problems(std::vector<std::string>& problems, const std::function<Tensor()>& function,
+void add_gradient_problems(std::vector<std::string>& problems,
+                           const std::function<Tensor()>& function,
                            std::vector<Tensor> parameters) {
   std::erase_if(parameters, [](const Tensor& t) { return !t.requires_grad(); });
   const Check check = check_gradient(function, parameters, {.tolerance = 1e-5});
@@ -35,7 +36,8 @@ void add_gradient_problems(std::vector<std::string>& problems, const std::functi
 }
 
 void perturb(const Family& family, double size) {
-  for (const Tensor& p : family.ptr()->parameters()) p.detach().add_(size * normal(p.sizes(), p.options()));
+  for (const Tensor& p : family.ptr()->parameters())
+    p.detach().add_(size * normal(p.sizes(), p.options()));
 }
 
 }  // namespace
@@ -48,7 +50,8 @@ Check check_loss(const Loss& loss, const Tensor& y) {
     const std::int64_t outputs =
         copy->likelihood() ? copy->likelihood()->outputs() : targets.values.size(1);
     const Tensor f = normal({3, rows, outputs}, torch::kFloat64).requires_grad_();
-    if (!copy->per_row(f, y).isfinite().all().item<bool>()) problems.emplace_back("it is not finite");
+    if (!copy->per_row(f, y).isfinite().all().item<bool>())
+      problems.emplace_back("it is not finite");
     std::vector<Tensor> parameters = copy.ptr()->parameters();
     parameters.insert(parameters.begin(), f);
     add_gradient_problems(problems, [&] { return copy->forward(f, y); }, parameters);
@@ -74,7 +77,8 @@ Check check_divergence(const Divergence& divergence) {
     const BlockOptions at_prior{.prior = prior, .initial_scale = 1.5};
     const Tensor centre = torch::full({3}, 0.25, torch::kFloat64);
     const auto zero = copy->forward(RandomTensor(centre, at_prior)).item<double>();
-    if (std::abs(zero) > 1e-8) problems.push_back(detail::text("at the prior it is ", zero, ", not 0"));
+    if (std::abs(zero) > 1e-8)
+      problems.push_back(detail::text("at the prior it is ", zero, ", not 0"));
     for (const double scale : {0.01, 0.3, 1.0, 1.6}) {
       const RandomTensor block(centre, BlockOptions{.prior = prior, .initial_scale = scale});
       perturb(block->family(), 0.3);
@@ -95,14 +99,18 @@ Check check_family(const FamilyFactory& make_family) {
     const Tensor terms = family->log_density(start);
     if (start.sizes() != at::IntArrayRef{count, 2, 3} || terms.dim() != 3 ||
         terms.sizes().slice(0, 2) != start.sizes().slice(0, 2) || 3 % terms.size(2) != 0) {
-      detail::refuse("for a [2, 3] block, draws are ", start.sizes(), " and log densities ", terms.sizes());
+      detail::refuse("for a [2, 3] block, draws are ", start.sizes(), " and log densities ",
+                     terms.sizes());
     }
     if ((start.mean(0) - centre).abs().max().item<double>() > 0.05) {
       problems.emplace_back("it does not start at the given mean");
     }
     perturb(family, 0.05);
     add_gradient_problems(
-        problems, [&] { return family->sample(2).square().sum() + family->log_density(centre.unsqueeze(0)).sum(); },
+        problems,
+        [&] {
+          return family->sample(2).square().sum() + family->log_density(centre.unsqueeze(0)).sum();
+        },
         family.ptr()->parameters());
 
     // Importance weights for a narrower Gaussian average 1 only under the draws' own density.

@@ -31,7 +31,9 @@ double GaussianMean::precision() const {
 
 double GaussianMean::standard_error() const { return std::sqrt(variance()); }
 
-double GaussianMean::mean() const { return average_ - shrinkage() * (average_ - model_.prior_mean); }
+double GaussianMean::mean() const {
+  return average_ - shrinkage() * (average_ - model_.prior_mean);
+}
 
 std::pair<double, double> GaussianMean::credible_interval(double level) const {
   detail::probability("gvi::oracle::GaussianMean::credible_interval", "level", level);

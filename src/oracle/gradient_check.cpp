@@ -49,7 +49,8 @@ Check check_gradient(const std::function<Tensor()>& function, const std::vector<
       const double size = std::max({1.0, std::abs(numeric), std::abs(analytic)});
       if (std::abs(numeric - analytic) <= options.tolerance * size) continue;
       check.problems.push_back(detail::text("parameter ", p, ", entry ", i, ": the gradient is ",
-                                            analytic, " by autograd, but ", numeric, " by differences"));
+                                            analytic, " by autograd, but ", numeric,
+                                            " by differences"));
       break;
     }
   }

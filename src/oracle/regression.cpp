@@ -49,9 +49,11 @@ LinearRegression::LinearRegression(const Tensor& x, const Tensor& y, const Regre
   const Tensor pull = k * a.t().mv(residual);
   const Tensor shift = pull.unsqueeze(1).cholesky_solve(root).squeeze(1);
   mean_ = m0 + shift;
-  const Tensor terms = p0.logdet() - precision_.logdet() + pull.dot(shift) - k * residual.dot(residual);
-  log_evidence_ = 0.5 * (terms.item<double>() - model.loss_weight * static_cast<double>(a.size(0)) *
-                                                    std::log(2 * std::numbers::pi * model.noise_variance));
+  const Tensor terms =
+      p0.logdet() - precision_.logdet() + pull.dot(shift) - k * residual.dot(residual);
+  log_evidence_ =
+      0.5 * (terms.item<double>() - model.loss_weight * static_cast<double>(a.size(0)) *
+                                        std::log(2 * std::numbers::pi * model.noise_variance));
 }
 
 Tensor LinearRegression::covariance() const {
@@ -69,7 +71,10 @@ double LinearRegression::log_evidence() const {
 
 GpRegression::GpRegression(const Kernel& kernel, const Tensor& x, const Tensor& y,
                            double noise_variance)
-    : kernel_(kernel.clone()), x_(wide(x)), y_(wide(y).reshape({-1, 1})), noise_variance_(noise_variance) {
+    : kernel_(kernel.clone()),
+      x_(wide(x)),
+      y_(wide(y).reshape({-1, 1})),
+      noise_variance_(noise_variance) {
   constexpr const char* where = "gvi::oracle::GpRegression";
   check_rows(where, x, y);
   detail::positive(where, "noise_variance", noise_variance);
@@ -78,7 +83,8 @@ GpRegression::GpRegression(const Kernel& kernel, const Tensor& x, const Tensor& 
 }
 
 Tensor GpRegression::solve(const Tensor& x) const {
-  return torch::linalg_solve_triangular(root_, wide(kernel_->forward(x_, wide(x))), /*upper=*/false);
+  return torch::linalg_solve_triangular(root_, wide(kernel_->forward(x_, wide(x))),
+                                        /*upper=*/false);
 }
 
 Tensor GpRegression::mean(const Tensor& x) const { return solve(x).t().mv(whitened_y_); }

@@ -22,7 +22,8 @@ constexpr double bottom = panel_height - 46;
 
 // Okabe and Ito's palette.
 std::string_view colour_of(int index) {
-  constexpr std::array palette{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a"};
+  constexpr std::array palette{"#0072b2", "#d55e00", "#009e73", "#cc79a7",
+                               "#e69f00", "#56b4e9", "#7b3294", "#8c510a"};
   if (index < 0) return index == black ? "#000000" : "#999999";
   return palette[static_cast<std::size_t>(index) % palette.size()];
 }
@@ -41,7 +42,9 @@ std::string stroke_of(const Series& series) {
                      series.mark == Mark::dashed ? R"( stroke-dasharray="5 3")" : "");
 }
 
-bool has_points(const Series& s) { return s.mark == Mark::points || s.mark == Mark::line_and_points; }
+bool has_points(const Series& s) {
+  return s.mark == Mark::points || s.mark == Mark::line_and_points;
+}
 
 std::string dot(double x, double y, const Series& series) {
   if (!std::isfinite(x + y)) return "";
@@ -54,18 +57,22 @@ std::string draw(const Series& series, const Scale& x, const Scale& y) {
     std::string list;
     for (std::size_t k = 0; k < values.size(); ++k) {
       const std::size_t i = reversed ? values.size() - 1 - k : k;
-      if (std::isfinite(x(series.x[i]) + y(values[i]))) list += fmt::format("{:.1f},{:.1f} ", x(series.x[i]), y(values[i]));
+      if (std::isfinite(x(series.x[i]) + y(values[i])))
+        list += fmt::format("{:.1f},{:.1f} ", x(series.x[i]), y(values[i]));
     }
     return list;
   };
   std::string out;
   if (!series.lower.empty() && !has_points(series)) {
-    out += fmt::format(R"(<polygon points="{}{}" fill="{}" opacity="0.18"/>)", points(series.lower, false),
-                       points(series.upper, true), colour_of(series.colour));
+    out += fmt::format(R"(<polygon points="{}{}" fill="{}" opacity="0.18"/>)",
+                       points(series.lower, false), points(series.upper, true),
+                       colour_of(series.colour));
   }
-  if (series.mark != Mark::points) out += fmt::format(R"(<polyline points="{}" {}/>)", points(series.y, false), stroke_of(series));
+  if (series.mark != Mark::points)
+    out += fmt::format(R"(<polyline points="{}" {}/>)", points(series.y, false), stroke_of(series));
   if (!has_points(series)) return out;
-  const std::string bar = fmt::format(R"(stroke="{}" opacity="{}")", colour_of(series.colour), series.x.size() > 40 ? 0.2 : 1);
+  const std::string bar = fmt::format(R"(stroke="{}" opacity="{}")", colour_of(series.colour),
+                                      series.x.size() > 40 ? 0.2 : 1);
   for (std::size_t i = 0; i < series.x.size(); ++i) {
     const double at = x(series.x[i]);
     if (!series.lower.empty()) out += segment(at, y(series.lower[i]), at, y(series.upper[i]), bar);
@@ -79,7 +86,8 @@ std::string draw(const Panel& panel) {
   Values ys;
   for (const Series& s : panel.series) {
     xs.insert(xs.end(), s.x.begin(), s.x.end());
-    for (const Values* values : {&s.y, &s.lower, &s.upper}) ys.insert(ys.end(), values->begin(), values->end());
+    for (const Values* values : {&s.y, &s.lower, &s.upper})
+      ys.insert(ys.end(), values->begin(), values->end());
   }
   const Scale x(panel.x, xs, left, right);
   const Scale y(panel.y, ys, bottom, top);
@@ -94,13 +102,18 @@ std::string draw(const Panel& panel) {
            label_at(left - 5, y(value) + 3.5, label, R"(text-anchor="end" font-size="10.5")");
   }
   // A nested viewport clips the data to the frame.
-  const std::string frame = fmt::format(R"(x="{}" y="{}" width="{}" height="{}")", left, top, right - left, bottom - top);
-  out += fmt::format(R"(<svg {} viewBox="{} {} {} {}">)", frame, left, top, right - left, bottom - top);
+  const std::string frame =
+      fmt::format(R"(x="{}" y="{}" width="{}" height="{}")", left, top, right - left, bottom - top);
+  out += fmt::format(R"(<svg {} viewBox="{} {} {} {}">)", frame, left, top, right - left,
+                     bottom - top);
   for (const Series& series : panel.series) out += draw(series, x, y);
   out += fmt::format(R"(</svg><rect {} fill="none" stroke="#555555"/>)", frame);
-  return out + label_at((left + right) / 2, top - 10, panel.title, R"(text-anchor="middle" font-weight="bold")") +
+  return out +
+         label_at((left + right) / 2, top - 10, panel.title,
+                  R"(text-anchor="middle" font-weight="bold")") +
          label_at((left + right) / 2, bottom + 33, panel.x.label, R"(text-anchor="middle")") +
-         label_at(-(top + bottom) / 2, 17, panel.y.label, R"x(text-anchor="middle" transform="rotate(-90)")x");
+         label_at(-(top + bottom) / 2, 17, panel.y.label,
+                  R"x(text-anchor="middle" transform="rotate(-90)")x");
 }
 
 /// Flows the labelled series into lines, and moves `y` below them.
@@ -130,15 +143,18 @@ std::string svg(const std::vector<Panel>& panels, int columns) {
   for (std::size_t i = 0; i < panels.size(); ++i) {
     const std::size_t row = i / columns;
     height = static_cast<double>(row + 1) * panel_height;
-    body += fmt::format(R"x(<g transform="translate({} {})">{}</g>)x" "\n",
-                        static_cast<double>(i % columns) * panel_width, height - panel_height, draw(panels[i]));
+    body += fmt::format(R"x(<g transform="translate({} {})">{}</g>)x"
+                        "\n",
+                        static_cast<double>(i % columns) * panel_width, height - panel_height,
+                        draw(panels[i]));
   }
   const double width = columns * panel_width;
   body += legend(panels, width, height);
   return fmt::format(
       R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
       R"(font-family="Helvetica, Arial, sans-serif" font-size="12">)"
-      R"(<rect width="{0}" height="{1}" fill="white"/>)" "\n{2}</svg>\n",
+      R"(<rect width="{0}" height="{1}" fill="white"/>)"
+      "\n{2}</svg>\n",
       width, height + 6, body);
 }
 

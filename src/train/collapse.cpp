@@ -20,7 +20,8 @@ bool clings_to_ties(const Tensor& y, const Tensor& residual, const Tensor& sd, d
 
 Data thinned(const Data& data, std::int64_t count) {
   const std::int64_t stride = (data.x.size(0) + count - 1) / count;
-  return {.x = data.x.slice(0, 0, std::nullopt, stride), .y = data.y.slice(0, 0, std::nullopt, stride)};
+  return {.x = data.x.slice(0, 0, std::nullopt, stride),
+          .y = data.y.slice(0, 0, std::nullopt, stride)};
 }
 
 void check_noise(const Network& network, const Loss& loss, const Data& data,
@@ -40,13 +41,15 @@ void check_noise(const Network& network, const Loss& loss, const Data& data,
     // No built-in noise has an sd of more than twice its scale.
     const bool floored = noise <= 2 * likelihood->noise_floor();
     if (loss->can_collapse() && (floored || clings_to_ties(seen[0], seen[1], seen[2], noise))) {
-      throw NumericalError(text(
-          "gvi::fit: the noise collapsed to ", static_cast<float>(noise), " under ", loss.describe(),
-          ", which fits tied or exact targets and ignores the other rows. Fix the noise, or use the "
-          "log loss"));
+      throw NumericalError(text("gvi::fit: the noise collapsed to ", static_cast<float>(noise),
+                                " under ", loss.describe(),
+                                ", which fits tied or exact targets and ignores the other rows. "
+                                "Fix the noise, or use the "
+                                "log loss"));
     }
     if (floored) {
-      notices.emplace_back("the noise reached its floor, so the data does not set the intervals' width");
+      notices.emplace_back(
+          "the noise reached its floor, so the data does not set the intervals' width");
       return;
     }
   }

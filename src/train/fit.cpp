@@ -7,6 +7,7 @@
 #include "gvi/gp/layer.hpp"
 #include "gvi/loss/scores.hpp"
 #include "train/collapse.hpp"
+#include "train/distributed.hpp"
 #include "train/mode.hpp"
 
 namespace gvi {
@@ -20,8 +21,7 @@ Data checked_data(const ObjectiveImpl& objective, const Data& data) {
   const std::int64_t rows = data.x.size(0);
   detail::require(data.y.size(0) == rows, where, "y's shape", data.y.sizes(),
                   detail::text("as long as x's ", data.x.sizes()));
-  detail::require(objective.options().rows == rows, where, "the objective's rows",
-                  objective.options().rows, detail::text("the data's ", rows));
+
   const Tensor x = detail::input_for(*objective.network(), data.x.detach()).contiguous();
   const Tensor like = objective.blocks().back().tensor->mean();
   const Tensor y = data.y.detach().to(like.device(), like.scalar_type()).contiguous();
@@ -56,7 +56,8 @@ FitOptions with_defaults(FitOptions options, std::int64_t rows, bool gp, Estimat
     options.batch_size = gp ? 256 : 32;
     while (options.batch_size < 256 && options.batch_size * 128 < rows) options.batch_size *= 2;
   }
-  options.batch_size = std::min(detail::positive("gvi::fit", "batch_size", options.batch_size), rows);
+  options.batch_size =
+      std::min(detail::positive("gvi::fit", "batch_size", options.batch_size), rows);
   if (options.epochs == 0) {
     const std::int64_t per_epoch = (rows + options.batch_size - 1) / options.batch_size;
     const std::int64_t steps = gp ? std::clamp<std::int64_t>(150 * per_epoch, 3'000, 8'000)
@@ -75,11 +76,13 @@ FitSummary fit(const Network& network, const Objective& objective, const Data& d
     detail::refuse("gvi::fit: the objective was made for another network");
   }
   const Data rows = checked_data(*objective, data);
+  const detail::Share share = detail::share_of(options.cluster, rows.x.size(0));
+  detail::require(objective->options().rows == share.total, "gvi::fit", "the objective's rows",
+                  objective->options().rows, detail::text("the data's ", share.total));
   const detail::Route route(network, options.estimator);
   const std::vector<const GpLayerImpl*> gps = gp_layers(network);
-  const FitOptions resolved =
-      with_defaults(options, rows.x.size(0), !gps.empty(), route.estimator,
-                    objective->loss().as<PredictiveLossImpl>() != nullptr);
+  const FitOptions resolved = with_defaults(options, share.total, !gps.empty(), route.estimator,
+                                            objective->loss().as<PredictiveLossImpl>() != nullptr);
   const ForwardOptions pass{
       .estimator = options.estimator, .draws = resolved.draws, .fused = options.fused};
 
@@ -89,25 +92,30 @@ FitSummary fit(const Network& network, const Objective& objective, const Data& d
   if (!step) {
     step = std::make_unique<detail::AutogradStep>(
         objective->parameters(), rows,
-        [&](const Data& batch) { return objective->forward(forward(network, batch.x, pass), batch.y); },
+        [&](const Data& batch) {
+          return objective->forward(forward(network, batch.x, pass), batch.y);
+        },
         [&] { objective->project(); });
     step->buffers = objective->buffers();
   }
+  if (options.cluster.size > 1) step = detail::distribute(std::move(step), options.cluster, share);
   objective->project();
   FitSummary summary;
   {
     const detail::ModeGuard training(*network.ptr(), true);
-    summary = detail::train(*step, rows.x.size(0), resolved);
+    summary = detail::train(*step, share.total, resolved);
   }
   summary.estimator = route.estimator;
   summary.fused = whole_step_fused;
   if (options.estimator != Estimator::automatic && options.estimator != route.estimator) {
-    summary.notices.emplace_back("this model cannot use the chosen estimator, so a more general one ran");
+    summary.notices.emplace_back(
+        "this model cannot use the chosen estimator, so a more general one ran");
   }
   for (std::size_t i = 0; i < gps.size(); ++i) {
     if (gps[i]->raised_jitter() == 0) continue;
     summary.notices.push_back(detail::text("GP layer ", i + 1, " needed a jitter of ",
-                                           gps[i]->raised_jitter(), " to factorise its kernel matrix"));
+                                           gps[i]->raised_jitter(),
+                                           " to factorise its kernel matrix"));
   }
   if (summary.stop == FitSummary::Stop::completed) {
     detail::check_noise(network, objective->loss(), rows, summary.notices);

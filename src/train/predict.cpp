@@ -7,7 +7,8 @@
 
 namespace gvi {
 
-Latent detail::predict_latent(const Network& network, const Tensor& x, const PredictOptions& options) {
+Latent detail::predict_latent(const Network& network, const Tensor& x,
+                              const PredictOptions& options) {
   detail::positive("gvi::predict", "draws", options.draws);
   detail::require(x.dim() > 0 && x.size(0) > 0, "gvi::predict", "x's shape", x.sizes(),
                   "that of one row or more");
@@ -20,8 +21,9 @@ Latent detail::predict_latent(const Network& network, const Tensor& x, const Pre
   std::vector<Tensor> covariances;
   for (const Tensor& rows : detail::input_for(*network.ptr(), x).split(piece)) {
     const RandomScope scope(options.seed);
-    const Latent latent = forward(
-        network, rows, {.estimator = options.estimator, .draws = options.draws, .same_for_rows = true});
+    const Latent latent =
+        forward(network, rows,
+                {.estimator = options.estimator, .draws = options.draws, .same_for_rows = true});
     means.push_back(latent.mean);
     if (latent.covariance.defined()) covariances.push_back(latent.covariance);
   }

@@ -9,7 +9,9 @@
 namespace gvi {
 namespace {
 
-Tensor entropy_of(const Tensor& probabilities) { return torch::special_entr(probabilities).sum(-1); }
+Tensor entropy_of(const Tensor& probabilities) {
+  return torch::special_entr(probabilities).sum(-1);
+}
 
 }  // namespace
 
@@ -169,10 +171,10 @@ Tensor Predictive::square_integral() const {
                   part_shape_[2], "1");
   if (parts_[0].forecast->discrete()) return probabilities().square().sum(-1);
   const Tensor own = each([](const Forecast& p) { return p.log_power_integral(2); });
-  const Tensor integral = own.size(0) == 1 ? own[0].exp()
-                                           : pairwise([](const Forecast& p, const Tensor& t) {
-                                               return p.log_density(t).exp();
-                                             });
+  const Tensor integral =
+      own.size(0) == 1
+          ? own[0].exp()
+          : pairwise([](const Forecast& p, const Tensor& t) { return p.log_density(t).exp(); });
   return (integral / scale_).squeeze(-1);
 }
 

@@ -10,7 +10,9 @@
 
 namespace gvi {
 
-double cosine_schedule(double progress) { return 0.5 * (1 + std::cos(std::numbers::pi * progress)); }
+double cosine_schedule(double progress) {
+  return 0.5 * (1 + std::cos(std::numbers::pi * progress));
+}
 
 double constant_schedule(double /*progress*/) { return 1; }
 

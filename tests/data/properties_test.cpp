@@ -8,23 +8,11 @@
 #include "data/csv_writer.hpp"
 #include "data/text.hpp"
 #include "data/values.hpp"
+#include "property.hpp"
 #include "support.hpp"
 
 namespace gvi::data_test {
 namespace {
-
-/// Runs a property with a fixed seed, which `rc::check` does not take.
-template <typename Property>
-void check_seeded(Property property) {
-  rc::detail::TestParams params;
-  params.seed = 20240131;
-  params.maxSuccess = 300;
-  const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata(), params);
-  std::ostringstream message;
-  rc::detail::printResultMessage(result, message);
-  INFO(message.str());
-  CHECK(result.template is<rc::detail::SuccessResult>());
-}
 
 int drawn_between(int least, int most) {
   return *rc::gen::resize(100, rc::gen::inRange(least, most + 1));

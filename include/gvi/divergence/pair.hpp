@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
-#include "gvi/family/prior.hpp"
+#include "gvi/family/random_tensor.hpp"
 
 namespace gvi {
 
@@ -12,7 +14,11 @@ namespace gvi {
 /// std::invalid_argument with the reason.
 class Pair {
  public:
+  /// `draws` is for Monte Carlo. The block, or the two pieces, must outlive the pair.
+  Pair(const RandomTensor& block, std::int64_t draws = 16) : Pair(*block->family(), *block->prior(), draws) {}
   Pair(const FamilyBase& posterior, const PriorBase& prior, std::int64_t draws = 16);
+  /// Independent Gaussians, from tensors that broadcast. Gradients reach all four.
+  Pair(const Tensor& mean, const Tensor& sd, const Tensor& prior_mean, const Tensor& prior_sd);
 
   Method method() const { return gaussian() ? Method::closed_form : Method::monte_carlo; }
   /// A tensor with the block's shape, dtype and device.
@@ -38,6 +44,8 @@ class Pair {
   const Tensor& draws() const;
 
  private:
+  struct Given;
+  explicit Pair(std::shared_ptr<const std::array<Given, 2>> given);
   Tensor estimate_log_integrals(double a, double b, bool per_coordinate) const;
 
   const FamilyBase* posterior_;
@@ -47,6 +55,7 @@ class Pair {
   Tensor like_;
   std::optional<Gaussian> p_;
   mutable Tensor draws_;
+  std::shared_ptr<const void> owned_;
 };
 
 }  // namespace gvi

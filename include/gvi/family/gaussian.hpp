@@ -37,9 +37,9 @@ struct Gaussian {
 
   static constexpr std::int64_t dense_limit = 4096;
 
-  Tensor mean;           // [groups, size]
-  Tensor log_scale;      // [groups, size]: the log of the diagonal part's sd, or of factor's diagonal
-  Tensor factor = {};    // [groups, size, size], lower triangular
+  Tensor mean;         // [groups, size]
+  Tensor log_scale;    // [groups, size]: the log of the diagonal part's sd, or of factor's diagonal
+  Tensor factor = {};  // [groups, size, size], lower triangular
   Tensor loadings = {};  // [groups, size, rank]
 };
 

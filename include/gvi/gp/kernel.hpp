@@ -60,7 +60,9 @@ class MaternKernelImpl final : public PieceModule<MaternKernelImpl, StationaryKe
  public:
   MaternKernelImpl(std::int64_t inputs, double nu, const KernelOptions& options = {});
   void reset() override;
-  void pretty_print(std::ostream& out) const override { out << "gvi::MaternKernel(nu=" << nu_ << ")"; }
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::MaternKernel(nu=" << nu_ << ")";
+  }
 
   Tensor forward(const Tensor& x, const Tensor& z) const override;
 

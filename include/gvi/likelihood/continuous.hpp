@@ -17,16 +17,18 @@ struct NoiseOptions {
 /// y = f + noise, with one scale per target.
 class AdditiveNoise : public LikelihoodBase {
  public:
-  std::int64_t targets() const final { return log_scale.size(0); }
+  std::int64_t targets() const final { return log_variance.size(0); }
   double noise_floor() const final { return floor_; }
   void project() final;
 
   /// `[targets]`. For the Gaussian it is the sd.
-  Tensor scale() const { return log_scale.exp(); }
+  Tensor scale() const { return (0.5 * log_variance).exp(); }
 
-  Tensor log_scale;
+  /// The log of scale², which is what the paper's optimiser steps in.
+  Tensor log_variance;
 
  protected:
+  Tensor log_scale_like(const Tensor& f) const { return 0.5 * log_variance.to(f.dtype()); }
   void initialise(const char* where, const NoiseOptions& options);
 
  private:
@@ -37,7 +39,7 @@ class AdditiveNoise : public LikelihoodBase {
 class GaussianLikelihoodImpl final : public PieceModule<GaussianLikelihoodImpl, AdditiveNoise> {
  public:
   explicit GaussianLikelihoodImpl(const NoiseOptions& options = {});
-  void reset() override { own("log_scale", log_scale); }
+  void reset() override { own("log_variance", log_variance); }
   void pretty_print(std::ostream& out) const override { out << "gvi::GaussianLikelihood()"; }
 
   ForecastPtr forecast(const Tensor& f) const override;
@@ -51,7 +53,7 @@ TORCH_MODULE(GaussianLikelihood);
 class StudentTLikelihoodImpl final : public PieceModule<StudentTLikelihoodImpl, AdditiveNoise> {
  public:
   explicit StudentTLikelihoodImpl(double dof = 4, const NoiseOptions& options = {});
-  void reset() override { own("log_scale", log_scale); }
+  void reset() override { own("log_variance", log_variance); }
   void pretty_print(std::ostream& out) const override {
     out << "gvi::StudentTLikelihood(dof=" << dof_ << ")";
   }
@@ -67,7 +69,7 @@ TORCH_MODULE(StudentTLikelihood);
 class LaplaceLikelihoodImpl final : public PieceModule<LaplaceLikelihoodImpl, AdditiveNoise> {
  public:
   explicit LaplaceLikelihoodImpl(const NoiseOptions& options = {});
-  void reset() override { own("log_scale", log_scale); }
+  void reset() override { own("log_variance", log_variance); }
   void pretty_print(std::ostream& out) const override { out << "gvi::LaplaceLikelihood()"; }
 
   ForecastPtr forecast(const Tensor& f) const override;

@@ -30,6 +30,7 @@ struct DeepGpOptions {
 
 /// The doubly stochastic deep GP (Salimbeni and Deisenroth 2017), in float64, for standardised
 /// inputs `x`. Inner layers have a fixed linear mean: the identity, or PCA where widths differ.
-torch::nn::Sequential deep_gp(const Tensor& x, std::int64_t outputs, const DeepGpOptions& options = {});
+torch::nn::Sequential deep_gp(const Tensor& x, std::int64_t outputs,
+                              const DeepGpOptions& options = {});
 
 }  // namespace gvi

@@ -33,7 +33,8 @@ struct RunOptions {
   /// A fitted model whose posterior is the prior, and whose columns and scaling are reused.
   const Model* prior_from = nullptr;
   std::string device = "cpu";
-  int workers = 1;  // threads that run independent fits side by side
+  int workers = 1;       // threads that run independent fits side by side
+  Cluster cluster = {};  // for the overload of Model::fit that reads a file
 };
 
 class Stopped : public std::runtime_error {
@@ -54,6 +55,11 @@ struct DiscountedRow {
 class Model {
  public:
   static Model fit(const Table& table, const EncodingOptions& columns, const Settings& settings,
+                   const RunOptions& run = {});
+  /// In a cluster, each rank keeps only its share of the file's rows, and rank 0 writes the
+  /// checkpoint. Rank 0 first reads the whole table once, to settle its encoding and scaling.
+  static Model fit(const std::filesystem::path& file, const ReadOptions& read,
+                   const EncodingOptions& columns, const Settings& settings,
                    const RunOptions& run = {});
   /// `data.x` is `[rows, inputs]`, unscaled. For classes, `data.y` holds indices from 0.
   static Model fit(const Data& data, const Settings& settings, const RunOptions& run = {});

@@ -16,7 +16,8 @@ class BayesEmbeddingImpl final : public detail::LayerModule<BayesEmbeddingImpl> 
   BayesEmbeddingImpl(std::int64_t entries, std::int64_t width, const BlockOptions& options = {});
   /// Centres the posterior on a trained table. Its padding entry stays as it is, with no noise.
   /// `max_norm` rewrites weights in place, and is refused.
-  explicit BayesEmbeddingImpl(const torch::nn::Embedding& trained, const BlockOptions& options = {});
+  explicit BayesEmbeddingImpl(const torch::nn::Embedding& trained,
+                              const BlockOptions& options = {});
   void pretty_print(std::ostream& out) const override;
   void reset() override;
 

@@ -33,7 +33,8 @@ class Network {
  public:
   template <std::derived_from<torch::nn::Module> Impl>
   Network(const std::shared_ptr<Impl>& module)
-      : module_(module), call_([impl = module.get()](const Tensor& x) { return impl->forward(x); }) {}
+      : module_(module),
+        call_([impl = module.get()](const Tensor& x) { return impl->forward(x); }) {}
 
   template <class Impl>
   Network(const torch::nn::ModuleHolder<Impl>& holder) : Network(holder.ptr()) {}
@@ -46,8 +47,8 @@ class Network {
   std::function<Tensor(const Tensor&)> call_;
 };
 
-/// The network's latent output for rows `x`. A `Sequential`, or one of gvi's layers, takes all draws
-/// at once; any other module runs once per draw. A layer used twice keeps one draw.
+/// The network's latent output for rows `x`. A `Sequential`, or one of gvi's layers, takes all
+/// draws at once; any other module runs once per draw. A layer used twice keeps one draw.
 Latent forward(const Network& network, const Tensor& x, const ForwardOptions& options = {});
 
 }  // namespace gvi

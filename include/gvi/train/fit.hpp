@@ -32,6 +32,15 @@ struct TrainingState {
   std::vector<Tensor> tensors;  // the parameters and buffers, then Adam's moments
 };
 
+/// Processes that train one model together, each on its own share of the rows. Every rank makes the
+/// same call, with the same starting parameters, and an objective over all ranks' rows.
+struct Cluster {
+  int rank = 0;
+  int size = 1;
+  /// Replaces a contiguous float32 or float64 CPU tensor with its sum over ranks.
+  std::function<void(const Tensor&)> sum = {};
+};
+
 struct FitOptions {
   std::int64_t epochs = 0;      // 0 suits the data's size
   std::int64_t batch_size = 0;  // the same
@@ -48,6 +57,7 @@ struct FitOptions {
   std::function<void(const TrainingState&)> on_checkpoint = {};
   double checkpoint_seconds = 30;
   std::optional<TrainingState> resume = {};
+  Cluster cluster = {};  // batch_size then counts rows over all ranks
 };
 
 struct FitSummary {

@@ -1,0 +1,19 @@
+"""Checks that the docs quote the examples as they are, and that their links lead somewhere."""
+
+import re
+import sys
+import textwrap
+from pathlib import Path
+
+pages = {page: page.read_text() for page in [Path("README.md"), *Path("docs").glob("*.md")]}
+problems = [
+    f"{page} links to {target}, which does not exist"
+    for page, text in pages.items()
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text)
+    if not (page.parent / target).exists()
+]
+for example in Path("experiments/examples").glob("*.cpp"):
+    quoted = textwrap.dedent(re.split(r" *// docs: \w+\n", example.read_text())[1])
+    if not any(quoted in text for text in pages.values()):
+        problems.append(f"no page quotes the marked part of {example}")
+sys.exit("\n".join(problems) or 0)

@@ -1,0 +1,8 @@
+name: gvi-lint
+channels: [conda-forge, nodefaults]
+dependencies:
+  - clang-tools=22.1
+  - clangxx=22.1
+  - shellcheck
+  - ruff
+  - mypy

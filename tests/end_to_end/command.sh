@@ -1,0 +1,71 @@
+#!/usr/bin/env bash
+# shellcheck source=tests/end_to_end/common.sh
+source "$(dirname "$0")/common.sh"
+
+# Regression: results on standard output, the log on standard error, and the same model twice.
+gvi fit d.csv -o a.gvi --epochs 50 >out.txt 2>err.txt
+[[ ! -s out.txt ]]
+grep -q 'target is column "progression"' err.txt
+gvi fit - -o b.gvi --epochs 50 --quiet <d.csv 2>err.txt
+[[ ! -s err.txt ]]
+cmp a.gvi b.gvi
+gvi predict a.gvi d.csv >p.csv
+[[ $(head -n 1 p.csv) == mean,sd,model_sd,noise_sd,lower,upper && $(wc -l <p.csv) == 443 ]]
+gvi evaluate a.gvi d.csv --json | grep -E '^\{"rows":442,"rmse":5[0-9]\..*"mae".*"nll".*"crps".*"coverage".*"interval_width"'
+gvi inspect a.gvi --json | grep '"loss": "nll"'
+
+# Columns match by name: reordered, with an extra one and no target. A missing input is named.
+awk -F, -v OFS=, '{print "x" NR, $10, $9, $8, $7, $6, $5, $4, $3, $2, $1}' d.csv >shuffled.csv
+gvi predict a.gvi shuffled.csv | cmp - p.csv
+cut -d, -f1,2,4- d.csv >short.csv
+fails 2 '"bmi"' gvi predict a.gvi short.csv
+tail -n +2 d.csv | tr , ' ' | gvi predict a.gvi - | cmp - p.csv
+
+# Several targets, a config file, and a fitted prior.
+printf 'target = ["bmi", "bp"]\nloss = "gamma:1.25"\nepochs = 2\n' >fit.toml
+gvi fit d.csv -o two.gvi --config fit.toml
+gvi predict two.gvi d.csv | grep '^bmi_mean,.*,bp_upper$'
+gvi fit d.csv -o next.gvi --prior-from a.gvi --epochs 2
+fails 2 '--hidden' gvi fit d.csv -o next.gvi --prior-from a.gvi --hidden 7
+
+# Classes, kept columns and the report. Text stays text in both.
+sed 's/north/=1+1/; s/south/<b>south/' houses.csv >labels.csv
+for model in bnn dgp; do
+  gvi fit labels.csv -o c.gvi --target side --model $model --inducing 6 --epochs 20
+  gvi predict c.gvi labels.csv --keep id,side >p.csv
+  [[ $(head -n 1 p.csv) == id,side,label,p_*,p_*,entropy,mutual_information ]]
+  grep -q ",'=1+1," p.csv
+  gvi evaluate c.gvi labels.csv --json | grep '"accuracy".*"nll".*"brier".*"ece"'
+done
+gvi report c.gvi labels.csv -o r.html
+grep -q 'Confusion matrix' r.html
+if grep -q '<b>' r.html; then exit 1; fi
+
+# The command that tune prints gives tune's model.
+gvi tune houses.csv -o tuned.gvi --hidden 4 --epochs 20 --ignore built --no-fused --loss nll --seed 3 >ranking.txt
+mv tuned.gvi winner.gvi
+eval "$(tail -n 1 ranking.txt)"
+cmp tuned.gvi winner.gvi
+
+# Bad input exits with 2, names the cause, and leaves the earlier file whole.
+sed '14s/^[0-9]*/12.5x/' d.csv >bad.csv
+fails 2 'bad.csv, line 14, column "age": "12.5x" is not a number' gvi fit bad.csv -o a.gvi
+fails 2 'must be one of nll' gvi fit d.csv -o a.gvi --loss gama:1.2
+fails 2 'beta is 0.9' gvi fit d.csv -o a.gvi --loss beta:0.9
+fails 2 'needs a parameter' gvi fit d.csv -o a.gvi --divergence renyi
+fails 2 '--epochs' gvi fit d.csv -o a.gvi --epochs many
+fails 2 '--bogus' gvi fit d.csv -o a.gvi --bogus
+fails 2 'cannot write absent/a.gvi' gvi fit d.csv -o absent/a.gvi --epochs 1000000
+fails 2 'would overwrite' gvi fit d.csv -o d.csv
+fails 2 'not a gvi model' gvi predict d.csv d.csv
+fails 2 '--level' gvi predict a.gvi d.csv --level 95
+fails 2 'not a command' gvi train
+command -v nvidia-smi >/dev/null || fails 2 'no GPU' gvi fit d.csv -o a.gvi --device cuda
+full_disk() (
+  trap '' XFSZ
+  ulimit -f 2
+  "$@"
+)
+fails 1 'could not write' full_disk gvi fit d.csv -o a.gvi --epochs 1
+cmp a.gvi b.gvi
+[[ -z $(find . -name '*.partial*') ]]

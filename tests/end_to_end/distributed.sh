@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# shellcheck source=tests/end_to_end/common.sh
+source "$(dirname "$0")/common.sh"
+[[ -n ${MPIRUN:-} ]] || skip "gvi was built without MPI"
+ranks() { "$root/tests/mpirun-local.sh" "$MPIRUN" 2 "$GVI" fit --distributed "$@"; }
+
+# Neither model draws, so only rounding differs. The 59 rows with a target split as 29 and 30.
+for model in "--dtype float64 --loss gamma:1.25" "--model dgp --layers 1 --inducing 8"; do
+  read -ra options <<<"houses.csv --epochs 20 --batch-size 16 $model"
+  gvi fit "${options[@]}" -o one.gvi
+  ranks "${options[@]}" -o two.gvi
+  gvi predict one.gvi houses.csv >one.csv
+  gvi predict two.gvi houses.csv >two.csv
+  close one.csv two.csv 1e-8
+done
+
+# When one rank dies the other stops, and the run resumes.
+options=(d.csv --model dgp --inducing 6 --epochs 400)
+ranks "${options[@]}" -o whole.gvi
+ranks "${options[@]}" -o "$PWD/resumed.gvi" --checkpoint checkpoint --checkpoint-seconds 0 &
+until [[ -e checkpoint ]] || ! kill -0 $!; do sleep 0.01; done
+pkill -KILL -n -f "^$GVI fit .*$PWD/resumed.gvi"
+if wait $!; then exit 1; fi
+[[ ! -e resumed.gvi ]]
+ranks "${options[@]}" -o resumed.gvi --checkpoint checkpoint --resume
+cmp whole.gvi resumed.gvi

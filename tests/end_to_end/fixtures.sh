@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# The files under tests/fixtures/v1 are never regenerated.
+# shellcheck source=tests/end_to_end/common.sh
+source "$(dirname "$0")/common.sh"
+old=$root/tests/fixtures/v1
+
+for name in linear bnn dgp classes; do
+  gvi predict "$old/$name.gvi" houses.csv >p.csv
+  close p.csv "$old/$name.csv" 1e-4
+done
+
+cp "$old/bnn.checkpoint" checkpoint
+gvi fit houses.csv -o resumed.gvi --hidden 4 --loss gamma:1.25 --ensemble 2 --calibrate --epochs 100 \
+  --checkpoint checkpoint --resume 2>err.txt
+grep 'resuming after epoch' err.txt
+gvi predict resumed.gvi houses.csv >p.csv
+close p.csv "$old/bnn.csv" 1e-2

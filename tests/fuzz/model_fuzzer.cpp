@@ -1,0 +1,20 @@
+// Feeds a model file's reader altered bytes. Each input is resealed first, as a checksum would
+// otherwise turn nearly all of them away.
+
+#include <ATen/Parallel.h>
+
+#include "io/archive.hpp"
+#include "serialise.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  namespace detail = gvi::detail;
+  at::set_num_threads(1);
+  std::string bytes(data, data + size);
+  detail::seal_archive(bytes);
+  try {
+    detail::model_from_archive(detail::decode_archive(bytes, "model", "fuzz"), "fuzz").describe();
+  } catch (const std::invalid_argument&) {
+    return 0;
+  }
+  return 0;
+}

@@ -1,0 +1,112 @@
+#include "test.hpp"
+
+namespace gvi::test {
+namespace {
+
+/// A yes-or-no table of docs/pieces.md, found by its first cell.
+struct DocumentedTable {
+  explicit DocumentedTable(const std::string& corner) {
+    bool inside = false;
+    for (std::string line : split(read_text(source("docs/pieces.md")), '\n')) {
+      std::erase_if(line, [](char c) { return c == '`' || c == ' '; });
+      const Names cells = split(line, '|');
+      if (cells.size() < 3) {
+        inside = false;
+      } else if (cells[1] == corner) {
+        columns.assign(cells.begin() + 2, cells.end());
+        inside = true;
+      } else if (inside && !cells[1].starts_with("--")) {
+        rows.push_back(cells[1]);
+        for (std::size_t j = 0; j < columns.size(); ++j)
+          works[{cells[1], columns[j]}] = cells[j + 2] == "yes";
+      }
+    }
+    REQUIRE(rows.size() > 10);
+  }
+
+  Names rows;
+  Names columns;
+  std::map<std::pair<std::string, std::string>, bool> works;
+};
+
+/// Takes two steps. A refusal must come before the first, and give a reason.
+bool takes_finite_steps(const Data& data, Settings settings) {
+  settings.predictive = settings.loss.ends_with("--predictive");
+  settings.loss = settings.loss.substr(0, settings.loss.find("--"));
+  settings.hidden = {2};
+  settings.inducing = 3;
+  settings.samples = 2;
+  settings.epochs = 2;
+  bool started = false;
+  std::string log;
+  try {
+    const Model model = Model::fit(data, settings,
+                                   {.notice = [&](const std::string& n) { log += n; },
+                                    .on_progress = [&](double) { return started = true; }});
+    return std::isfinite(model.history().back().total()) &&
+           log.find("went back") == std::string::npos;
+  } catch (const std::invalid_argument& error) {
+    CHECK_FALSE(started);
+    CHECK_THAT(error.what(),
+               ContainsSubstring("cannot work with") || ContainsSubstring("no likelihood"));
+    return false;
+  }
+}
+
+}  // namespace
+
+TEST_CASE("Every loss, divergence, family and model combine as the docs say", "[combinations]") {
+  const DocumentedTable losses("Loss\\likelihood");
+  const DocumentedTable divergences("Divergence\\family");
+  const Data data{.x = randn({6, 1}), .y = randn({6})};
+  for (const std::string model : {"linear", "bnn", "dgp"}) {
+    for (const auto& [pair, works] : divergences.works) {
+      for (const std::string& loss : losses.rows) {
+        CAPTURE(model, pair.first, pair.second, loss);
+        CHECK(takes_finite_steps(data, {.model = model,
+                                        .loss = loss,
+                                        .divergence = {pair.first},
+                                        .family = pair.second}) == works);
+      }
+    }
+  }
+}
+
+TEST_CASE("Every loss and likelihood combine as the docs say", "[combinations]") {
+  const Data data{.x = randn({8, 2}), .y = torch::arange(8).remainder(2)};
+  for (const auto& [pair, works] : DocumentedTable("Loss\\likelihood").works) {
+    for (const std::string model : {"bnn", "dgp"}) {
+      CAPTURE(model, pair.first, pair.second);
+      CHECK(takes_finite_steps(
+                data, {.model = model, .likelihood = pair.second, .loss = pair.first}) == works);
+    }
+  }
+}
+
+TEST_CASE("Every prior takes the main divergences in every Gaussian family", "[combinations]") {
+  const Data data = toy(6);
+  for (const std::string prior : {"laplace", "student-t:2", "mixture"}) {
+    for (const std::string divergence :
+         {"kl", "renyi:0.5", "renyi:2", "beta:1.5", "gamma:1.5", "jeffreys", "fisher"}) {
+      for (const std::string family : {"mean-field", "full", "low-rank:2"}) {
+        CAPTURE(prior, divergence, family);
+        CHECK(takes_finite_steps(data,
+                                 {.divergence = {divergence}, .prior = prior, .family = family}));
+      }
+    }
+  }
+}
+
+TEST_CASE("A block too large for its family or divergence is refused", "[combinations]") {
+  const Data data = toy(6);
+  CHECK_THROWS_WITH(Model::fit(data, {.hidden = {2000}, .family = "full"}),
+                    ContainsSubstring("at most 4096"));
+  CHECK_THROWS_WITH(Model::fit(data, {.divergence = {"joint-beta:1.5"}}),
+                    ContainsSubstring("overflows"));
+  CHECK_THROWS_WITH(Model::fit(data, {.divergence = {"gamma:1.5"}, .family = "flow"}),
+                    ContainsSubstring("up to 100 coordinates"));
+  CHECK_THROWS_WITH(Model::fit(data, {.hidden = {100'000, 100'000}}),
+                    ContainsSubstring("the limit is"));
+}
+
+}  // namespace gvi::test

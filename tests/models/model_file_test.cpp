@@ -1,0 +1,125 @@
+
+
+#include <future>
+
+#include "io/archive.hpp"
+#include "serialise.hpp"
+#include "test.hpp"
+
+#include "property.hpp"
+
+namespace gvi::test {
+namespace {
+
+Tensor summary_of(const Model& model, const Tensor& x) {
+  const Predictive p = model.predict(x);
+  return torch::cat({p.mean(), p.model_variance(), p.noise_variance()}, 1);
+}
+
+Model decoded(const std::string& bytes) {
+  return detail::model_from_archive(detail::decode_archive(bytes, "model", "m.gvi"), "m.gvi");
+}
+
+}  // namespace
+
+TEST_CASE("A loaded model predicts exactly as the fitted one", "[file][pitfall]") {
+  Data data = toy(40);
+  Settings settings =
+      GENERATE(Settings{.model = "linear", .noise = 0.3, .family = "full"},
+               Settings{.hidden = {4, 3}, .loss = "gamma:1.5", .family = "low-rank:2"},
+               Settings{.hidden = {3}, .loss = "huber", .family = "flow:2", .dtype = "float64"},
+               Settings{.model = "dgp",
+                        .inducing = 5,
+                        .kernel = "matern52",
+                        .likelihood = "laplace",
+                        .dtype = "float32"},
+               Settings{.likelihood = "categorical", .ensemble = 2, .calibrate = true},
+               Settings{.likelihood = "poisson"});
+  settings.epochs = 5;
+  if (settings.likelihood == "categorical" || settings.likelihood == "poisson")
+    data.y = data.y.abs().round();
+  if (settings.model == "linear") data.y = torch::stack({data.y, 10 * data.y}, 1);
+  const Model first = Model::fit(data, settings);
+  const Model second = Model::fit(data, settings, {.prior_from = &first});
+  const Folder folder;
+  for (const Model& model : {first, second}) {
+    model.save(folder / "m.gvi");
+    const Model loaded = Model::load(folder / "m.gvi");
+    CHECK(summary_of(loaded, data.x).equal(summary_of(model, data.x)));
+    CHECK(loaded.describe() == model.describe());
+  }
+  if (settings.noise) CHECK(gap(first.predict(data.x).noise_variance(), values({0.09})) < 1e-6);
+}
+
+TEST_CASE("Predictions follow the parameters after a step", "[file][pitfall]") {
+  const Data data = toy(20);
+  const torch::nn::Sequential net = deep_gp(data.x, 1, {.inducing = 4});
+  const GaussianLikelihood likelihood;
+  const Tensor before = predict(net, likelihood, data.x).mean();
+  fit(net, Objective(net, NllLoss(likelihood), KlDivergence(), {.rows = 20}), data, {.epochs = 2});
+  const auto fresh = std::dynamic_pointer_cast<torch::nn::SequentialImpl>(net->clone());
+  CHECK(predict(net, likelihood, data.x).mean().equal(predict(fresh, likelihood, data.x).mean()));
+  CHECK(gap(predict(net, likelihood, data.x).mean(), before) > 0);
+}
+
+TEST_CASE("Threads share a loaded model", "[file]") {
+  const Model model =
+      Model::load(source(std::string("tests/fixtures/v1/") + GENERATE("bnn", "dgp") + ".gvi"));
+  const Tensor x = randn({300, std::ssize(model.encoding().input_names())}) + 5;
+  std::vector<std::future<Tensor>> results(4);
+  for (auto& result : results)
+    result = std::async(std::launch::async, [&] { return summary_of(model, x); });
+  for (auto& result : results) CHECK(gap(result.get(), summary_of(model, x)) < 1e-9);
+}
+
+TEST_CASE("Foreign, newer and inconsistent files get their own errors", "[file]") {
+  const std::string bytes = read_text(source("tests/fixtures/v1/bnn.gvi"));
+  const auto resealed = [&](const std::string& from, const std::string& to) {
+    std::string edited = bytes;
+    edited.replace(edited.find(from), from.size(), to);
+    detail::seal_archive(edited);
+    return edited;
+  };
+  CHECK(detail::crc32("123456789") == 0xcbf43926U);
+  CHECK_THROWS_WITH(Model::load(source("data/diabetes.csv")),
+                    ContainsSubstring("is not a gvi model file"));
+  CHECK_THROWS_WITH(Model::load(source("tests/fixtures/v1/bnn.checkpoint")),
+                    ContainsSubstring("gvi-checkpoint file"));
+  CHECK_THROWS_WITH(Model::load("absent.gvi"), ContainsSubstring("cannot open absent.gvi"));
+  CHECK_THROWS_WITH(decoded(bytes.substr(0, bytes.size() - 1)),
+                    ContainsSubstring("truncated or altered"));
+  CHECK_THROWS_WITH(decoded(resealed(R"("version":"1")", R"("version":"2")")),
+                    ContainsSubstring("a newer gvi"));
+  CHECK_THROWS_WITH(decoded(resealed(R"(\"hidden\":[4])", R"(\"hidden\":[3])")),
+                    ContainsSubstring("the architecture needs"));
+}
+
+TEST_CASE("Any cut or changed byte of a model file is refused", "[file][property]") {
+  const std::string bytes = read_text(source("tests/fixtures/v1/dgp.gvi"));
+  check_seeded([&] {
+    const auto at = *rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, bytes.size()));
+    std::string changed = bytes;
+    changed[at] = *rc::gen::distinctFrom(bytes[at]);
+    RC_ASSERT_THROWS_AS(decoded(changed), std::invalid_argument);
+    RC_ASSERT_THROWS_AS(decoded(bytes.substr(0, at)), std::invalid_argument);
+    detail::seal_archive(
+        changed);  // with a valid checksum, it loads or is refused, and nothing worse
+    try {
+      RC_ASSERT(decoded(changed).settings().model == "dgp");
+    } catch (const std::invalid_argument& error) {
+      RC_ASSERT(std::string(error.what()).starts_with("m.gvi"));
+    }
+  });
+}
+
+TEST_CASE("Resuming refuses other data or settings by name", "[file]") {
+  const Folder folder;
+  const Data data = toy(30);
+  const RunOptions run{.checkpoint = folder / "c", .resume = true};
+  Model::fit(data, {.epochs = 3}, run);
+  CHECK_THROWS_WITH(Model::fit(data, {.epochs = 3, .batch_size = 5}, run),
+                    ContainsSubstring("its batch-size is 0"));
+  CHECK_THROWS_WITH(Model::fit(toy(30), {.epochs = 3}, run), ContainsSubstring("its data is"));
+}
+
+}  // namespace gvi::test

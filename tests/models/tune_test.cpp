@@ -1,0 +1,67 @@
+#include "contaminate.hpp"
+#include "test.hpp"
+
+namespace gvi::test {
+
+TEST_CASE("Tuning on dirty rows finds a robust, calibrated fit and the outliers", "[tune]") {
+  const Data clean = toy(400);
+  const Data test = toy(2000);
+  const auto [y, planted] = experiments::contaminate(clean.y, 0.1, 1);
+  const Tuned tuned =
+      tune({clean.x, y}, {.settings = {.hidden = {16}, .epochs = 150}}, {.workers = 2});
+  CHECK(tuned.ranking.size() == 24);
+  CHECK(tuned.model.settings().loss != "nll");
+  const RegressionMetrics metrics = regression_metrics(tuned.model.predict(test.x), test.y);
+  CHECK(metrics.rmse < 0.15);
+  CHECK_THAT(metrics.coverage, WithinAbs(0.95, 0.03));
+  double found = 0;
+  for (const DiscountedRow& row : tuned.model.discounted_rows())
+    found += number(planted[row.line - 1]);
+  CHECK(found > 0.9 * number(planted.sum()));
+  CHECK(found > 0.9 * static_cast<double>(tuned.model.discounted_rows().size()));
+  CHECK(Model::fit({clean.x, y}, tuned.model.settings())
+            .predict(test.x)
+            .variance()
+            .equal(tuned.model.predict(test.x).variance()));
+}
+
+TEST_CASE("Tuning holds what is fixed, for classes and deep GPs too", "[tune]") {
+  const Data data = toy(60);
+  const Settings settings{.model = GENERATE("bnn", "dgp"),
+                          .inducing = 5,
+                          .likelihood = "categorical",
+                          .divergence = {"renyi:0.5"},
+                          .ensemble = 2,
+                          .epochs = 60,
+                          .lr = 0.05};
+  const Tuned tuned =
+      tune({data.x, data.y > 0}, {.settings = settings, .fixed = {"divergence", "ensemble"}});
+  CHECK(tuned.ranking.size() > 3);
+  for (const Candidate& candidate : tuned.ranking)
+    CHECK(candidate.settings.divergence == settings.divergence);
+  CHECK(tuned.model.settings().ensemble == 2);
+  CHECK(classification_metrics(tuned.model.predict(data.x).probabilities(), data.y > 0).accuracy >
+        0.8);
+}
+
+TEST_CASE("Tuning discards candidates whose noise collapsed", "[tune]") {
+  const Data data = toy(300);
+  const Tuned tuned =
+      tune({data.x, torch::where(randn({300}) < 0.7, 0, 3 + data.y)},
+           {.settings = {.hidden = {8}},
+            .fixed = {"likelihood", "divergence", "divergence_weight", "ensemble"}});
+  CHECK(tuned.ranking.front().failure.empty());
+  CHECK_THAT(tuned.ranking.back().failure, ContainsSubstring("collapsed"));
+}
+
+TEST_CASE("An ensemble's members differ, and their number of workers does not matter", "[tune]") {
+  const Data data = toy(50);
+  const Model model = Model::fit(data, {.ensemble = 3, .epochs = 5});
+  CHECK(gap(model.network(0)->parameters()[0], model.network(1)->parameters()[0]) > 0.01);
+  CHECK(Model::fit(data, model.settings(), {.workers = 3})
+            .predict(data.x)
+            .mean()
+            .equal(model.predict(data.x).mean()));
+}
+
+}  // namespace gvi::test
