@@ -7,7 +7,7 @@ void deep_gps(const Context& context) {
       {"energy", "yacht"}, {"boston", "concrete", "energy", "yacht", "kin8nm", "power", "wine"});
   const Names methods{"kl", "loss=gamma:1.01", "loss=gamma:1.05", "weight=2.72"};
   const Names depths{"1", "2", "3"};
-  const auto steps = context.size<std::int64_t>(20, 1500, 20'000);
+  const auto steps = context.size<std::int64_t>(20, 1200, 20'000);
   const auto batch = context.size<std::int64_t>(64, 256, 1000);
   const auto inducing = context.size<std::int64_t>(10, 50, 100);
   const auto samples = context.size<std::int64_t>(1, 1, 5);

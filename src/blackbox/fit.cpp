@@ -98,8 +98,7 @@ BlackBoxFit fit(const BlackBoxModel& model, const Divergence& divergence, const 
     const Tensor loss = options.gradient == Gradient::score_function
                             ? score_function_loss(draws)
                             : draws.losses(draws.sample()).mean();
-    const Pair pair(draws.block,
-                    std::max<std::int64_t>(16, draws.count));
+    const Pair pair(draws.block, std::max<std::int64_t>(16, draws.count));
     const Tensor penalty = divergence->forward(pair) / draws.rows;
     return {.total = loss + penalty, .loss = loss, .divergence = penalty};
   };

@@ -11,6 +11,12 @@ namespace {
 constexpr std::int64_t joint_estimate_limit = 100;
 
 Tensor gaussian_kl(const Gaussian& from, const Gaussian& to) {
+  if (to.diagonal() &&
+      !from.diagonal()) {  // scaling the variances is cheaper than scaling a factor
+    const Tensor spread =
+        (from.variance() + (from.mean - to.mean).square()) * (-2 * to.log_scale).exp();
+    return (0.5 * (spread - 1) + to.log_scale).sum() - from.half_log_det();
+  }
   const Gaussian s = from.standardised(to);
   if (s.diagonal()) return formulas::kl(s.mean, s.log_scale).sum();
   return 0.5 * (s.variance() + s.mean.square() - 1).sum() - s.half_log_det();
@@ -66,7 +72,8 @@ struct Pair::Given final : FamilyBase, PriorBase {
 
 Pair::Pair(const Tensor& mean, const Tensor& sd, const Tensor& prior_mean, const Tensor& prior_sd)
     : Pair([all = torch::broadcast_tensors({mean, sd, prior_mean, prior_sd})] {
-        return std::make_shared<const std::array<Given, 2>>(std::array{Given(all[0], all[1]), Given(all[2], all[3])});
+        return std::make_shared<const std::array<Given, 2>>(
+            std::array{Given(all[0], all[1]), Given(all[2], all[3])});
       }()) {}
 
 Pair::Pair(std::shared_ptr<const std::array<Given, 2>> given) : Pair((*given)[0], (*given)[1]) {

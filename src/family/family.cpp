@@ -53,8 +53,9 @@ Gaussian GaussianFamily::value() const {
   const Tensor log_scale = 0.5 * log_variance;
   Gaussian result{.mean = location, .log_scale = log_scale};
   if (shape == Shape::full) {
-    const Tensor unit = mixing.tril(-1) + torch::eye(location.size(1), location.options());
-    result.factor = unit * log_scale.exp().unsqueeze(1);
+    const Tensor identity = torch::eye(location.size(1), location.options());
+    const Tensor below = torch::ones_like(identity).tril_(-1);
+    result.factor = identity.addcmul(mixing, below) * log_scale.exp().unsqueeze(1);
   } else if (shape == Shape::low_rank) {
     result.loadings = mixing * log_scale.exp().unsqueeze(2);
   }
@@ -81,6 +82,14 @@ void GaussianFamily::assign(const Gaussian& value) {
     refuse("gvi::Family::assign: the family cannot hold this covariance");
   }
   location.copy_(value.mean);
+}
+
+std::optional<GaussianFamily::Shape> gaussian_shape(const Family& family) {
+  if (const auto* built_in = family.as<GaussianFamily>()) return built_in->shape;
+  const torch::NoGradGuard no_grad;
+  const auto q = family->gaussian();
+  if (!q) return std::nullopt;
+  return q->diagonal() ? GaussianFamily::Shape::diagonal : GaussianFamily::Shape::full;
 }
 
 namespace {

@@ -29,7 +29,7 @@ Gaussian Gaussian::from_covariance(const Tensor& mean, const Tensor& covariance)
 }
 
 Tensor Gaussian::variance() const {
-  if (factor.defined()) return factor.square().sum(2);
+  if (factor.defined()) return (factor * factor).sum(2);
   const Tensor own = (2 * log_scale).exp();
   return loadings.defined() ? own + loadings.square().sum(2) : own;
 }

@@ -30,4 +30,7 @@ class GaussianFamily final : public FamilyModule<GaussianFamily> {
   Gaussian value() const;
 };
 
+/// The kind of a family's covariance, if it is Gaussian. For the built-in ones that costs nothing.
+std::optional<GaussianFamily::Shape> gaussian_shape(const Family& family);
+
 }  // namespace gvi::detail

@@ -1,6 +1,7 @@
 #include "gvi/gp/layer.hpp"
 
 #include "error.hpp"
+#include "family/gaussian_family.hpp"
 #include "fused/functions.hpp"
 #include "nn/pass.hpp"
 
@@ -58,8 +59,7 @@ void GpLayerImpl::pretty_print(std::ostream& out) const {
 }
 
 bool GpLayerImpl::marginalises() const {
-  const torch::NoGradGuard no_grad;
-  return block->family()->gaussian().has_value();
+  return detail::gaussian_shape(block->family()).has_value();
 }
 
 Tensor GpLayerImpl::factorise() const {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "error.hpp"
+#include "family/gaussian_family.hpp"
 #include "fused/functions.hpp"
 #include "nn/pass.hpp"
 #include "nn/route.hpp"
@@ -32,8 +33,8 @@ std::vector<Route::Stage> stages_of(const Network& network) {
 const BayesLinearImpl* mean_field_linear(const Route::Stage& stage) {
   const auto* linear = dynamic_cast<const BayesLinearImpl*>(stage.layer);
   if (linear == nullptr) return nullptr;
-  const auto q = linear->block->family()->gaussian();
-  return q && q->diagonal() ? linear : nullptr;
+  return gaussian_shape(linear->block->family()) == GaussianFamily::Shape::diagonal ? linear
+                                                                                    : nullptr;
 }
 
 /// Given its input, each hidden unit is independent, so the output's moments are exact.

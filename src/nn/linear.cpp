@@ -1,6 +1,7 @@
 #include "gvi/nn/linear.hpp"
 
 #include "error.hpp"
+#include "family/gaussian_family.hpp"
 #include "gvi/random.hpp"
 #include "nn/pass.hpp"
 
@@ -43,9 +44,8 @@ Tensor BayesLinearImpl::weight_variance() const {
 Tensor BayesLinearImpl::bias_mean() const { return has_bias_ ? block->mean()[inputs_] : Tensor(); }
 
 bool BayesLinearImpl::marginalises() const {
-  const torch::NoGradGuard no_grad;
-  const auto q = block->family()->gaussian();
-  return q && (q->diagonal() || outputs_ == 1);
+  const auto shape = detail::gaussian_shape(block->family());
+  return shape && (shape == detail::GaussianFamily::Shape::diagonal || outputs_ == 1);
 }
 
 Tensor BayesLinearImpl::affine(const Tensor& h, const Tensor& values) const {

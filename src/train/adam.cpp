@@ -18,11 +18,12 @@ Adam::Adam(const Step& step) {
 void Adam::update(double rate, std::int64_t count) {
   constexpr double beta1 = 0.9;
   constexpr double beta2 = 0.999;
+  constexpr double epsilon = 1e-8;
   const double correction = std::sqrt(1 - std::pow(beta2, count));
   const double size = rate * correction / (1 - std::pow(beta1, count));
-  const double epsilon = 1e-8 * correction;
+
   const kernels::AdamUpdate update{.rate = static_cast<float>(size),
-                                   .epsilon = static_cast<float>(epsilon),
+                                   .epsilon = static_cast<float>(epsilon * correction),
                                    .beta1 = beta1,
                                    .beta2 = beta2};
   const auto kernel = kernels::best().adam;
@@ -31,9 +32,9 @@ void Adam::update(double rate, std::int64_t count) {
       const auto data = [](const Tensor& t) { return static_cast<float*>(t.data_ptr()); };
       kernel(update, value.numel(), data(value), data(gradient), data(first), data(second));
     } else {
-      first.lerp_(gradient, 1 - beta1);
-      second.mul_(beta2).addcmul_(gradient, gradient, 1 - beta2);
-      value.addcdiv_(first, second.sqrt().add_(epsilon), -size);
+      const Tensor steps = torch::full({}, count, value.options().dtype(torch::kFloat32));
+      at::_fused_adam_(value, gradient, first, second, {}, steps, rate, beta1, beta2, 0, epsilon,
+                       false, false);
       gradient.zero_();
     }
   }

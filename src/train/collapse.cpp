@@ -1,5 +1,7 @@
 #include "train/collapse.hpp"
 
+#include <iomanip>
+
 #include "error.hpp"
 #include "gvi/train/predict.hpp"
 
@@ -41,7 +43,7 @@ void check_noise(const Network& network, const Loss& loss, const Data& data,
     // No built-in noise has an sd of more than twice its scale.
     const bool floored = noise <= 2 * likelihood->noise_floor();
     if (loss->can_collapse() && (floored || clings_to_ties(seen[0], seen[1], seen[2], noise))) {
-      throw NumericalError(text("gvi::fit: the noise collapsed to ", static_cast<float>(noise),
+      throw NumericalError(text("gvi::fit: the noise collapsed to ", std::setprecision(2), noise,
                                 " under ", loss.describe(),
                                 ", which fits tied or exact targets and ignores the other rows. "
                                 "Fix the noise, or use the "

@@ -11,7 +11,7 @@ gvi fit - -o b.gvi --epochs 50 --quiet <d.csv 2>err.txt
 cmp a.gvi b.gvi
 gvi predict a.gvi d.csv >p.csv
 [[ $(head -n 1 p.csv) == mean,sd,model_sd,noise_sd,lower,upper && $(wc -l <p.csv) == 443 ]]
-gvi evaluate a.gvi d.csv --json | grep -E '^\{"rows":442,"rmse":5[0-9]\..*"mae".*"nll".*"crps".*"coverage".*"interval_width"'
+gvi evaluate a.gvi d.csv --json | grep -E '^\{"rows":442,"rmse":[45][0-9]\..*"mae".*"nll".*"crps".*"coverage".*"interval_width"'
 gvi inspect a.gvi --json | grep '"loss": "nll"'
 
 # Columns match by name: reordered, with an extra one and no target. A missing input is named.

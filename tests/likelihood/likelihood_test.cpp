@@ -15,7 +15,7 @@ TEST_CASE("A continuous forecast's closed forms follow from its density", "[like
   const Tensor t = (0.3 + step * torch::arange(-80'000, 80'001, f64)).view({1, -1, 1});
   const Tensor density = p->log_density(t).exp();
   const auto integral = [&](const Tensor& g) { return WithinAbs(step * number(g.sum()), 2e-6); };
-  const Tensor cdf = step * (density.cumsum(1) - density / 2);
+  const Tensor cdf = (density.cumsum(1) - density / 2) / density.sum();
   CHECK_THAT(1.0, integral(density));
   CHECK_THAT(number(p->mean()), integral(t * density));
   CHECK_THAT(number(p->variance()), integral((t - 0.3).square() * density));

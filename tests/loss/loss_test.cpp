@@ -70,7 +70,7 @@ TEST_CASE("Without a closed form, quadrature and Monte Carlo find the expectatio
       std::tuple<Loss, Method>(NllLoss(BernoulliLikelihood()), Method::quadrature),
       std::tuple<Loss, Method>(NllLoss(PoissonLikelihood()), Method::quadrature),
       std::tuple<Loss, Method>(GammaLoss(StudentTLikelihood(4, NoiseOptions{.scale = 0.05}), 1.5),
-                              Method::monte_carlo));
+                               Method::monte_carlo));
   const Tensor z = torch::special_ndtri(even_levels(200'000));
   const double expected = number(loss->forward((0.2 + 0.9 * z).view({-1, 1, 1}), values({1})));
   const Latent latent(torch::full({20'000}, 0.2, f64), torch::full({20'000}, 0.81, f64));

@@ -45,7 +45,8 @@ TEST_CASE("A converted network equals the original at the posterior mean", "[mod
   CHECK(random_tensors(bayesian.ptr()).size() == blocks);
   CHECK(gap(at_mean(bayesian, x), trained->forward(x)) < 1e-5);
   CHECK(gap(bayesian->forward(x), bayesian->forward(x)) > 1e-4);  // draws, in eval() too
-  CHECK(forward(bayesian, x, {.draws = 3}).mean.sizes() == at::IntArrayRef{3, 5, 3});
+  CHECK(forward(bayesian, x, {.estimator = Estimator::weights, .draws = 3}).mean.sizes() ==
+        at::IntArrayRef{3, 5, 3});
   CHECK_THROWS_WITH(to_bayesian(nn::Sequential(nn::ReLU())), ContainsSubstring("no Linear"));
 }
 
@@ -101,7 +102,7 @@ TEST_CASE("Modules save, load, cast and print", "[modules]") {
 
 TEST_CASE("A step off the CPU reads nothing back", "[modules]") {
   // Meta tensors have no values, so any wait for the device, or a tensor left behind, throws.
-  nn::Sequential net = bayesian_network({3, 4, 4, 1});
+  const nn::Sequential net(BayesLinear(3, 4), nn::Tanh(), BayesLinear(4, 1));
   Objective objective(net, GammaLoss(GaussianLikelihood(), 1.25), RenyiDivergence(0.5),
                       {.rows = 10});
   const Objective moved = std::dynamic_pointer_cast<ObjectiveImpl>(objective->clone());

@@ -105,7 +105,7 @@ TEST_CASE(
 
 TEST_CASE("A target that is mostly zeros is never silently collapsed", "[train]") {
   const Data data = toy(600);
-  const Tensor y = torch::where(randn({600}) < 0.61, 0, 3 + data.y);
+  const Tensor y = (data.y + 0.5 * randn({600}) - 0.6).relu();  // about 73% zeros
   const std::string loss = GENERATE("gamma:1.25", "beta:1.25", "gamma:1.5");
   const std::int64_t epochs = GENERATE(100, 0);
   CHECK_THROWS_WITH(Model::fit({data.x, y}, {.loss = loss, .epochs = epochs}),

@@ -18,9 +18,9 @@ class DivergenceBase {
   /// It is finite only while q's covariance is below this multiple of a Gaussian prior's.
   virtual double variance_limit() const { return std::numeric_limits<double>::infinity(); }
 
-  /// evaluate(), in the block's dtype; a RandomTensor converts to a Pair. On the CPU, a value that is not finite throws a NumericalError that names the block and the remedy.
+  /// evaluate(), in the block's dtype; a RandomTensor converts to a Pair. On the CPU, a value that
+  /// is not finite throws a NumericalError that names the block and the remedy.
   Tensor forward(const Pair& pair, std::string_view block_name = {}) const;
-  
 
   /// Shrinks the block's covariance, if need be, to well inside variance_limit().
   void project(const RandomTensor& block) const;
