@@ -105,6 +105,8 @@ Settings resolve(Settings settings, const Encoding& encoding) {
   if (settings.likelihood == "auto") settings.likelihood = classes ? "categorical" : "gaussian";
   if (settings.family == "auto") settings.family = gp ? "full" : "mean-field";
   if (settings.dtype == "auto") settings.dtype = gp ? "float64" : "float32";
+  if (settings.scaling == "auto")
+    settings.scaling = settings.loss == "nll" ? "standard" : "trimmed";
   if (settings.model != "bnn") settings.hidden.clear();
   if (encoding.input_names().empty()) refuse("no input column is left to predict from");
   if (classes != is_classifier(settings)) {
@@ -121,7 +123,7 @@ Settings resolve(Settings settings, const Encoding& encoding) {
   check_range("samples", settings.samples, 0, 10'000);
   check_range("epochs", settings.epochs, 0, 10'000'000);
   check_range("batch-size", settings.batch_size, 0, 1'000'000'000);
-  one_of("scaling", settings.scaling, {"standard", "robust", "none"});
+  one_of("scaling", settings.scaling, {"standard", "trimmed", "robust", "none"});
   dtype_of(settings);
   fit_options_of(settings);
   make_kernel(settings.kernel);

@@ -38,8 +38,16 @@ Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const Da
   identity["data"] = text(data.whole ? data.whole->rows : data.rows(), " rows of ", data.x.size(1),
                           " inputs, checksum ", fingerprint({gather_rows(run.cluster, own)}));
   identity_ = identity.dump();
-  if (!run.resume) return;
-  if (std::filesystem::exists(path_)) read();
+  std::error_code absent;
+  const bool exists = std::filesystem::file_size(path_, absent) > 0 && !absent;
+  if (!run.resume) {
+    if (!exists) return;
+    read_archive(path_, "checkpoint");  // any other file is refused, not overwritten
+    if (run.notice)
+      run.notice(text("starting afresh over ", path_.string(), "; --resume would go on from it"));
+    return;
+  }
+  if (exists) read();
   if (run.notice) {
     run.notice(
         states_.empty()

@@ -9,7 +9,30 @@ namespace {
 /// A constant column has no spread to divide by, and rounding can fake a tiny one.
 bool usable_spread(double spread, double centre) { return spread > 1e-14 * std::abs(centre); }
 
+/// Codes such as -999 would swamp the sd, and leave the real noise under its floor.
+Tensor without_wild_values(const Tensor& values) {
+  const std::int64_t n = values.numel();
+  const auto at = [&](std::int64_t rank) {
+    return std::get<0>(values.kthvalue(rank)).item<double>();
+  };
+  const double low = at(1 + n / 4);
+  const double high = at(n - n / 4);
+  return high > low ? values.masked_select((values - (low + high) / 2).abs() <= 50 * (high - low))
+                    : values;
+}
+
 }  // namespace
+
+void check_counts(const Table& table, const Encoding& encoding, const Settings& settings) {
+  if (settings.likelihood != "poisson") return;
+  const Matrix y = encoding.targets(table);
+  const auto bad =
+      std::ranges::find_if(y.values, [](double v) { return v < 0 || v > std::floor(v); });
+  if (bad == y.values.end()) return;
+  const std::int64_t cell = bad - y.values.begin();
+  refuse(table.source(), ", line ", table.line(cell / y.columns), ", column \"",
+         encoding.target_names()[cell % y.columns], "\": ", *bad, " is not a count");
+}
 
 Tensor to_tensor(Matrix matrix) {
   const auto owner = std::make_shared<std::vector<double>>(std::move(matrix.values));
@@ -23,6 +46,12 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
     columns.task = is_classifier(settings) ? EncodingOptions::Task::classification
                                            : EncodingOptions::Task::regression;
   }
+  if (run.prior_from != nullptr && !(columns.targets.empty() && columns.ignore.empty() &&
+                                     columns.categorical.empty() && columns.missing == "impute")) {
+    refuse(
+        "the model that supplies the prior also supplies the columns, so they cannot be chosen "
+        "again");
+  }
   const Encoding encoding = run.prior_from != nullptr ? run.prior_from->encoding()
                                                       : Encoding::learn(table, columns, run.notice);
   if (run.notice) {
@@ -34,6 +63,7 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
                     names, classes > 0 ? text(", with ", classes, " classes") : "", "; there are ",
                     encoding.input_names().size(), " inputs"));
   }
+  check_counts(table, encoding, settings);
   return encode_rows(table, encoding, run.notice);
 }
 
@@ -76,27 +106,31 @@ Overview overview_of(const Dataset& data, const Settings& settings) {
   const bool discrete = data.has_classes() || settings.likelihood == "poisson";
   const std::int64_t wanted = settings.model == "dgp" ? 100'000 : 1;
   return {.rows = data.rows(),
-          .inputs = Scaling::learn(data.x, settings.scaling),
-          .targets = Scaling::learn(data.y, discrete ? "none" : settings.scaling),
+          .inputs =
+              Scaling::learn(data.x, settings.scaling == "trimmed" ? "standard" : settings.scaling,
+                             data.encoding.input_names()),
+          .targets = Scaling::learn(data.y, discrete ? "none" : settings.scaling,
+                                    data.encoding.target_names()),
           .sample = data.x.slice(0, 0, std::nullopt, (data.rows() + wanted - 1) / wanted)};
 }
 
-Scaling Scaling::learn(const Tensor& columns, const std::string& method) {
+Scaling Scaling::learn(const Tensor& columns, const std::string& method,
+                       const std::vector<std::string>& names) {
   Scaling scaling{.shift = columns.new_zeros({columns.size(1)}),
                   .scale = columns.new_ones({columns.size(1)})};
   if (method == "none") return scaling;
   for (std::int64_t j = 0; j < columns.size(1); ++j) {
     const Tensor cells = columns.select(1, j).contiguous();
-    const Tensor values = cells.masked_select(cells.isnan().logical_not());
+    Tensor values = cells.masked_select(cells.isnan().logical_not());
     if (values.numel() == 0) continue;
+    if (method == "trimmed") values = without_wild_values(values);
     const auto centre = (method == "robust" ? values.median() : values.mean()).item<double>();
     // The MAD is 0 when most values are tied, and the sd then stands in.
     double spread = method == "robust"
                         ? 1.482602218505602 * (values - centre).abs().median().item<double>()
                         : 0;
     if (!usable_spread(spread, centre)) spread = values.std(/*unbiased=*/false).item<double>();
-    if (!std::isfinite(spread))
-      refuse("column ", j + 1, " of the encoded table is too large to scale");
+    if (!std::isfinite(spread)) refuse("column \"", names[j], "\" has values too large to scale");
     scaling.shift[j] = centre;
     if (usable_spread(spread, centre)) scaling.scale[j] = spread;
   }

@@ -29,17 +29,23 @@ torch::Device device_named(const std::string& name) {
 void adopt_prior_model(ModelState& state, const ModelState& earlier) {
   const Settings& was = earlier.settings;
   Settings& now = state.settings;
-  const auto same = [](bool equal, const char* name) {
-    if (!equal) refuse("the model that supplies the prior has another ", name);
+  const auto same = [&](auto field, const char* name) {
+    if (was.*field == now.*field) return;
+    refuse("the model that supplies the prior has ", name, " ", c10::str(was.*field),
+           ", and this one has ", c10::str(now.*field));
   };
-  same(was.model == now.model, "--model");
-  same(was.hidden == now.hidden, "--hidden");
-  same(now.model != "dgp" || (was.layers == now.layers && was.kernel == now.kernel),
-       "--layers or --kernel");
-  same(was.likelihood == now.likelihood, "--likelihood");
-  same(earlier.encoding.input_names() == state.encoding.input_names() &&
-           earlier.encoding.target_names() == state.encoding.target_names(),
-       "set of columns");
+  same(&Settings::model, "--model");
+  same(&Settings::hidden, "--hidden");
+  same(&Settings::likelihood, "--likelihood");
+
+  if (now.model == "dgp") {
+    same(&Settings::layers, "--layers");
+    same(&Settings::kernel, "--kernel");
+  }
+  if (earlier.encoding.input_names() != state.encoding.input_names() ||
+      earlier.encoding.target_names() != state.encoding.target_names()) {
+    refuse("the model that supplies the prior has other columns");
+  }
   now.inducing = was.inducing;
   now.scaling = was.scaling;
   state.inputs = earlier.inputs;
@@ -70,6 +76,10 @@ Member continue_from(const ModelState& state, const Member& earlier) {
   for (const auto& item : member.network->named_buffers()) {
     item.value().copy_(earlier.network->named_buffers()[item.key()]);
   }
+  if (auto* noise = member.likelihood.as<AdditiveNoise>();
+      noise != nullptr && !state.settings.noise) {
+    noise->log_variance.copy_(earlier.likelihood.as<AdditiveNoise>()->log_variance);
+  }
   return member;
 }
 
@@ -84,8 +94,9 @@ void set_noise_from_residuals(const Member& member, const Data& data) {
 
 ModelState untrained_state(const Dataset& data, const Overview& whole, const Settings& settings,
                            const RunOptions& run) {
-  require(whole.rows >= 2, "gvi::Model::fit", "the number of rows with a target", whole.rows,
-          "at least 2");
+  const std::int64_t least = run.prior_from != nullptr ? 1 : 2;
+  require(whole.rows >= least, "gvi::Model::fit", "the number of rows with a target", whole.rows,
+          text("at least ", least));
   ModelState state;
   state.settings = settings;
   state.encoding = data.encoding;
@@ -118,6 +129,11 @@ ModelState fit_members(const Dataset& data, const Settings& settings, const RunO
     const std::scoped_lock lock(mutex);
     if (run.notice) run.notice(message);
   };
+
+  if (run.prior_from != nullptr && run.prior_from->settings().ensemble > settings.ensemble) {
+    tell(text("only ", settings.ensemble, " of the prior's ", run.prior_from->settings().ensemble,
+              " members are continued; --ensemble sets how many"));
+  }
 
   run_jobs(settings.ensemble, data.whole ? 1 : run.workers, [&](std::int64_t k) {
     FitOptions options = fit_options_of(settings);

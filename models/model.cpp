@@ -55,6 +55,7 @@ Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
   std::vector<Predictive> parts;
   for (const Member& member : members) {
     Latent latent = predict_latent(member.network, scaled, options);
+    if (settings.likelihood == "poisson") check_rows(latent.mean.amax({0, 2}) < 30);
     if (classes) {
       latent.mean = latent.mean * calibration[0];
       if (latent.covariance.defined())
@@ -112,8 +113,14 @@ Predictive Model::predict(const Tensor& x, const PredictOptions& options) const 
   return state_->predict(x, options);
 }
 
-Predictive Model::predict(const Table& table, const Notice& notice) const {
-  return predict(detail::to_tensor(encoding().inputs(table, notice)));
+Predictive Model::predict(const Table& table, const PredictOptions& options,
+                          const Notice& notice) const {
+  try {
+    return predict(detail::to_tensor(encoding().inputs(table, notice)), options);
+  } catch (const detail::RowOutOfRange& error) {
+    detail::refuse(table.source(), ", line ", table.line(error.row),
+                   ": an input is so far out of range that the prediction overflows");
+  }
 }
 
 const Settings& Model::settings() const { return state_->settings; }

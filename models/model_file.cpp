@@ -164,6 +164,13 @@ std::string Model::describe() const {
   json["settings"] = detail::settings_to_json(settings());
   if (!state_->prior_family.empty())
     json["settings"]["prior"] = "a fitted " + state_->prior_family + " posterior";
+  for (const char* name : {"layers", "inducing", "kernel"}) {
+    if (settings().model != "dgp") json["settings"].erase(name);
+  }
+  if (settings().model != "bnn") json["settings"].erase("hidden");
+  for (const char* name : {"samples", "epochs", "batch_size"}) {
+    if (json["settings"][name] == 0) json["settings"][name] = "auto";
+  }
   std::int64_t parameters = 0;
   for (const auto& [name, tensor] : detail::named_tensors(*state_)) {
     if (name.starts_with("members.") && name.find(".prior.") == std::string::npos)

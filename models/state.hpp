@@ -9,8 +9,9 @@ namespace gvi::detail {
 
 /// (value - shift) / scale, for each column.
 struct Scaling {
-  /// `method` is standard, robust or none. NaN cells are left out.
-  static Scaling learn(const Tensor& columns, const std::string& method);
+  /// `method` is standard, trimmed, robust or none. NaN cells are left out.
+  static Scaling learn(const Tensor& columns, const std::string& method,
+                       const std::vector<std::string>& names);
   Tensor apply(const Tensor& columns, torch::ScalarType dtype) const;
 
   Tensor shift;
@@ -42,6 +43,8 @@ struct Dataset {
 };
 
 Tensor to_tensor(Matrix matrix);
+/// Refuses, by line and column, a target that is not a count under the Poisson likelihood.
+void check_counts(const Table& table, const Encoding& encoding, const Settings& settings);
 Dataset encode_rows(const Table& table, const Encoding& encoding, const Notice& notice);
 Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
                      const RunOptions& run);

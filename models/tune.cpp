@@ -27,8 +27,10 @@ double held_out_score(const std::vector<Validated>& folds) {
       total += classification_metrics(p.probabilities(), held_out.y).brier;
       continue;
     }
-    const Tensor unit =
-        held_out.y.size(1) == 1 ? torch::ones_like(model.targets.scale) : model.targets.scale;
+    // Several targets need a common unit, which must not depend on the candidate.
+    const Tensor unit = Scaling::learn(held_out.y, held_out.y.size(1) == 1 ? "none" : "robust",
+                                       held_out.encoding.target_names())
+                            .scale;
     total += (p.crps(held_out.y.nan_to_num()) / unit)
                  .masked_select(held_out.y.isfinite())
                  .mean()
@@ -41,7 +43,7 @@ double held_out_score(const std::vector<Validated>& folds) {
 using Axis = std::function<std::vector<Settings>(const Settings&)>;
 
 std::vector<Axis> search_axes(const Settings& start, const std::set<std::string>& fixed) {
-  const auto varying = [](auto field, auto values) -> Axis {
+  const auto varying = [](auto field, const auto& values) -> Axis {
     return [=](const Settings& base) {
       std::vector<Settings> all(values.size(), base);
       for (std::size_t i = 0; i < values.size(); ++i) all[i].*field = values[i];
@@ -159,13 +161,15 @@ Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOpt
            {"loss", "divergence", "divergence_weight", "likelihood", "ensemble", "calibrate"});
   }
   Settings start = resolve(options.settings, data.encoding);
+  start.scaling = options.settings.scaling;  // "auto" follows each candidate's loss
   // Where a fit takes a fraction of a second, try every combination. Otherwise go axis by axis.
   const bool quick = start.hidden.size() == 1 && start.family == "mean-field" &&
                      data.y.size(1) == 1 && start.fused && start.dtype == "float32" &&
                      (start.likelihood == "gaussian" || start.likelihood == "heteroscedastic" ||
                       start.likelihood == "categorical");
   if (!options.fixed.contains("ensemble")) start.ensemble = quick ? default_ensemble : 1;
-  if (!options.fixed.contains("calibrate")) start.calibrate = start.likelihood != "poisson";
+  if (!options.fixed.contains("calibrate"))
+    start.calibrate = start.likelihood != "poisson" && !start.noise;
 
   Search search(data, start, run);
   const std::vector<Axis> axes = search_axes(start, options.fixed);

@@ -131,7 +131,7 @@ std::string race(const Workload& w) {
     return std::pair(seconds, nll);
   };
   const std::int64_t epochs = 2000 * w.batch / w.rows;
-  const auto [slow, goal] = run(gvi::Estimator::weights, w.draws, epochs, -INFINITY);
+  const auto [slow, goal] = run(gvi::Estimator::weights, w.draws, epochs, -HUGE_VAL);
   const auto [quick, reached] = run(gvi::Estimator::automatic, 0, 3 * epochs, goal);
   return fmt::format(
       R"("weights_seconds": {:.3f}, "weights_nll": {:.4f}, "default_seconds": {:.3f}, "default_nll": {:.4f})",

@@ -88,9 +88,8 @@ def compare(bench: str, workload: str, peers: list[str], threads: int) -> None:
         )
     if workload == "dgp-paper" and len(os.sched_getaffinity(0)) >= 2 * threads:
         doubled = run([bench, workload, "gvi"], 2 * threads)["seconds_per_step"]
-        print(
-            f"\nTwice the threads make gvi {rows[0]['seconds_per_step'] / doubled:.2f} times as fast."
-        )
+        gain = rows[0]["seconds_per_step"] / doubled
+        print(f"\nTwice the threads make gvi {gain:.2f} times as fast.")
 
 
 def main() -> None:

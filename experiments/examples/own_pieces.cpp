@@ -24,7 +24,8 @@ TORCH_MODULE(Bhattacharyya);
 int main() {
   const gvi::RandomScope seed(0);
   const auto x = gvi::normal({200, 1});
-  const auto y = 2 * x + 0.1 * gvi::normal({200, 1}) / gvi::normal({200, 1});
+  const auto y =
+      2 * x + 0.1 * torch::special_ndtr(gvi::normal({200, 1})).mul(M_PI).tan();  // Cauchy noise
   const std::string problems = gvi::check_loss(CauchyLoss(), y.slice(0, 0, 4)).report() +
                                gvi::check_divergence(Bhattacharyya()).report();
 

@@ -4,7 +4,7 @@ namespace gvi::experiments {
 
 // y ~ N(2, 1), under a prior centred on 0.
 void conjugate(const Context& context) {
-  const Names sizes =
+  const auto sizes =
       context.size<Names>({"1", "64", "1024"}, {"1", "4", "16", "64", "256", "1024"});
   const Names priors{"0.25", "5"};
   const Names methods{"exact", "kl", "renyi:0.5", "renyi:2"};
@@ -90,7 +90,7 @@ void conjugate(const Context& context) {
 
 // 20 coefficients, noise variance 25, prior variance 10.
 void consistency(const Context& context) {
-  const Names sizes =
+  const auto sizes =
       context.size<Names>({"10", "1000"}, {"10", "50", "250", "1000", "5000", "25000"});
   const Names methods{"kl", "reverse-kl", "jeffreys", "fisher", "renyi:0.5"};
   std::vector<Run> runs;

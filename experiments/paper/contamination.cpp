@@ -16,7 +16,7 @@ Metrics fit_contaminated(const Context& context, const std::string& set, const S
 
 void contamination(const Context& context) {
   const Names methods{"kl", "loss=gamma:1.25", "loss=gamma:1.5", "likelihood=student-t"};
-  const Names shares = context.size<Names>({"0", "10"}, {"0", "10", "20", "30"});
+  const auto shares = context.size<Names>({"0", "10"}, {"0", "10", "20", "30"});
   const Names kinds{"one-sided", "heavy-tailed"};
   std::vector<Run> runs;
   for (const std::string model : {"bnn", "dgp"}) {

@@ -3,7 +3,7 @@
 namespace gvi::experiments {
 
 void deep_gps(const Context& context) {
-  const Names sets = context.size<Names>(
+  const auto sets = context.size<Names>(
       {"energy", "yacht"}, {"boston", "concrete", "energy", "yacht", "kin8nm", "power", "wine"});
   const Names methods{"kl", "loss=gamma:1.01", "loss=gamma:1.05", "weight=2.72"};
   const Names depths{"1", "2", "3"};

@@ -6,7 +6,7 @@ namespace gvi::experiments {
 // adds one point there to clean rows, and its influence is how far the posterior mean moves.
 void outliers(const Context& context) {
   const Names methods{"kl", "loss=beta:1.05", "loss=beta:1.1", "loss=beta:1.25"};
-  const Names places = context.size<Names>(
+  const auto places = context.size<Names>(
       {"0", "2", "15"}, {"0", "1", "2", "3", "4", "5", "6", "8", "10", "12", "15"});
   const auto fit_to = [context](const Tensor& y, const std::string& method) {
     return fit_linear(context, {torch::ones({y.size(0), 1}), y}, GaussianPrior(5), {}, method);

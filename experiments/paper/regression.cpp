@@ -89,7 +89,7 @@ void marginals(const Context& context) {
 }
 
 void wrong_prior(const Context& context) {
-  const Names centres = context.size<Names>({"3", "-50"}, {"3", "-5", "-20", "-50"});
+  const auto centres = context.size<Names>({"3", "-50"}, {"3", "-5", "-20", "-50"});
   const Names methods{"kl", "renyi:0.5", "weight=0.5"};
   std::vector<Run> runs;
   for (const auto& centre : centres) {

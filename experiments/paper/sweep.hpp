@@ -23,7 +23,7 @@ struct Context {
 
   /// Picks by the protocol's size.
   template <class T>
-  T size(T when_quick, T usual, std::optional<T> when_full = {}) const {
+  T size(const T& when_quick, const T& usual, const std::optional<T>& when_full = {}) const {
     return quick ? when_quick : full ? when_full.value_or(usual) : usual;
   }
   std::filesystem::path folder() const { return out / name; }

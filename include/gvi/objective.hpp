@@ -55,6 +55,7 @@ class ObjectiveImpl final : public torch::nn::Cloneable<ObjectiveImpl> {
   void project() const;
 
   /// The trainable parameters, each once even if a layer is registered twice.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): LibTorch's is not virtual
   std::vector<Tensor> parameters(bool recurse = true) const;
 
   std::vector<Block> blocks() const;

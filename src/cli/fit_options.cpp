@@ -75,7 +75,9 @@ void add_settings(CLI::App& app, FitArguments& arguments) {
       ->excludes(prior);
 
   group = "Training";
-  option("--scaling", s.scaling, "standard (mean and sd), robust (median and MAD) or none");
+  option("--scaling", s.scaling,
+         "standard (mean and sd), trimmed (the same without wild targets), robust (median and MAD) "
+         "or none");
   option("--estimator", s.estimator, "auto, weights, local or moments");
   const auto count = [&](const char* name, auto& field, const char* help) {
     app.add_option(name, field, help)
@@ -91,7 +93,26 @@ void add_settings(CLI::App& app, FitArguments& arguments) {
   count("--threads", arguments.threads, "By default, to suit the work");
   option("--device", arguments.run.device, "cpu or cuda");
   option("--dtype", s.dtype, "float32 (float64 for dgp) or float64");
-  app.add_flag("!--no-fused", s.fused, "Use plain tensor operations only")->group(group);
+  app.add_flag("!--no-fused", s.fused, "Take gradients by autograd, not by the fused kernels")
+      ->group(group);
+}
+
+/// CLI11 would read 010 as octal, and say little about a negative count.
+void read_whole_numbers_plainly(CLI::App& app) {
+  const CLI::Validator decimal(
+      [](std::string& text) -> std::string {
+        if (text.empty() ||
+            !std::ranges::all_of(text, [](char c) { return c >= '0' && c <= '9'; })) {
+          return "\"" + text + "\" is not a whole number from 0";
+        }
+        text.erase(0, std::min(text.find_first_not_of('0'), text.size() - 1));
+        return "";
+      },
+      "");
+  for (const char* name : {"--hidden", "--layers", "--inducing", "--ensemble", "--samples",
+                           "--epochs", "--batch-size", "--seed", "--threads", "--skip"}) {
+    app.get_option(name)->transform(decimal);
+  }
 }
 
 std::string shell_word(const std::string& word) {
@@ -136,6 +157,19 @@ void add_fit_options(CLI::App& app, FitArguments& arguments) {
   add_column_options(app, arguments.columns);
   add_settings(app, arguments);
   add_read_options(app, arguments.read);
+  read_whole_numbers_plainly(app);
+  app.get_option("--prior-from")->excludes("--scaling");
+  app.final_callback([&app, &model = arguments.settings.model] {
+    for (const auto& [name, owner] : {std::pair("--hidden", "bnn"),
+                                      {"--layers", "dgp"},
+                                      {"--inducing", "dgp"},
+                                      {"--kernel", "dgp"}}) {
+      if (app.count(name) > 0 && model != owner) {
+        throw CLI::ValidationError(
+            name, fmt::format("it is for --model {}, and the model is {}", owner, model));
+      }
+    }
+  });
 }
 
 std::string fit_command_line(const CLI::App& app, const FitArguments& arguments,

@@ -56,6 +56,9 @@ int dispatch(int argc, char** argv) {
     app.parse(argc - 1, argv + 1);
   } catch (const CLI::Success& help) {
     return app.exit(help);
+  } catch (const CLI::ConfigError& error) {
+    detail::refuse("--config: ", error.what(),
+                   "; its keys are the options' names, as in batch-size = 64");
   } catch (const CLI::ParseError& error) {
     detail::refuse(error.what(), "; see `gvi ", name, " --help`");
   }

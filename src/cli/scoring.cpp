@@ -7,6 +7,7 @@
 
 #include "error.hpp"
 #include "gvi/train/metrics.hpp"
+#include "state.hpp"
 
 namespace gvi::cli {
 namespace {
@@ -78,7 +79,8 @@ void for_each_piece(const Model& model, const ApplyArguments& arguments,
   TableReader reader(arguments.data, arguments.read, arguments.keep);
   PieceNotices notices;
   while (const auto piece = reader.next(piece_rows)) {
-    use(*piece, model.predict(*piece, [&](const std::string& message) { notices.add(message); }));
+    use(*piece,
+        model.predict(*piece, {}, [&](const std::string& message) { notices.add(message); }));
   }
   notices.finish(piece_rows);
 }
@@ -90,6 +92,7 @@ Json score_table(const Model& model, const ApplyArguments& arguments,
   std::vector<Tensor> labels;
   std::int64_t skipped = 0;
   for_each_piece(model, arguments, [&](const Table& table, const Predictive& predictive) {
+    detail::check_counts(table, model.encoding(), model.settings());
     const Matrix targets = model.encoding().targets(table);
     const Tensor y =
         torch::tensor(targets.values, torch::kFloat64).view({targets.rows, targets.columns});

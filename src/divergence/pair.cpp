@@ -57,6 +57,11 @@ Pair::Pair(const FamilyBase& posterior, const PriorBase& prior, std::int64_t dra
       like_((q_ ? q_->mean : posterior.sample(1)[0]).detach()),
       p_(prior.gaussian(like_)) {}
 
+Pair::Pair(const RandomTensor& block, std::int64_t draws)
+    : Pair(*block->family(), *block->prior(), draws) {
+  owned_ = std::make_shared<const std::pair<Family, Prior>>(block->family(), block->prior());
+}
+
 /// Unlike a family, it owns no parameters.
 struct Pair::Given final : FamilyBase, PriorBase {
   Given(const Tensor& mean, const Tensor& sd)
@@ -147,7 +152,7 @@ Tensor Pair::estimate_log_integrals(double a, double b, bool per_coordinate) con
     return p_ ? own_log_integrals(*p_, b) : finish((b - 1) * log_p(prior_->sample(count_, like_)));
   }
   if (q_) {  // q^a is proportional to a Gaussian, which makes the best proposal
-    const Tensor own = own_log_integrals(*q_, a);
+    Tensor own = own_log_integrals(*q_, a);
     if (b == 0) return own;
     if (per_coordinate && !q_->diagonal() && a != 1) {
       detail::refuse("with correlated coordinates it needs a Gaussian prior");

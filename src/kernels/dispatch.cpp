@@ -30,7 +30,7 @@ const Table* available(int rank) {
     found.push_back(&baseline::table);
     return found;
   }();
-  return rank < static_cast<int>(tables.size()) ? tables[rank] : nullptr;
+  return rank < std::ssize(tables) ? tables[rank] : nullptr;
 }
 
 }  // namespace gvi::kernels

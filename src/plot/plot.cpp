@@ -15,7 +15,7 @@ namespace {
 
 constexpr double panel_width = 340;
 constexpr double panel_height = 265;
-constexpr double left = 62;
+constexpr double left = 68;
 constexpr double right = panel_width - 14;
 constexpr double top = 30;
 constexpr double bottom = panel_height - 46;
@@ -112,7 +112,7 @@ std::string draw(const Panel& panel) {
          label_at((left + right) / 2, top - 10, panel.title,
                   R"(text-anchor="middle" font-weight="bold")") +
          label_at((left + right) / 2, bottom + 33, panel.x.label, R"(text-anchor="middle")") +
-         label_at(-(top + bottom) / 2, 17, panel.y.label,
+         label_at(-(top + bottom) / 2, 16, panel.y.label,
                   R"x(text-anchor="middle" transform="rotate(-90)")x");
 }
 

@@ -9,8 +9,8 @@ namespace gvi::plot {
 
 Scale::Scale(const Axis& axis, const Values& data, double first_pixel, double last_pixel)
     : axis_(axis),
-      low_(INFINITY),
-      high_(-INFINITY),
+      low_(HUGE_VAL),
+      high_(-HUGE_VAL),
       first_pixel_(first_pixel),
       last_pixel_(last_pixel) {
   for (double value : axis.range ? Values{axis.range->first, axis.range->second} : data) {
@@ -42,6 +42,7 @@ double Scale::operator()(double value) const {
 
 std::vector<Scale::Tick> Scale::ticks() const {
   std::vector<Tick> all;
+  all.reserve(axis_.names.size());
   for (const std::string& name : axis_.names)
     all.push_back({static_cast<double>(all.size()), name});
   if (!all.empty()) return all;

@@ -40,13 +40,20 @@ void check_noise(const Network& network, const Loss& loss, const Data& data,
         column.index_select(1, column[0].isfinite().nonzero().squeeze(1)).unbind();
     if (seen[0].numel() == 0) continue;
     const auto noise = seen[3].median().item<double>();
+    const auto error = seen[1].abs().median().item<double>();
+    if (error > 5 * (seen[0] - seen[0].mean()).abs().mean().item<double>() && error > 1e-3) {
+      notices.emplace_back(
+          "warning: the fit is far worse than a constant; check the learning rate, the number of "
+          "epochs and the scaling");
+      return;
+    }
     // No built-in noise has an sd of more than twice its scale.
     const bool floored = noise <= 2 * likelihood->noise_floor();
     if (loss->can_collapse() && (floored || clings_to_ties(seen[0], seen[1], seen[2], noise))) {
       throw NumericalError(text("gvi::fit: the noise collapsed to ", std::setprecision(2), noise,
                                 " under ", loss.describe(),
                                 ", which fits tied or exact targets and ignores the other rows. "
-                                "Fix the noise, or use the "
+                                "Fix the noise, scale robustly, or use the "
                                 "log loss"));
     }
     if (floored) {

@@ -6,23 +6,23 @@
 
 namespace gvi::detail {
 
-/// Holds a module in training or evaluation mode, and then puts it back. A module that is already
-/// in that mode is not touched, so threads can share it.
+/// Holds a module in training or evaluation mode, and then gives each part its own mode back. A
+/// module that is already in that mode is not touched, so threads can share it.
 class ModeGuard {
  public:
-  ModeGuard(torch::nn::Module& module, bool training)
-      : module_(module), changed_(module.is_training() != training) {
-    if (changed_) module_.train(training);
+  ModeGuard(torch::nn::Module& module, bool training) {
+    if (module.is_training() == training) return;
+    for (const auto& part : module.modules()) saved_.emplace_back(part, part->is_training());
+    module.train(training);
   }
   ~ModeGuard() {
-    if (changed_) module_.train(!module_.is_training());
+    for (const auto& [part, training] : saved_) part->train(training);  // parents come first
   }
   ModeGuard(const ModeGuard&) = delete;
   ModeGuard& operator=(const ModeGuard&) = delete;
 
  private:
-  torch::nn::Module& module_;
-  bool changed_;
+  std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>> saved_;
 };
 
 /// `x` on the device of the module's first parameter and, unless it holds integers, in its dtype.

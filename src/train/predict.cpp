@@ -7,6 +7,16 @@
 
 namespace gvi {
 
+detail::RowOutOfRange::RowOutOfRange(std::int64_t row)
+    : std::invalid_argument(text("gvi::predict: the output for row ", row,
+                                 " (from 0) overflows; an input is missing or far out of range")),
+      row(row) {}
+
+void detail::check_rows(const Tensor& sound) {
+  const Tensor bad = sound.logical_not().nonzero();
+  if (bad.numel() > 0) throw RowOutOfRange(bad[0].item<std::int64_t>());
+}
+
 Latent detail::predict_latent(const Network& network, const Tensor& x,
                               const PredictOptions& options) {
   detail::positive("gvi::predict", "draws", options.draws);
@@ -33,10 +43,7 @@ Latent detail::predict_latent(const Network& network, const Tensor& x,
   Latent latent(joined(means), joined(covariances));
   Tensor finite = latent.mean.sum({0, 2});
   if (latent.covariance.defined()) finite = finite + latent.covariance.flatten(2).sum({0, 2});
-  if (const Tensor bad = finite.isfinite().logical_not().nonzero(); bad.numel() > 0) {
-    detail::refuse("gvi::predict: the output for row ", bad[0].item<std::int64_t>(),
-                   " (from 0) is not finite; an input is missing or far out of range");
-  }
+  check_rows(finite.isfinite());
   return latent;
 }
 

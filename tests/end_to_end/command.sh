@@ -6,7 +6,7 @@ source "$(dirname "$0")/common.sh"
 gvi fit d.csv -o a.gvi --epochs 50 >out.txt 2>err.txt
 [[ ! -s out.txt ]]
 grep -q 'target is column "progression"' err.txt
-gvi fit - -o b.gvi --epochs 50 --quiet <d.csv 2>err.txt
+gvi fit - -o b.gvi --epochs 050 --quiet <d.csv 2>err.txt
 [[ ! -s err.txt ]]
 cmp a.gvi b.gvi
 gvi predict a.gvi d.csv >p.csv
@@ -31,7 +31,7 @@ fails 2 '--hidden' gvi fit d.csv -o next.gvi --prior-from a.gvi --hidden 7
 # Classes, kept columns and the report. Text stays text in both.
 sed 's/north/=1+1/; s/south/<b>south/' houses.csv >labels.csv
 for model in bnn dgp; do
-  gvi fit labels.csv -o c.gvi --target side --model $model --inducing 6 --epochs 20
+  gvi fit labels.csv -o c.gvi --target side --model $model --epochs 20
   gvi predict c.gvi labels.csv --keep id,side >p.csv
   [[ $(head -n 1 p.csv) == id,side,label,p_*,p_*,entropy,mutual_information ]]
   grep -q ",'=1+1," p.csv
@@ -60,6 +60,13 @@ fails 2 'would overwrite' gvi fit d.csv -o d.csv
 fails 2 'not a gvi model' gvi predict d.csv d.csv
 fails 2 '--level' gvi predict a.gvi d.csv --level 95
 fails 2 'not a command' gvi train
+fails 2 'it is for --model dgp' gvi fit d.csv -o a.gvi --layers 3
+fails 2 'cannot be chosen again' gvi fit d.csv -o next.gvi --prior-from a.gvi --target bmi
+fails 2 'line 2, column "bmi": 32.1 is not a count' gvi fit d.csv -o a.gvi --target bmi --likelihood poisson
+fails 2 'not a gvi checkpoint' gvi fit d.csv -o a.gvi --checkpoint bad.csv
+sed '300s/^[0-9]*/1e300/' d.csv >far.csv
+fails 2 'far.csv, line 300' gvi predict a.gvi far.csv
+gvi fit d.csv -o next.gvi --lr 1000 --epochs 50 --model linear --schedule constant 2>&1 | grep 'far worse than a constant'
 command -v nvidia-smi >/dev/null || fails 2 'no GPU' gvi fit d.csv -o a.gvi --device cuda
 full_disk() (
   trap '' XFSZ

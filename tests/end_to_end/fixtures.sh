@@ -11,7 +11,7 @@ done
 
 cp "$old/bnn.checkpoint" checkpoint
 gvi fit houses.csv -o resumed.gvi --hidden 4 --loss gamma:1.25 --ensemble 2 --calibrate --epochs 100 \
-  --checkpoint checkpoint --resume 2>err.txt
+  --scaling standard --checkpoint checkpoint --resume 2>err.txt
 grep 'resuming after epoch' err.txt
 gvi predict resumed.gvi houses.csv >p.csv
 close p.csv "$old/bnn.csv" 1e-2

@@ -100,7 +100,7 @@ TEST_CASE("Modules save, load, cast and print", "[modules]") {
                                    ContainsSubstring("gvi::flow(2)"));
 }
 
-TEST_CASE("A step off the CPU reads nothing back", "[modules]") {
+TEST_CASE("Off the CPU, the output and the divergence read nothing back", "[modules]") {
   // Meta tensors have no values, so any wait for the device, or a tensor left behind, throws.
   const nn::Sequential net(BayesLinear(3, 4), nn::Tanh(), BayesLinear(4, 1));
   Objective objective(net, GammaLoss(GaussianLikelihood(), 1.25), RenyiDivergence(0.5),
@@ -112,7 +112,16 @@ TEST_CASE("A step off the CPU reads nothing back", "[modules]") {
   }
   const Latent output = forward(std::dynamic_pointer_cast<nn::SequentialImpl>(moved->network()),
                                 torch::empty({5, 3}, torch::kMeta));
-  CHECK(moved->forward(output, torch::empty({5}, torch::kMeta)).total.is_meta());
+  CHECK(output.covariance.is_meta());
+  CHECK(moved->divergence().is_meta());
+}
+
+TEST_CASE("Predicting gives each part its own mode back", "[modules]") {
+  nn::Sequential net(nn::Dropout(), BayesLinear(3, 1));
+  net->ptr(0)->eval();
+  predict(net, GaussianLikelihood(), torch::ones({2, 3}));
+  CHECK(net->ptr(1)->is_training());
+  CHECK_FALSE(net->ptr(0)->is_training());
 }
 
 TEST_CASE("Any optimiser and data loader train a posterior", "[modules]") {

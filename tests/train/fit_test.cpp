@@ -113,6 +113,15 @@ TEST_CASE("A target that is mostly zeros is never silently collapsed", "[train]"
   CHECK_NOTHROW(Model::fit({data.x, y}, {.epochs = epochs}));
 }
 
+TEST_CASE("Wild targets do not swamp a robust loss's scale", "[train]") {
+  const Data data = toy(300);
+  const Tensor coded = data.y.clone();
+  coded.slice(0, 0, 6).fill_(GENERATE(-999, 99'999));
+  const Model model = Model::fit({data.x, coded}, {.loss = "gamma:1.25"});
+  CHECK(regression_metrics(model.predict(data.x), data.y).rmse < 0.2);
+  CHECK(model.discounted_rows().size() == 6);
+}
+
 TEST_CASE("Bad training data is named", "[train]") {
   const Data data = toy(20);
   const Problem problem(20);

@@ -14,9 +14,8 @@ namespace gvi {
 /// std::invalid_argument with the reason.
 class Pair {
  public:
-  /// `draws` is for Monte Carlo. The block, or the two pieces, must outlive the pair.
-  Pair(const RandomTensor& block, std::int64_t draws = 16)
-      : Pair(*block->family(), *block->prior(), draws) {}
+  /// `draws` is for Monte Carlo. Pair(const RandomTensor& block, std::int64_t draws = 16);
+  /// Both must outlive the pair.
   Pair(const FamilyBase& posterior, const PriorBase& prior, std::int64_t draws = 16);
   /// Independent Gaussians, from tensors that broadcast. Gradients reach all four.
   Pair(const Tensor& mean, const Tensor& sd, const Tensor& prior_mean, const Tensor& prior_sd);

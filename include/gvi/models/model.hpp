@@ -72,7 +72,8 @@ class Model {
   /// The predictive in the targets' own units. `x` has the columns of `encoding().input_names()`.
   /// The options' seed is added to the model's.
   Predictive predict(const Tensor& x, const PredictOptions& options = {}) const;
-  Predictive predict(const Table& table, const Notice& notice = {}) const;
+  Predictive predict(const Table& table, const PredictOptions& options = {},
+                     const Notice& notice = {}) const;
 
   /// With every "auto" resolved.
   const Settings& settings() const;

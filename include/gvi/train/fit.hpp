@@ -73,7 +73,8 @@ struct FitSummary {
   std::vector<std::string> notices;          // things that a user should hear about, each once
 };
 
-/// Minimises `objective` over shuffled minibatches, by Adam. NaN marks a missing target.
+/// Minimises `objective` over shuffled minibatches, by Adam. NaN marks a missing target. The seed
+/// covers gvi's own draws; a layer such as Dropout still uses LibTorch's generator.
 ///
 /// If the objective stops being finite, training goes back to the last good state with a smaller
 /// step. If that keeps failing, or a robust loss collapses the noise, it throws NumericalError.
