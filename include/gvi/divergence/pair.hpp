@@ -14,7 +14,8 @@ namespace gvi {
 /// std::invalid_argument with the reason.
 class Pair {
  public:
-  /// `draws` is for Monte Carlo. Pair(const RandomTensor& block, std::int64_t draws = 16);
+  /// `draws` is for Monte Carlo.
+  Pair(const RandomTensor& block, std::int64_t draws = 16);
   /// Both must outlive the pair.
   Pair(const FamilyBase& posterior, const PriorBase& prior, std::int64_t draws = 16);
   /// Independent Gaussians, from tensors that broadcast. Gradients reach all four.
