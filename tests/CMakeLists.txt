@@ -23,3 +23,11 @@ else()
 endif()
 target_compile_options(gvi_table_tests PRIVATE -O0)
 add_test(NAME gvi COMMAND gvi_tests)
+
+# Other builds link these. Compiling them here keeps them under the same warnings and clang-tidy.
+add_library(gvi_standalone OBJECT fuzz/model_fuzzer.cpp fuzz/table_fuzzer.cpp consumer/main.cpp
+            consumer/trainer.cpp)
+gvi_use_torch(gvi_standalone)
+set_target_properties(gvi_standalone PROPERTIES UNITY_BUILD OFF)
+target_include_directories(gvi_standalone PRIVATE ${PROJECT_SOURCE_DIR}/models)
+target_link_libraries(gvi_standalone PRIVATE nlohmann_json::nlohmann_json)

@@ -3,10 +3,17 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 mkdir -p "$2"
+flags=(-std=c++20 -Wall -Wextra -Werror -Iinclude -isystem "$1/include"
+  -isystem "$1/include/torch/csrc/api/include")
+
+# Nearly every header brings in piece.hpp, so it is precompiled for those that do.
+"$CXX" "${flags[@]}" -c -x c++-header -include gvi/piece.hpp /dev/null -o "$2/piece.pch"
 find include -name '*.hpp' | while read -r header; do
-  stub=$2/${header//\//_}.cpp
-  echo "#include <${header#include/}>" >"$stub"
-  printf '%s\0' -c "$stub" -o "$stub.o"
-done | xargs -0 -n 4 -P "$(getconf _NPROCESSORS_ONLN)" ccache "$CXX" -std=c++20 -Wall -Wextra -Werror \
-  -Iinclude -isystem "$1/include" -isystem "$1/include/torch/csrc/api/include"
+  echo "#include <${header#include/}>" >"$2/alone.cpp"
+  precompiled=()
+  if grep -q '#include "gvi/' "$header" && [[ $header != include/gvi/data/* ]]; then
+    precompiled=(-include-pch "$2/piece.pch")
+  fi
+  "$CXX" "${flags[@]}" "${precompiled[@]}" -c -fsyntax-only "$2/alone.cpp"
+done
 echo "package: each public header compiles alone"

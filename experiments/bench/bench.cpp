@@ -1,6 +1,7 @@
 // Times one optimiser step on the workloads of peers.py, and prints one JSON line.
 
 #include <spdlog/stopwatch.h>
+#include <sys/resource.h>
 #include <torch/optim/adam.h>
 
 #include <CLI/CLI.hpp>
@@ -77,10 +78,9 @@ double time_fit(const Workload& w, gvi::Estimator estimator, std::int64_t draws)
   return rounds.median();
 }
 
-double time_own_loop(const Workload& w) {
+void own_loop(const Workload& w, const std::function<bool()>& go_on) {
   Problem problem(w);
   torch::optim::Adam adam(problem.objective->parameters());
-  Rounds rounds;
   do {
     const Tensor rows = torch::randint(w.rows, {w.batch}, torch::kLong);
     adam.zero_grad();
@@ -88,8 +88,29 @@ double time_own_loop(const Workload& w) {
     problem.objective(output, problem.data.y.index_select(0, rows)).total.backward();
     adam.step();
     problem.objective->project();
-  } while (rounds.add(1));
+  } while (go_on());
+}
+
+double time_own_loop(const Workload& w) {
+  Rounds rounds;
+  own_loop(w, [&] { return rounds.add(1); });
   return rounds.median();
+}
+
+/// Resident memory after 1,000 steps of a user's own loop, and after 100,000.
+std::string own_loop_memory(const Workload& w) {
+  const auto peak_megabytes = [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss / 1024;
+  };
+  std::int64_t steps = 0;
+  std::int64_t early = 0;
+  own_loop(w, [&] {
+    if (++steps == 1000) early = peak_megabytes();
+    return steps < 100'000;
+  });
+  return fmt::format(R"("early_megabytes": {}, "late_megabytes": {})", early, peak_megabytes());
 }
 
 /// On a learnable target: the time for 2,000 steps of `weights`, and for the default estimator to
@@ -174,6 +195,7 @@ std::string measure(const std::string& name, const std::string& variant) {
   const gvi::RandomScope scope(0);
   const Workload w = workload_named(name);
   const bool gp = w.widths.size() == 1;
+  if (variant == "memory") return own_loop_memory(w);
   if (variant == "race") return race(w);
   if (variant == "ranks") return time_ranks(w);
   if (variant == "matmul")
@@ -198,7 +220,8 @@ int main(int argc, char** argv) {
         ->required()
         ->check(CLI::IsMember({"bnn-paper", "bnn-wide", "dgp-paper"}));
     app.add_option("VARIANT", variant)
-        ->check(CLI::IsMember({"gvi", "gvi-weights", "gvi-own-loop", "race", "ranks", "matmul"}));
+        ->check(CLI::IsMember(
+            {"gvi", "gvi-weights", "gvi-own-loop", "memory", "race", "ranks", "matmul"}));
     app.add_option("--threads", threads)->check(CLI::PositiveNumber);
     CLI11_PARSE(app, argc, argv);
     at::set_num_threads(threads);

@@ -41,8 +41,9 @@ Latent detail::predict_latent(const Network& network, const Tensor& x,
     return parts.empty() ? Tensor() : torch::cat(parts, 1).to(torch::kCPU, torch::kFloat64);
   };
   Latent latent(joined(means), joined(covariances));
-  Tensor finite = latent.mean.sum({0, 2});
-  if (latent.covariance.defined()) finite = finite + latent.covariance.flatten(2).sum({0, 2});
+  Tensor finite = latent.mean.sum(at::IntArrayRef{0, 2});
+  if (latent.covariance.defined())
+    finite = finite + latent.covariance.flatten(2).sum(at::IntArrayRef{0, 2});
   check_rows(finite.isfinite());
   return latent;
 }

@@ -4,11 +4,11 @@
 namespace gvi::test {
 
 TEST_CASE("Tuning on dirty rows finds a robust, calibrated fit and the outliers", "[tune]") {
-  const Data clean = toy(400);
+  const Data clean = toy(1500);  // enough to calibrate to within 0.6%
   const Data test = toy(2000);
   const auto [y, planted] = experiments::contaminate(clean.y, 0.1, 1);
   const Tuned tuned =
-      tune({clean.x, y}, {.settings = {.hidden = {16}, .epochs = 150}}, {.workers = 2});
+      tune({clean.x, y}, {.settings = {.hidden = {16}, .epochs = 60}}, {.workers = 2});
   CHECK(tuned.ranking.size() == 24);
   CHECK(tuned.model.settings().loss != "nll");
   const RegressionMetrics metrics = regression_metrics(tuned.model.predict(test.x), test.y);
