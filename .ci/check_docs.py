@@ -9,7 +9,7 @@ pages = {page: page.read_text() for page in [Path("README.md"), *Path("docs").gl
 problems = [
     f"{page} links to {target}, which does not exist"
     for page, text in pages.items()
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text)
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", re.sub(r"(?s)```.*?```", "", text))
     if not (page.parent / target).exists()
 ]
 for example in Path("experiments/examples").glob("*.cpp"):

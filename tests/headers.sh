@@ -14,6 +14,6 @@ find include -name '*.hpp' | while read -r header; do
   if grep -q '#include "gvi/' "$header" && [[ $header != include/gvi/data/* ]]; then
     precompiled=(-include-pch "$2/piece.pch")
   fi
-  "$CXX" "${flags[@]}" "${precompiled[@]}" -c -fsyntax-only "$2/alone.cpp"
+  "$CXX" "${flags[@]}" "${precompiled[@]}" -fsyntax-only "$2/alone.cpp"
 done
 echo "package: each public header compiles alone"
