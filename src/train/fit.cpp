@@ -49,9 +49,15 @@ std::vector<const GpLayerImpl*> gp_layers(const Network& network) {
   return layers;
 }
 
-/// A GP's step has a large fixed cost, so it takes fewer steps of more rows than a network does.
-FitOptions with_defaults(FitOptions options, std::int64_t rows, bool gp, Estimator estimator,
+/// A GP's step has a large fixed cost for each output of each layer, so it takes fewer steps of
+/// more rows than a network does, and fewer still if it is wide.
+FitOptions with_defaults(FitOptions options, std::int64_t rows,
+                         const std::vector<const GpLayerImpl*>& gps, Estimator estimator,
                          bool predictive) {
+  const bool gp = !gps.empty();
+  std::int64_t outputs = 1;
+  for (const GpLayerImpl* layer : gps) outputs += layer->block->mean().size(0);
+  const auto least_gp_steps = std::clamp<std::int64_t>(30'000 / outputs, 1'000, 3'000);
   if (options.batch_size == 0) {
     options.batch_size = gp ? 256 : 32;
     while (options.batch_size < 256 && options.batch_size * 128 < rows) options.batch_size *= 2;
@@ -60,7 +66,7 @@ FitOptions with_defaults(FitOptions options, std::int64_t rows, bool gp, Estimat
       std::min(detail::positive("gvi::fit", "batch_size", options.batch_size), rows);
   if (options.epochs == 0) {
     const std::int64_t per_epoch = (rows + options.batch_size - 1) / options.batch_size;
-    const std::int64_t steps = gp ? std::clamp<std::int64_t>(150 * per_epoch, 3'000, 8'000)
+    const std::int64_t steps = gp ? std::clamp<std::int64_t>(150 * per_epoch, least_gp_steps, 8'000)
                                   : std::clamp<std::int64_t>(400 * per_epoch, 4'000, 40'000);
     options.epochs = std::max<std::int64_t>(steps / per_epoch, 2);
   }
@@ -81,7 +87,7 @@ FitSummary fit(const Network& network, const Objective& objective, const Data& d
                   objective->options().rows, detail::text("the data's ", share.total));
   const detail::Route route(network, options.estimator);
   const std::vector<const GpLayerImpl*> gps = gp_layers(network);
-  const FitOptions resolved = with_defaults(options, share.total, !gps.empty(), route.estimator,
+  const FitOptions resolved = with_defaults(options, share.total, gps, route.estimator,
                                             objective->loss().as<PredictiveLossImpl>() != nullptr);
   const ForwardOptions pass{
       .estimator = options.estimator, .draws = resolved.draws, .fused = options.fused};

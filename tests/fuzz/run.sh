@@ -20,7 +20,8 @@ compile readers "$root"/src/data/*.cpp "$root"/src/io/*.cpp &
 compile loader "$root"/models/*.cpp "$root/tests/fuzz/model_fuzzer.cpp"
 wait $!
 "$CXX" "${flags[@]}" "$root/tests/fuzz/table_fuzzer.cpp" readers.o -liconv -o table-fuzzer
-"$CXX" "${flags[@]}" -fuse-ld=lld loader.o readers.o "$root/build/libgvi.a" -liconv -ltorch_cpu -lc10 -o model-fuzzer
+"$CXX" "${flags[@]}" -fuse-ld=lld -Wl,--allow-multiple-definition loader.o readers.o \
+  "$root/build/libgvi.a" -liconv -ltorch_cpu -lc10 -o model-fuzzer
 
 cp "$root"/tests/fixtures/v1/*.gvi model/
 (printf '\0' && head -n 8 "$root/tests/fixtures/houses.csv") >table/houses
