@@ -15,6 +15,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     detail::model_from_archive(detail::decode_archive(bytes, "model", "fuzz"), "fuzz").describe();
   } catch (const std::invalid_argument&) {
     return 0;
+  } catch (const gvi::NumericalError&) {  // describe() predicts, and a valid file may overflow
+    return 0;
   }
   return 0;
 }
