@@ -18,7 +18,7 @@ include(cmake/Kernels.cmake)
 
 file(GLOB_RECURSE torch_sources CONFIGURE_DEPENDS src/*.cpp models/*.cpp)
 file(GLOB plain_sources CONFIGURE_DEPENDS src/data/*.cpp src/io/*.cpp src/kernels/dispatch.cpp)
-list(FILTER torch_sources EXCLUDE REGEX "/src/(cli|data|io|kernels|plot)/[^/]*$")
+list(FILTER torch_sources EXCLUDE REGEX "/src/(cli|data|io|kernels|mpi|plot)/[^/]*$")
 
 # What needs no Torch header compiles without the precompiled one.
 add_library(gvi_plain OBJECT ${plain_sources})

@@ -11,8 +11,20 @@ if(GVI_WITH_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI COMPONENTS CXX)
 endif()
-add_library(gvi_mpi INTERFACE)
 if(GVI_WITH_MPI AND MPI_CXX_FOUND)
-  target_link_libraries(gvi_mpi INTERFACE MPI::MPI_CXX)
-  target_compile_definitions(gvi_mpi INTERFACE GVI_WITH_MPI)
+  add_library(gvi_mpi MODULE src/mpi/plugin.cpp)
+  gvi_configure(gvi_mpi)
+  target_link_libraries(gvi_mpi PRIVATE MPI::MPI_CXX)
+  set_target_properties(gvi_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+                        INSTALL_RPATH_USE_LINK_PATH ON)
 endif()
+
+# Lets a program open that module, from the build tree or an installation.
+function(gvi_use_mpi target)
+  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
+  if(TARGET gvi_mpi)
+    add_dependencies(${target} gvi_mpi)
+    set_target_properties(${target} PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR}/lib
+                          INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+  endif()
+endfunction()

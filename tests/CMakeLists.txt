@@ -14,7 +14,7 @@ gvi_program(gvi_tests gvi-tests ${sources} $<TARGET_OBJECTS:gvi_table_tests>)
 target_include_directories(gvi_tests PRIVATE . ${PROJECT_SOURCE_DIR}/models ${PROJECT_SOURCE_DIR}/experiments)
 target_link_libraries(gvi_tests PRIVATE Catch2::Catch2WithMain rapidcheck nlohmann_json::nlohmann_json)
 target_compile_definitions(gvi_tests PRIVATE GVI_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-                           GVI_MPIRUN="$<$<BOOL:${MPI_CXX_FOUND}>:${MPIEXEC_EXECUTABLE}>")
+                           GVI_MPIRUN="$<$<TARGET_EXISTS:gvi_mpi>:${MPIEXEC_EXECUTABLE}>")
 if(TARGET gvi_cli)
   add_dependencies(gvi_tests gvi_cli)
   target_compile_definitions(gvi_tests PRIVATE GVI_COMMAND="$<TARGET_FILE:gvi_cli>")

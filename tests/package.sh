@@ -25,6 +25,11 @@ mv installed moved
 consume moved-prefix "$work/moved" -DFIND_TORCH=never
 env -i moved/bin/gvi fit "$root/data/diabetes.csv" -o model.gvi --quiet
 echo "package: the installed command fits a table"
+if [[ -e $build/lib/libgvi_mpi.so ]]; then
+  "$root/tests/mpirun-local.sh" "$dependencies/bin/mpirun" 2 moved/bin/gvi fit "$root/data/diabetes.csv" \
+    -o model.gvi --epochs 2 --distributed --quiet
+  echo "package: the installed command finds its MPI module"
+fi
 
 cpack --config "$build/CPackConfig.cmake" -B archive >/dev/null
 tar -xzf archive/gvi-*.tar.gz

@@ -1,39 +1,33 @@
 #pragma once
 
-#include "gvi/train/fit.hpp"
+#include <dlfcn.h>
 
-#ifdef GVI_WITH_MPI
-#include <mpi.h>
-#endif
+#include "gvi/train/fit.hpp"
+#include "mpi/plugin.hpp"
 
 /// A Cluster over MPI. A rank that fails exits without leaving, and mpirun then stops the rest.
 namespace gvi::cli {
 
-#ifdef GVI_WITH_MPI
+inline const GviMpi& mpi() {
+  static const GviMpi* const calls = [] {
+    // MPI's own plug-ins look for its symbols in the global scope.
+    void* library = dlopen("libgvi_mpi.so", RTLD_NOW | RTLD_GLOBAL);
+    const void* found = library != nullptr ? dlsym(library, "gvi_mpi") : nullptr;
+    if (found != nullptr) return static_cast<const GviMpi*>(found);
+    throw std::invalid_argument(
+        std::string("--distributed needs MPI, and a gvi that was built with it: ") + dlerror());
+  }();
+  return *calls;
+}
 
 inline Cluster join_cluster() {
-  int level = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &level);
   Cluster cluster{.sum = [](const Tensor& values) {
-    MPI_Allreduce(MPI_IN_PLACE, values.data_ptr(), static_cast<int>(values.numel()),
-                  values.scalar_type() == torch::kFloat32 ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM,
-                  MPI_COMM_WORLD);
+    mpi().sum(values.data_ptr(), values.numel(), values.element_size());
   }};
-  MPI_Comm_rank(MPI_COMM_WORLD, &cluster.rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &cluster.size);
+  mpi().join(&cluster.rank, &cluster.size);
   return cluster;
 }
 
-inline void leave_cluster() { MPI_Finalize(); }
-
-#else
-
-inline Cluster join_cluster() {
-  throw std::invalid_argument("--distributed needs MPI, and this gvi was built without it");
-}
-
-inline void leave_cluster() {}
-
-#endif
+inline void leave_cluster() { mpi().leave(); }
 
 }  // namespace gvi::cli

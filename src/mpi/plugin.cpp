@@ -1,0 +1,23 @@
+#include "mpi/plugin.hpp"
+
+#include <mpi.h>
+
+namespace {
+
+void join(int* rank, int* size) {
+  int level = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &level);
+  MPI_Comm_rank(MPI_COMM_WORLD, rank);
+  MPI_Comm_size(MPI_COMM_WORLD, size);
+}
+
+void sum(void* values, std::int64_t count, std::int64_t width) {
+  MPI_Allreduce(MPI_IN_PLACE, values, static_cast<int>(count),
+                width == sizeof(float) ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
+void leave() { MPI_Finalize(); }
+
+}  // namespace
+
+const GviMpi gvi_mpi{.join = join, .sum = sum, .leave = leave};
