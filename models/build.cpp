@@ -65,12 +65,11 @@ FitOptions fit_options_of(const Settings& settings) {
   const bool cosine = one_of("schedule", settings.schedule, {"cosine", "constant"}) == 0;
   return {.epochs = settings.epochs,
           .batch_size = settings.batch_size,
-          .learning_rate = positive("settings", "lr", settings.lr),
+          .learning_rate = positive("settings", "learning_rate", settings.learning_rate),
           .schedule = cosine ? cosine_schedule : constant_schedule,
           .estimator = static_cast<Estimator>(
               one_of("estimator", settings.estimator, {"auto", "weights", "local", "moments"})),
-          .draws = settings.samples,
-          .fused = settings.fused};
+          .draws = settings.draws};
 }
 
 double parameter_count(const Settings& settings, const Encoding& encoding) {
@@ -120,7 +119,7 @@ Settings resolve(Settings settings, const Encoding& encoding) {
   check_range("layers", settings.layers, 1, 20);
   check_range("inducing", settings.inducing, 1, Gaussian::dense_limit);
   check_range("ensemble", settings.ensemble, 1, 100);
-  check_range("samples", settings.samples, 0, 10'000);
+  check_range("draws", settings.draws, 0, 10'000);
   check_range("epochs", settings.epochs, 0, 10'000'000);
   check_range("batch-size", settings.batch_size, 0, 1'000'000'000);
   one_of("scaling", settings.scaling, {"standard", "trimmed", "robust", "none"});
@@ -185,7 +184,7 @@ Objective build_objective(const Settings& settings, const Member& member, std::i
           divergences,
           {.rows = rows,
            .loss_weight = settings.loss_weight,
-           .divergence_weights = settings.divergence_weight,
+           .divergence_weight = settings.divergence_weight,
            .fused = settings.fused}};
 }
 

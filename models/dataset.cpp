@@ -46,7 +46,7 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
     columns.task = is_classifier(settings) ? EncodingOptions::Task::classification
                                            : EncodingOptions::Task::regression;
   }
-  if (run.prior_from != nullptr && !(columns.targets.empty() && columns.ignore.empty() &&
+  if (run.prior_from != nullptr && !(columns.target.empty() && columns.ignore.empty() &&
                                      columns.categorical.empty() && columns.missing == "impute")) {
     refuse(
         "the model that supplies the prior also supplies the columns, so they cannot be chosen "

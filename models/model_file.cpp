@@ -168,7 +168,7 @@ std::string Model::describe() const {
     if (settings().model != "dgp") json["settings"].erase(name);
   }
   if (settings().model != "bnn") json["settings"].erase("hidden");
-  for (const char* name : {"samples", "epochs", "batch_size"}) {
+  for (const char* name : {"draws", "epochs", "batch_size"}) {
     if (json["settings"][name] == 0) json["settings"][name] = "auto";
   }
   std::int64_t parameters = 0;

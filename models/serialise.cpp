@@ -27,10 +27,10 @@ void for_each_setting(S& s, Visit visit) {
   visit("calibrate", s.calibrate);
   visit("scaling", s.scaling);
   visit("estimator", s.estimator);
-  visit("samples", s.samples);
+  visit("draws", s.draws);
   visit("epochs", s.epochs);
   visit("batch_size", s.batch_size);
-  visit("lr", s.lr);
+  visit("learning_rate", s.learning_rate);
   visit("schedule", s.schedule);
   visit("seed", s.seed);
   visit("dtype", s.dtype);

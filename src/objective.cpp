@@ -31,7 +31,7 @@ ObjectiveImpl::ObjectiveImpl(std::shared_ptr<torch::nn::Module> network, Loss lo
   constexpr const char* where = "gvi::Objective";
   detail::positive(where, "rows", options_.rows);
   detail::positive(where, "loss_weight", options_.loss_weight);
-  for (const double weight : options_.divergence_weights) {
+  for (const double weight : options_.divergence_weight) {
     detail::positive(where, "a divergence weight", weight);
   }
   if (!network_ || !loss_) detail::refuse(where, ": the network or the loss is empty");
@@ -86,7 +86,7 @@ std::vector<ObjectiveImpl::Block> ObjectiveImpl::blocks() const {
         {.name = std::move(name),
          .tensor = std::move(tensor),
          .divergence = for_block(divergences_, i, found.size(), "divergences"),
-         .weight = for_block(options_.divergence_weights, i, found.size(), "divergence weights")});
+         .weight = for_block(options_.divergence_weight, i, found.size(), "divergence weights")});
   }
   return all;
 }
@@ -104,10 +104,12 @@ Tensor ObjectiveImpl::divergence() const {
   const std::vector<Block> all = blocks();
   if (Tensor value = fused::divergence(all, options_); value.defined()) return value;
   Tensor total;
-  for (const auto& [name, tensor, divergence, weight] : all) {
-    const Pair pair(tensor, options_.divergence_draws);
-    const Tensor term =
-        divergence->forward(pair, name) * (weight / static_cast<double>(options_.rows));
+  for (const Block& block : all) {
+    Tensor value = options_.fused ? fused::full_covariance_kl(block) : Tensor();
+    if (!value.defined()) {
+      value = block.divergence->forward(Pair(block.tensor, options_.divergence_draws), block.name);
+    }
+    const Tensor term = value * (block.weight / static_cast<double>(options_.rows));
     total = total.defined() ? total + term : term;
   }
   return total;

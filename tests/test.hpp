@@ -78,6 +78,14 @@ inline std::vector<Names> reference(const std::string& name) {
   return {rows.begin() + 1, rows.end()};
 }
 
+/// Sets LibTorch's thread count while it lives. Tests otherwise run on one.
+struct Threads {
+  explicit Threads(int count) { at::set_num_threads(count); }
+  ~Threads() { at::set_num_threads(1); }
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
+};
+
 /// A folder that is removed afterwards.
 class Folder {
  public:

@@ -78,6 +78,35 @@ double time_fit(const Workload& w, gvi::Estimator estimator, std::int64_t draws)
   return rounds.median();
 }
 
+/// How much faster twice the threads make a step, and a large product, which is about the most that
+/// the machine allows. Each is the median over 25 pairs of neighbouring epochs, one at each count,
+/// so that a drift in the machine's speed cancels.
+std::string doubling(const Workload& w) {
+  const Problem problem(w);
+  const Tensor square = gvi::normal({1024, 1024}, torch::kFloat64);
+  const int threads = at::get_num_threads();
+  std::vector<double> times;
+  spdlog::stopwatch watch;
+  const auto switch_threads = [&](const auto& history, auto /*epochs*/) {
+    times.push_back(watch.elapsed().count());
+    const Tensor product = square.mm(square);
+    times.push_back(watch.elapsed().count() - times.back());
+    at::set_num_threads(history.size() % 2 == 0 ? threads : 2 * threads);
+    watch.reset();
+    return true;
+  };
+  gvi::fit(problem.network, problem.objective, problem.data,
+           {.epochs = 52,
+            .batch_size = w.batch,
+            .learning_rate = 1e-3,
+            .draws = w.widths.size() == 1 ? w.draws : 0,
+            .on_epoch = switch_threads});
+  const Tensor pairs = torch::tensor(times).view({-1, 2, 2}).slice(0, 1);  // the first warms up
+  const Tensor gains = (pairs.select(1, 0) / pairs.select(1, 1)).quantile(0.5, 0);
+  return fmt::format(R"("gain": {:.4g}, "product_gain": {:.4g})", gains[0].item<double>(),
+                     gains[1].item<double>());
+}
+
 void own_loop(const Workload& w, const std::function<bool()>& go_on) {
   Problem problem(w);
   torch::optim::Adam adam(problem.objective->parameters());
@@ -198,6 +227,7 @@ std::string measure(const std::string& name, const std::string& variant) {
   if (variant == "memory") return own_loop_memory(w);
   if (variant == "race") return race(w);
   if (variant == "ranks") return time_ranks(w);
+  if (variant == "doubling") return doubling(w);
   if (variant == "matmul")
     return fmt::format(R"("flops": {:.4g})",
                        matrix_product_rate(gp ? torch::kFloat64 : torch::kFloat32));
@@ -220,8 +250,8 @@ int main(int argc, char** argv) {
         ->required()
         ->check(CLI::IsMember({"bnn-paper", "bnn-wide", "dgp-paper"}));
     app.add_option("VARIANT", variant)
-        ->check(CLI::IsMember(
-            {"gvi", "gvi-weights", "gvi-own-loop", "memory", "race", "ranks", "matmul"}));
+        ->check(CLI::IsMember({"gvi", "gvi-weights", "gvi-own-loop", "memory", "race", "ranks",
+                               "doubling", "matmul"}));
     app.add_option("--threads", threads)->check(CLI::PositiveNumber);
     CLI11_PARSE(app, argc, argv);
     at::set_num_threads(threads);

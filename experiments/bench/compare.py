@@ -19,9 +19,9 @@ OURS = {
 BY_MOMENTS = {"gvi", "gvi-own-loop", "jax-moments"}
 
 
-def run(command: list[str], threads: int) -> dict[str, Any]:
-    """Runs one measurement on `threads` cores, and adds its peak memory to what it printed."""
-    cores = sorted(os.sched_getaffinity(0))[:threads]
+def run(command: list[str], threads: int, cores_per_thread: int = 1) -> dict[str, Any]:
+    """Runs one measurement pinned to its cores, and adds its peak memory to what it printed."""
+    cores = sorted(os.sched_getaffinity(0))[: threads * cores_per_thread]
     with subprocess.Popen(
         [*command, "--threads", str(threads)],
         stdout=subprocess.PIPE,
@@ -86,10 +86,12 @@ def compare(bench: str, workload: str, peers: list[str], threads: int) -> None:
             f"a step and two take {1e3 * two['seconds_per_step']:.1f} ms, of which "
             f"{1e3 * two['seconds_waiting']:.1f} ms is the all-reduce and waiting for it."
         )
-    if workload == "dgp-paper" and len(os.sched_getaffinity(0)) >= 2 * threads:
-        doubled = run([bench, workload, "gvi"], 2 * threads)["seconds_per_step"]
-        gain = rows[0]["seconds_per_step"] / doubled
-        print(f"\nTwice the threads make gvi {gain:.2f} times as fast.")
+    if workload != "bnn-paper" and len(os.sched_getaffinity(0)) >= 2 * threads:
+        doubled = run([bench, workload, "doubling"], threads, 2)
+        print(
+            f"\nTwice the threads make gvi {doubled['gain']:.2f} times as fast, and a large "
+            f"product {doubled['product_gain']:.2f} times."
+        )
 
 
 def main() -> None:

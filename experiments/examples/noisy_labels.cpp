@@ -20,7 +20,7 @@ int main(int argc, char** argv) {
                                   torch::nn::Flatten(), gvi::BayesLinear(8 * 6 * 6, 10));
   const gvi::CategoricalLikelihood classes(10);
   const gvi::Objective objective(net, gvi::GammaLoss(classes, 1.5), gvi::KlDivergence(),
-                                 {.rows = n, .divergence_weights = {0.1}});
+                                 {.rows = n, .divergence_weight = {0.1}});
   gvi::fit(net, objective, {images.slice(0, 0, n), labels}, {.epochs = 30});
   const auto probabilities = gvi::predict(net, classes, images.slice(0, n)).probabilities();
   // docs: end

@@ -24,7 +24,7 @@ void contamination(const Context& context) {
     const Settings base{.model = model,
                         .inducing = context.size<int>(10, 50, 100),
                         .epochs = context.size(3, 400),
-                        .lr = gp ? 0.03 : 0.01};
+                        .learning_rate = gp ? 0.03 : 0.01};
     for (const auto& kind : kinds) {
       for (const auto& share : shares) {
         for (const auto& method : methods) {

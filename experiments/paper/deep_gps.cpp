@@ -10,7 +10,7 @@ void deep_gps(const Context& context) {
   const auto steps = context.size<std::int64_t>(20, 1200, 20'000);
   const auto batch = context.size<std::int64_t>(64, 256, 1000);
   const auto inducing = context.size<std::int64_t>(10, 50, 100);
-  const auto samples = context.size<std::int64_t>(1, 1, 5);
+  const auto draws = context.size<std::int64_t>(1, 1, 5);
   std::vector<Run> runs;
   for (int seed = 0; seed < context.size<int>(1, 2, 20); ++seed) {
     for (const auto& set : sets) {
@@ -23,7 +23,7 @@ void deep_gps(const Context& context) {
                 {"steps", std::to_string(steps)},
                 {"batch", std::to_string(batch)},
                 {"inducing", std::to_string(inducing)},
-                {"samples", std::to_string(samples)},
+                {"draws", std::to_string(draws)},
                 {"seed", key(seed)}},
                [=] {
                  const Split split = load_split(context, set, seed);
@@ -31,10 +31,10 @@ void deep_gps(const Context& context) {
                  const Settings protocol{.model = "dgp",
                                          .layers = std::stoi(depth),
                                          .inducing = inducing,
-                                         .samples = samples,
+                                         .draws = draws,
                                          .epochs = (steps + per_epoch - 1) / per_epoch,
                                          .batch_size = batch,
-                                         .lr = context.full ? 0.01 : 0.03,
+                                         .learning_rate = context.full ? 0.01 : 0.03,
                                          .schedule = context.full ? "constant" : "cosine"};
                  return fit_and_test(split, settings_of(method, protocol), seed);
                }});

@@ -65,12 +65,12 @@ std::optional<Results> sweep_networks(const Context& context, const Names& sets,
                if (method.find("-bound") != std::string::npos || method.starts_with("black-box")) {
                  return fit_baseline(split, method, epochs, seed);
                }
-               return fit_and_test(
-                   split,
-                   settings_of(
-                       method,
-                       {.epochs = epochs, .batch_size = 32, .lr = 1e-3, .schedule = "constant"}),
-                   seed);
+               return fit_and_test(split,
+                                   settings_of(method, {.epochs = epochs,
+                                                        .batch_size = 32,
+                                                        .learning_rate = 1e-3,
+                                                        .schedule = "constant"}),
+                                   seed);
              }});
       }
     }

@@ -14,9 +14,9 @@ namespace gvi {
 struct ObjectiveOptions {
   std::int64_t rows = 0;  // in the whole training set; required
   double loss_weight = 1;
-  std::vector<double> divergence_weights = {1};  // one for all blocks, or one for each
-  std::int64_t divergence_draws = 16;            // where there is no closed form
-  bool fused = true;                             // use the vectorised kernels where they apply
+  std::vector<double> divergence_weight = {1};  // one for all blocks, or one for each
+  std::int64_t divergence_draws = 16;           // where there is no closed form
+  bool fused = true;  // use the vectorised kernels where they apply, in gvi::fit too
 };
 
 /// Scalars, weighted and per row: total = loss + divergence.

@@ -146,7 +146,7 @@ Chains sample_hmc(const BlackBoxModel& model, const Data& data, const HmcOptions
   for (std::int64_t i = 0; i < options.draws; ++i) {
     const Tensor log_ratio = sampler.transition(tuner.step(true));
     chains.acceptance += acceptance(log_ratio) / static_cast<double>(options.draws);
-    chains.divergences += (log_ratio < -1000).sum().item<std::int64_t>();
+    chains.divergent_trajectories += (log_ratio < -1000).sum().item<std::int64_t>();
     kept.push_back(sampler.position());
   }
   chains.draws = torch::stack(kept, 1);

@@ -16,7 +16,7 @@ void add_column_options(CLI::App& app, EncodingOptions& columns) {
         ->type_name("COLUMNS")
         ->group("Columns");
   };
-  list("--target", columns.targets, "Names or 1-based numbers; the last column by default");
+  list("--target", columns.target, "Names or 1-based numbers; the last column by default");
   list("--ignore", columns.ignore, "Columns to leave out");
   list("--categorical", columns.categorical, "Columns of categories that look like numbers");
   app.add_option("--missing", columns.missing, "impute or error")
@@ -84,10 +84,10 @@ void add_settings(CLI::App& app, FitArguments& arguments) {
         ->check(CLI::Range(1, 1'000'000'000).description(""))
         ->group(group);
   };
-  count("--samples", s.samples, "Draws per step; by default, to suit the estimator");
+  count("--draws,--samples", s.draws, "Draws per step; by default, to suit the estimator");
   count("--epochs", s.epochs, "By default, to suit the data's size");
   count("--batch-size", s.batch_size, "By default, to suit the data's size");
-  option("--lr", s.lr, "Adam's learning rate");
+  option("--learning-rate,--lr", s.learning_rate, "Adam's learning rate");
   option("--schedule", s.schedule, "cosine or constant");
   option("--seed", s.seed, "The same seed and threads give the same model");
   count("--threads", arguments.threads, "By default, to suit the work");
@@ -109,7 +109,7 @@ void read_whole_numbers_plainly(CLI::App& app) {
         return "";
       },
       "");
-  for (const char* name : {"--hidden", "--layers", "--inducing", "--ensemble", "--samples",
+  for (const char* name : {"--hidden", "--layers", "--inducing", "--ensemble", "--draws",
                            "--epochs", "--batch-size", "--seed", "--threads", "--skip"}) {
     app.get_option(name)->transform(decimal);
   }

@@ -70,14 +70,14 @@ class SchemaLearner {
   }
 
   [[nodiscard]] std::vector<size_t> target_columns() const {
-    if (options_.targets.empty()) {
+    if (options_.target.empty()) {
       for (size_t column = table_.names.size(); column-- > 0;) {
         if (!is_ignored_[column]) return {column};
       }
       refuse(table_.source, "--ignore leaves no columns");
     }
     std::vector<size_t> columns;
-    for (const std::string& choice : options_.targets) {
+    for (const std::string& choice : options_.target) {
       const size_t column = index_.choose(choice, "--target");
       if (is_ignored_[column]) refuse(table_.where(column), "is in both --target and --ignore");
       if (std::ranges::count(columns, column) > 0) {

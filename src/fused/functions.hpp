@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "gvi/gp/kernel.hpp"
 #include "gvi/nn/linear.hpp"
 #include "gvi/objective.hpp"
 
@@ -18,14 +19,23 @@ Tensor loss(const Loss& loss, const Latent& output, const Tensor& y,
 /// plain path can say why.
 Tensor divergence(const std::vector<ObjectiveImpl::Block>& blocks, const ObjectiveOptions& options);
 
+/// The same for one large full-covariance block under KL, unweighted.
+Tensor full_covariance_kl(const ObjectiveImpl::Block& block);
+
 /// The moments of Linear-ReLU-Linear for inputs [draws, rows, inputs].
 std::optional<Latent> tail(const BayesLinearImpl& hidden, const BayesLinearImpl& last,
                            const Tensor& h);
 
-/// A GP layer's mean, and its variance less the prior's, both [rows, outputs]. `cross` is Kxz and
-/// `root` is chol(Kzz).
-std::optional<detail::Activation> conditional(const Tensor& cross, const Tensor& root,
-                                              const Gaussian& q);
+/// A wide mean-field layer's output under fresh draws of its weights, after a ReLU if `rectify`.
+/// `h` is [1 or draws, rows, inputs].
+Tensor drawn_linear(const BayesLinearImpl& layer, const Tensor& h, std::int64_t draws,
+                    bool rectify);
+
+/// A GP layer's mean at rows `x`, and its variance less the prior's, both [rows, outputs]. `z`
+/// holds the inducing points, `inverse` is that of chol(Kzz), and the family is Gaussian. It takes
+/// float64 on the CPU alone, and never declines.
+detail::Activation conditional(const Kernel& kernel, const Tensor& x, const Tensor& z,
+                               const Tensor& inverse, const Family& family);
 
 /// Throws if a backward pass is itself being recorded.
 inline void refuse_second_derivatives() {

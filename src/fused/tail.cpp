@@ -2,6 +2,7 @@
 
 #include "fused/functions.hpp"
 #include "fused/match.hpp"
+#include "fused/slots.hpp"
 
 namespace gvi::fused {
 namespace {
@@ -9,47 +10,53 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-/// `saved` is the input, then each block's mean and log variance.
-kernels::Tail tail_over(const variable_list& saved, const Tensor& scratch,
-                        const variable_list& gradients = variable_list(5)) {
-  const auto block = [&](std::size_t i) {
-    const auto data = [&](std::size_t k) {
-      return gradients[k].defined() ? gradients[k].data_ptr<float>() : nullptr;
-    };
-    return MeanField{.mean = saved[i], .log_variance = saved[i + 1]}.block(data(i), data(i + 1));
+/// One slot's rows. `saved` is the input, then each block's mean and log variance. `gradients`, if
+/// defined, is a flat tensor for those four.
+kernels::Tail tail_over(const variable_list& saved, const Slot& slot, const Tensor& scratch,
+                        const Tensor& gradients = {}) {
+  const auto part = [&](const Tensor& t) { return t.data_ptr<float>() + slot.index * t.size(1); };
+  const auto block = [&](std::size_t i, std::int64_t offset) {
+    const MeanField posterior{.mean = saved[i], .log_variance = saved[i + 1]};
+    if (!gradients.defined()) return posterior.block();
+    return posterior.block(part(gradients) + offset, part(gradients) + offset + saved[i].numel());
   };
   return {.inputs = saved[0].size(2),
           .hidden = saved[3].numel() - 1,
-          .first = block(1),
-          .last = block(3),
-          .x = saved[0].data_ptr<float>(),
-          .scratch = scratch.data_ptr<float>()};
+          .first = block(1, 0),
+          .last = block(3, 2 * saved[1].numel()),
+          .x = saved[0].data_ptr<float>() + slot.first * saved[0].size(2),
+          .scratch = part(scratch)};
 }
 
-Tensor input_gradient(const kernels::Tail& tail, const Tensor& h, const Tensor& scratch) {
-  const std::int64_t rows = h.size(0) * h.size(1);
+/// Writes `d_h`, for the slot's rows `h`, from what the backward kernel left in `scratch`.
+void input_gradient(const kernels::Tail& tail, const Tensor& h, const Tensor& scratch, Tensor d_h) {
+  const std::int64_t rows = h.size(0);
   const kernels::TailScratch parts(tail, rows);
   const auto matrix = [&](const float* start, std::int64_t lines) {
-    return scratch.as_strided({lines, tail.hidden}, {parts.stride, 1}, start - tail.scratch);
+    return scratch.as_strided({lines, tail.hidden}, {parts.stride, 1},
+                              start - scratch.data_ptr<float>());
   };
-  const Tensor through_mean = matrix(parts.pre_mean, rows).mm(matrix(parts.mean, tail.inputs).t());
-  const Tensor through_variance =
-      matrix(parts.pre_variance, rows).mm(matrix(parts.variance, tail.inputs).t());
-  return through_mean.view_as(h).addcmul_(h, through_variance.view_as(h), 2);
+  at::mm_out(d_h, matrix(parts.pre_mean, rows), matrix(parts.mean, tail.inputs).t());
+  d_h.addcmul_(h, matrix(parts.pre_variance, rows).mm(matrix(parts.variance, tail.inputs).t()), 2);
 }
 
 struct TailMoments : torch::autograd::Function<TailMoments> {
   static variable_list forward(AutogradContext* context, at::TensorList inputs) {
+    constexpr std::int64_t least_products = 1 << 20;  // for each thread
     const variable_list saved = inputs.vec();
     const Tensor& h = saved[0];
     const std::int64_t rows = h.size(0) * h.size(1);
-    const Tensor scratch =
-        at::empty({kernels::tail_scratch(rows, h.size(2), saved[3].numel() - 1)}, torch::kFloat32);
+    const std::int64_t slots = slots_for(rows, 32 + least_products / saved[1].numel());
+    const std::int64_t size =
+        kernels::tail_scratch((rows + slots - 1) / slots, h.size(2), saved[3].numel() - 1);
+    const Tensor scratch = at::empty({slots, size}, torch::kFloat32);
     const Tensor mean = at::empty({h.size(0), h.size(1), 1}, torch::kFloat32);
     const Tensor variance = at::empty(mean.sizes(), torch::kFloat32);
-    kernels::best().tail_forward(
-        tail_over(saved, scratch),
-        {rows, mean.data_ptr<float>(), variance.data_ptr<float>(), nullptr, nullptr});
+    over_slots(rows, slots, [&](const Slot& slot) {
+      kernels::best().tail_forward(tail_over(saved, slot, scratch),
+                                   {slot.count(), mean.data_ptr<float>() + slot.first,
+                                    variance.data_ptr<float>() + slot.first, nullptr, nullptr});
+    });
     context->save_for_backward(saved);
     context->saved_data["scratch"] = scratch;
     return {mean, variance};
@@ -58,17 +65,30 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
   static variable_list backward(AutogradContext* context, const variable_list& upstream) {
     refuse_second_derivatives();
     const variable_list saved = context->get_saved_variables();
+    const Tensor& h = saved[0];
     const Tensor& scratch = context->saved_data["scratch"].toTensor();
-    variable_list gradients(saved.size());
-    for (std::size_t i = 1; i < saved.size(); ++i) {
-      gradients[i] = at::zeros(saved[i].sizes(), torch::kFloat32);
-    }
     const Tensor d_mean = upstream[0].contiguous();
     const Tensor d_variance = upstream[1].contiguous();
-    const kernels::Tail tail = tail_over(saved, scratch, gradients);
-    kernels::best().tail_backward(tail, {d_mean.numel(), nullptr, nullptr, d_mean.data_ptr<float>(),
-                                         d_variance.data_ptr<float>()});
-    if (saved[0].requires_grad()) gradients[0] = input_gradient(tail, saved[0], scratch);
+    const std::int64_t slots = scratch.size(0);
+    const Tensor parts =
+        at::zeros({slots, 2 * (saved[1].numel() + saved[3].numel())}, torch::kFloat32);
+    variable_list gradients{h.requires_grad() ? at::empty_like(h) : Tensor()};
+    over_slots(d_mean.numel(), slots, [&](const Slot& slot) {
+      const kernels::Tail tail = tail_over(saved, slot, scratch, parts);
+      kernels::best().tail_backward(
+          tail, {slot.count(), nullptr, nullptr, d_mean.data_ptr<float>() + slot.first,
+                 d_variance.data_ptr<float>() + slot.first});
+      if (!gradients[0].defined()) return;
+      const auto rows = [&](const Tensor& t) {
+        return t.flatten(0, 1).slice(0, slot.first, slot.end);
+      };
+      input_gradient(tail, rows(h), scratch, rows(gradients[0]));
+    });
+    const Tensor total = slots == 1 ? parts : parts.sum(0);
+    std::int64_t offset = 0;
+    for (std::size_t i = 1; i < saved.size(); offset += saved[i++].numel()) {
+      gradients.push_back(total.as_strided(saved[i].sizes(), saved[i].strides(), offset));
+    }
     return gradients;
   }
 };

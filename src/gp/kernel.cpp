@@ -1,6 +1,7 @@
 #include "gvi/gp/kernel.hpp"
 
 #include "error.hpp"
+#include "gp/exponent.hpp"
 #include "numerics.hpp"
 
 namespace gvi {
@@ -19,7 +20,9 @@ Tensor StationaryKernel::diagonal(const Tensor& x) const {
   return log_variance.exp().to(x.dtype()).expand({x.size(0)});
 }
 
-Tensor StationaryKernel::exponent(const Tensor& x, const Tensor& z, const Tensor& offset) const {
+std::pair<Tensor, Tensor> detail::exponent_factors(const StationaryKernel& kernel, const Tensor& x,
+                                                   const Tensor& z, const Tensor& offset) {
+  const Tensor& log_lengthscale = kernel.log_lengthscale;
   if (x.dim() != 2 || z.dim() != 2 || x.size(1) != log_lengthscale.size(0) ||
       z.size(1) != x.size(1)) {
     detail::refuse("gvi::Kernel: the inputs' shapes are ", x.sizes(), " and ", z.sizes(),
@@ -32,8 +35,13 @@ Tensor StationaryKernel::exponent(const Tensor& x, const Tensor& z, const Tensor
   const Tensor b = (z - centre) * unit;
   const auto half_norm = [](const Tensor& t) { return -0.5 * (t * t).sum(1, true); };
   const auto ones = [](const Tensor& t) { return t.new_ones({t.size(0), 1}); };
-  return torch::cat({a, half_norm(a), ones(a)}, 1)
-      .mm(torch::cat({b, ones(b), half_norm(b) + offset}, 1).t());
+  return {torch::cat({a, half_norm(a), ones(a)}, 1),
+          torch::cat({b, ones(b), half_norm(b) + offset}, 1)};
+}
+
+Tensor StationaryKernel::exponent(const Tensor& x, const Tensor& z, const Tensor& offset) const {
+  const auto [left, right] = detail::exponent_factors(*this, x, z, offset);
+  return left.mm(right.t());
 }
 
 RbfKernelImpl::RbfKernelImpl(std::int64_t inputs, const KernelOptions& options) {

@@ -2,6 +2,7 @@
 
 #include "error.hpp"
 #include "family/gaussian_family.hpp"
+#include "fused/covariance.hpp"
 #include "fused/functions.hpp"
 #include "nn/pass.hpp"
 
@@ -62,8 +63,7 @@ bool GpLayerImpl::marginalises() const {
   return detail::gaussian_shape(block->family()).has_value();
 }
 
-Tensor GpLayerImpl::factorise() const {
-  const Tensor gram = kernel_->forward(inducing_, inducing_);
+Tensor GpLayerImpl::factorise(const Tensor& gram) const {
   const Tensor identity = torch::eye(gram.size(0), gram.options());
   double jitter = jitter_;
   while (true) {
@@ -88,18 +88,23 @@ detail::Activation GpLayerImpl::propagate(const Tensor& h, detail::Pass& pass) c
                    ", but must be [rows, ", inducing_.size(1), "]");
   }
   const Tensor x = h.flatten(0, 1).to(inducing_.dtype());
-  const Tensor root = factorise();
-  const Tensor cross = kernel_->forward(x, inducing_);  // [rows, points]
-  const auto q = pass.claim_local(*block) ? block->family()->gaussian() : std::nullopt;
+  const Tensor gram = kernel_->forward(inducing_, inducing_);
+  const bool local = pass.claim_local(*block) && marginalises();
   const auto by_draw = [&](const Tensor& t) { return t.unflatten(0, h.sizes().slice(0, 2)); };
 
   Tensor mean;
   Tensor change;  // in the prior's variance
-  const bool may_fuse = pass.options().fused && jitter_ >= least_fused_jitter;
-  if (const auto moments = q && may_fuse ? fused::conditional(cross, root, *q) : std::nullopt) {
-    mean = by_draw(moments->mean);
-    change = by_draw(moments->variance);
+  if (local && pass.options().fused && jitter_ >= least_fused_jitter && x.is_cpu() &&
+      x.scalar_type() == torch::kFloat64) {
+    const Tensor inverse =
+        fused::inverse_root(gram, [this](const Tensor& t) { return factorise(t); });
+    const auto moments = fused::conditional(kernel_, x, inducing_, inverse, block->family());
+    mean = by_draw(moments.mean);
+    change = by_draw(moments.variance);
   } else {
+    const auto q = local ? block->family()->gaussian() : std::nullopt;
+    const Tensor root = factorise(gram);
+    const Tensor cross = kernel_->forward(x, inducing_);  // [rows, points]
     const Tensor a = torch::linalg_solve_triangular(root, cross.t(), /*upper=*/false).t();
     const Tensor explained = a.square().sum(1, true);
     mean = q ? by_draw(a.mm(q->mean.t())) : by_draw(a).matmul(pass.weights(*block).mT());

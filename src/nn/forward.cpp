@@ -30,6 +30,10 @@ std::vector<Route::Stage> stages_of(const Network& network) {
   return stages;
 }
 
+bool is_relu(const Route::Stage& stage) {
+  return stage.ordinary != nullptr && stage.ordinary->ptr()->as<torch::nn::ReLU>() != nullptr;
+}
+
 const BayesLinearImpl* mean_field_linear(const Route::Stage& stage) {
   const auto* linear = dynamic_cast<const BayesLinearImpl*>(stage.layer);
   if (linear == nullptr) return nullptr;
@@ -58,10 +62,22 @@ Tensor as_outputs(const Tensor& h) { return h.dim() == 2 ? h.unsqueeze(2) : h.fl
 
 Latent walk(const Route& route, const Tensor& x, Pass& pass) {
   const std::size_t count = route.stages.size() - (route.carries_tail() ? 3 : 0);
+  const ForwardOptions& options = pass.options();
+  const bool fresh_draws =
+      route.estimator == Estimator::weights && !route.repeats && !options.same_for_rows;
   Activation h{.mean = x.unsqueeze(0)};
   for (std::size_t i = 0; i < count; ++i) {
     const auto [layer, ordinary] = route.stages[i];
     const Tensor in = pass.sample(h);
+    if (const auto* linear =
+            options.fused && fresh_draws ? mean_field_linear(route.stages[i]) : nullptr) {
+      const bool rectify = i + 1 < count && is_relu(route.stages[i + 1]);
+      h = {.mean = fused::drawn_linear(*linear, in, options.draws, rectify)};
+      if (h.mean.defined()) {
+        i += rectify ? 1 : 0;
+        continue;
+      }
+    }
     try {
       h = layer != nullptr
               ? layer->propagate(in, pass)
@@ -94,10 +110,9 @@ Route::Route(const Network& network, Estimator wanted)
     blocks.insert(stage.layer->block.get());
     marginalises = marginalises || stage.layer->marginalises();
   }
-  const bool repeats = std::ssize(blocks) < random_stages;
+  repeats = std::ssize(blocks) < random_stages;
   const std::size_t n = stages.size();
-  if (!repeats && n >= 3 && stages[n - 2].ordinary != nullptr &&
-      stages[n - 2].ordinary->ptr()->as<torch::nn::ReLU>() != nullptr) {
+  if (!repeats && n >= 3 && is_relu(stages[n - 2])) {
     hidden = mean_field_linear(stages[n - 3]);
     last = hidden != nullptr ? mean_field_linear(stages[n - 1]) : nullptr;
   }

@@ -59,7 +59,7 @@ Tensor Pass::sample(const Activation& activation) const {
   return mean.addcmul(safe_sqrt(variance), noise);
 }
 
-Tensor Layer::forward(const Tensor& x) {
+Tensor Layer::draw_output(const Tensor& x) const {
   Pass single({.estimator = Estimator::weights});
   Pass& pass = Pass::current() != nullptr ? *Pass::current() : single;
   return pass.sample(propagate(x.unsqueeze(0), pass)).squeeze(0);

@@ -27,6 +27,7 @@ struct Route {
   const BayesLinearImpl* hidden = nullptr;
   const BayesLinearImpl* last = nullptr;
   int random_stages = 0;  // those that draw
+  bool repeats = false;   // whether a layer is used twice
 };
 
 }  // namespace gvi::detail

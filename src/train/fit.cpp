@@ -90,10 +90,10 @@ FitSummary fit(const Network& network, const Objective& objective, const Data& d
   const FitOptions resolved = with_defaults(options, share.total, gps, route.estimator,
                                             objective->loss().as<PredictiveLossImpl>() != nullptr);
   const ForwardOptions pass{
-      .estimator = options.estimator, .draws = resolved.draws, .fused = options.fused};
+      .estimator = options.estimator, .draws = resolved.draws, .fused = objective->options().fused};
 
   std::unique_ptr<detail::Step> step =
-      options.fused ? fused::make_step(route, *objective, rows, resolved.draws) : nullptr;
+      pass.fused ? fused::make_step(route, *objective, rows, resolved.draws) : nullptr;
   const bool whole_step_fused = step != nullptr;
   if (!step) {
     step = std::make_unique<detail::AutogradStep>(

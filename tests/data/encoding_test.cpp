@@ -49,7 +49,7 @@ TEST_CASE("Prediction matches columns by name, or by position without a header",
              ContainsSubstring("has no column \"price\""));
   CHECK_THAT(refusal([] { return shop_inputs("1,2\n"); }), ContainsSubstring("needs 7, or 6"));
 
-  const Encoding middle = learned("1,2,3\n4,5,6\n", {.targets = {"2"}});
+  const Encoding middle = learned("1,2,3\n4,5,6\n", {.target = {"2"}});
   CHECK(middle.inputs(Table::from_text("7,9\n")).values == Values{7, 9});
   const Encoding words = learned("Città_Größe,y\n1,2\n3,4\n");
   CHECK(words.inputs(Table::from_text("CITTA\u0300 gro\u0308ße\n5\n")).values == Values{5});
@@ -109,17 +109,17 @@ TEST_CASE("Targets become classes or numbers", "[data]") {
         Names{"9", "10"});
   CHECK(learned("x,y\n1,yes\n2,no\n").classes() == Names{"no", "yes"});
   CHECK(encoded("x,y\n1,yes\n2,no\n", {}, {.task = Task::regression}) == Values{1, 2, 1, 0});
-  CHECK(learned("a,b,c\n1,2,\n3,,4\n", {.targets = {"C", "2"}}).target_names() == Names{"c", "b"});
+  CHECK(learned("a,b,c\n1,2,\n3,,4\n", {.target = {"C", "2"}}).target_names() == Names{"c", "b"});
 }
 
 TEST_CASE("Choices that cannot work are refused", "[data]") {
   const auto [options, message] = GENERATE(table<EncodingOptions, std::string>({
-      {{.targets = {"profit"}}, "--target names \"profit\""},
+      {{.target = {"profit"}}, "--target names \"profit\""},
       {{.ignore = {"8"}}, "--ignore names \"8\""},
-      {{.targets = {"sales", "7"}}, "twice"},
-      {{.targets = {"colour", "sales"}}, "the only --target"},
-      {{.targets = {"plant"}}, "1 distinct value"},
-      {{.targets = {"colour"}, .task = Task::regression}, "\"red\" is not a number"},
+      {{.target = {"sales", "7"}}, "twice"},
+      {{.target = {"colour", "sales"}}, "the only --target"},
+      {{.target = {"plant"}}, "1 distinct value"},
+      {{.target = {"colour"}, .task = Task::regression}, "\"red\" is not a number"},
       {{.ignore = {"2", "3", "4", "6"}}, "has no inputs"},
       {{.missing = "drop"}, "--missing"},
   }));

@@ -24,7 +24,7 @@ void read_and_encode(std::string_view text, uint8_t choices) {
   if (chosen(1)) read.header = chosen(2);
   if (chosen(3)) read.skip = 1;
   if (chosen(4)) read.dates = "mdy";
-  if (chosen(5)) options.targets = {"1"};
+  if (chosen(5)) options.target = {"1"};
   if (chosen(6)) options.categorical = {"2"};
   if (chosen(7)) options.task = gvi::EncodingOptions::Task::classification;
 

@@ -61,18 +61,37 @@ TEST_CASE("The fused conditional's value and gradient are autograd's", "[gp][fus
   const Data data = toy(GENERATE(9, 700));
   const torch::nn::Sequential net =
       deep_gp(data.x, 2,
-              {.inducing = 6, .family = make_family(GENERATE("full", "mean-field", "low-rank:2"))});
+              {.inducing = 6,
+               .kernel = make_kernel(GENERATE("rbf", "matern52")),
+               .family = make_family(GENERATE("full", "mean-field", "low-rank:2"))});
   shake(*net, 0.2);
   const auto value = [&](bool fused) {
     const RandomScope scope(0);
     const Latent output = forward(net, data.x, {.draws = 3, .fused = fused});
     return (output.mean.sin() + output.covariance.sqrt()).mean();
   };
-  at::set_num_threads(GENERATE(1, 2));
+  const Threads threads(GENERATE(1, 2));
   CHECK(gap(value(true), value(false)) < 1e-10);
   CHECK(gap(flat_gradient(value(true), net->parameters()),
             flat_gradient(value(false), net->parameters())) < 1e-9);
-  at::set_num_threads(1);
+}
+
+TEST_CASE("The fused KL of a full covariance is the plain one", "[gp][fused]") {
+  const torch::nn::Sequential net =
+      deep_gp(toy(60).x, 1, {.inducing = 33, .prior = GaussianPrior(1.5, 0.2)});
+  shake(*net, 0.2);
+  const std::vector<Tensor> parameters = net->ptr<GpLayerImpl>(0)->block->parameters();
+  const auto value = [&](bool fused) {
+    return Objective(net, NllLoss(GaussianLikelihood()), KlDivergence(),
+                     {.rows = 60, .divergence_weight = {0.5, 2}, .fused = fused})
+        ->divergence();
+  };
+  const Threads threads(GENERATE(1, 2));
+  CHECK(gap(value(true), value(false)) < 1e-12);
+  CHECK(gap(flat_gradient(value(true), parameters), flat_gradient(value(false), parameters)) <
+        1e-12);
+  CHECK_THROWS_WITH(torch::autograd::grad({value(true)}, parameters, {}, true, true),
+                    ContainsSubstring("second derivatives"));
 }
 
 TEST_CASE("A deep GP's objective passes the gradient checker", "[gp]") {
@@ -81,7 +100,7 @@ TEST_CASE("A deep GP's objective passes the gradient checker", "[gp]") {
       deep_gp(data.x, 1, {.inducing = 3, .width = 2, .kernel = make_kernel("matern32")});
   Objective objective(net, GammaLoss(GaussianLikelihood(), 1.25),
                       {RenyiDivergence(0.5), BetaDivergence(1.25)},
-                      {.rows = 8, .divergence_weights = {0.5, 2}});
+                      {.rows = 8, .divergence_weight = {0.5, 2}});
   shake(*objective, 0.1);
   CHECK(check_gradient([&] { return objective(forward(net, data.x, {.draws = 2}), data.y).total; },
                        objective->parameters())
@@ -153,9 +172,9 @@ TEST_CASE("Inducing points ignore row order, and are capped with a notice", "[gp
   CHECK(inducing_points(data.x, 12)
             .equal(inducing_points(data.x.index_select(0, data.y.argsort()), 12)));
   const auto rmse = [&](const Tensor& order) {
-    const Model model =
-        Model::fit({data.x.index_select(0, order), data.y.index_select(0, order)},
-                   {.model = "dgp", .layers = 1, .inducing = 15, .epochs = 100, .lr = 0.05});
+    const Model model = Model::fit(
+        {data.x.index_select(0, order), data.y.index_select(0, order)},
+        {.model = "dgp", .layers = 1, .inducing = 15, .epochs = 100, .learning_rate = 0.05});
     return regression_metrics(model.predict(data.x), data.y).rmse;
   };
   CHECK_THAT(rmse(data.y.argsort()), WithinRel(rmse(torch::arange(200)), 0.02));

@@ -126,7 +126,7 @@ TEST_CASE("Predictive VI recovers the mean and the total variance", "[loss]") {
                                          .predictive = true,
                                          .epochs = 400,
                                          .batch_size = 500,
-                                         .lr = 0.1})
+                                         .learning_rate = 0.1})
                            .predict(torch::ones({1, 1}));
   CHECK_THAT(number(p.mean()), WithinAbs(3, 0.03));
   CHECK_THAT(number(p.variance()), WithinRel(4, 0.03));

@@ -35,7 +35,7 @@ bool takes_finite_steps(const Data& data, Settings settings) {
   settings.loss = settings.loss.substr(0, settings.loss.find("--"));
   settings.hidden = {2};
   settings.inducing = 3;
-  settings.samples = 2;
+  settings.draws = 2;
   settings.epochs = 2;
   bool started = false;
   std::string log;

@@ -33,7 +33,7 @@ TEST_CASE("Tuning holds what is fixed, for classes and deep GPs too", "[tune]") 
                           .divergence = {"renyi:0.5"},
                           .ensemble = 2,
                           .epochs = 60,
-                          .lr = 0.05};
+                          .learning_rate = 0.05};
   const Tuned tuned =
       tune({data.x, data.y > 0}, {.settings = settings, .fixed = {"divergence", "ensemble"}});
   CHECK(tuned.ranking.size() > 3);

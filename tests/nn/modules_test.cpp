@@ -155,4 +155,13 @@ TEST_CASE("Any optimiser and data loader train a posterior", "[modules]") {
             .rmse < 0.35);
 }
 
+TEST_CASE("A Sequential gives gvi's layers back by type", "[nn]") {
+  torch::nn::Sequential net(BayesEmbedding(4, 3), BayesConv1d(2, 2, 1), BayesLinear(3, 2),
+                            GpLayer(randn({5, 2}), 1));
+  CHECK(net->at<BayesEmbeddingImpl>(0).block->mean().size(0) == 4);
+  CHECK(net->at<BayesConv1dImpl>(1).block->mean().numel() == 6);
+  CHECK(net->at<BayesLinearImpl>(2).outputs() == 2);
+  CHECK(net->ptr<GpLayerImpl>(3)->inducing().size(0) == 5);
+}
+
 }  // namespace gvi::test

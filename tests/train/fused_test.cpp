@@ -1,3 +1,6 @@
+#include <thread>
+
+#include "fused/slots.hpp"
 #include "fused/step.hpp"
 #include "test.hpp"
 #include "train/adam.hpp"
@@ -45,9 +48,8 @@ TEST_CASE("The fused step's value and gradient are autograd's", "[fused]") {
       const torch::nn::Sequential net = bayesian_network(
           {inputs, hidden, likelihood->outputs()},
           {.prior = GaussianPrior(1.5, 0.1), .initial_scale = trial % 3 == 0 ? 0.005 : 0.15});
-      const Objective objective(
-          net, make_loss(loss, likelihood), make_divergence(divergence),
-          {.rows = 500, .loss_weight = 0.7, .divergence_weights = {1.5, 0.5}});
+      const Objective objective(net, make_loss(loss, likelihood), make_divergence(divergence),
+                                {.rows = 500, .loss_weight = 0.7, .divergence_weight = {1.5, 0.5}});
       shake(*objective, 0.1);
       const Tensor expected =
           by_autograd(objective, data, {.estimator = estimator, .draws = draws});
@@ -83,6 +85,40 @@ TEST_CASE("In a user's loop, the fused nodes' gradient is autograd's", "[fused]"
   const Tensor fused =
       torch::cat({total.view({1}), flat_gradient(3 * total, objective->parameters()) / 3});
   CHECK(gap(fused, by_autograd(objective, data, {.draws = 2})) < 2e-6);
+}
+
+TEST_CASE("A wide network's fused nodes match autograd on any number of threads", "[fused]") {
+  const ForwardOptions options{.estimator = GENERATE(Estimator::weights, Estimator::moments),
+                               .draws = 3};
+  torch::nn::Sequential net = bayesian_network({64, 96, 128, 1}, {.initial_scale = 0.05});
+  if (GENERATE(false, true)) {  // an input that needs a gradient, and a layer with no ReLU
+    net = torch::nn::Sequential(torch::nn::Linear(64, 64), BayesLinear(64, 96), torch::nn::Tanh(),
+                                BayesLinear(96, 128), torch::nn::ReLU(), BayesLinear(128, 1));
+  }
+  Objective objective(net, NllLoss(GaussianLikelihood()), KlDivergence(), {.rows = 1000});
+  const Data data = float_rows(131, 64, false);
+  const Threads threads(GENERATE(1, 2));
+  const RandomScope scope(5);
+  const Tensor total = objective(forward(net, data.x, options), data.y).total;
+  const Tensor fused = torch::cat({total.view({1}), flat_gradient(total, objective->parameters())});
+  const Tensor expected =
+      by_autograd(objective, data, {.estimator = options.estimator, .draws = 3, .fused = false});
+  CHECK_THAT(number(fused[0]), WithinRel(number(expected[0]), 2e-6));
+  CHECK(gap(fused.slice(0, 1), expected.slice(0, 1)) < 1e-6);
+}
+
+TEST_CASE("Slots cover the items once, on threads of their own", "[fused]") {
+  const Threads threads(2);
+  CHECK(fused::slots_for(7, 4) == 1);
+  std::array<std::thread::id, 2> ids;
+  std::vector<int> visits(7);
+  fused::over_slots(7, fused::slots_for(7), [&](const fused::Slot& slot) {
+    ids.at(slot.index) = std::this_thread::get_id();
+    for (std::int64_t i = slot.first; i < slot.end; ++i) ++visits[i];
+  });
+  CHECK(visits == std::vector(7, 1));
+  CHECK(ids[1] != std::thread::id());
+  CHECK(ids[0] != ids[1]);
 }
 
 TEST_CASE("Fused and plain fits take the same path", "[fused]") {

@@ -21,7 +21,7 @@ struct Chains {
   Tensor r_hat;  // [size]; distrust the draws above 1.01
   Tensor ess;    // [size]
   double acceptance = 0;
-  std::int64_t divergences = 0;  // trajectories after warm-up whose energy blew up
+  std::int64_t divergent_trajectories = 0;  // those after warm-up whose energy blew up
 };
 
 /// Samples prior · exp(-Σ loss), the GVI posterior under KL with no restriction on the family, by

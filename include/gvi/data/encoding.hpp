@@ -32,7 +32,7 @@ struct EncodingOptions {
     classification,  ///< One target, whose distinct values, sorted, are the classes.
   };
 
-  std::vector<std::string> targets = {};      ///< Empty means the last column.
+  std::vector<std::string> target = {};       ///< Empty means the last column.
   std::vector<std::string> ignore = {};       ///< Columns to leave out.
   std::vector<std::string> categorical = {};  ///< Columns of categories, whatever they look like.
   std::string missing = "impute";             ///< Or "error", now and at prediction.

@@ -35,12 +35,15 @@ class GpLayerImpl final : public detail::LayerModule<GpLayerImpl> {
   /// The largest jitter that a factorisation has needed beyond the option's; 0 if none has.
   double raised_jitter() const { return *raised_jitter_; }
 
+  /// The output under one draw from the posterior, in `eval()` too.
+  Tensor forward(const Tensor& x) { return draw_output(x); }
+
   detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
   bool marginalises() const override;
 
  private:
   void register_tensors();
-  Tensor factorise() const;
+  Tensor factorise(const Tensor& gram) const;
 
   Kernel kernel_;
   Tensor inducing_;

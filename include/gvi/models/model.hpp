@@ -30,7 +30,8 @@ struct RunOptions {
   std::filesystem::path checkpoint = {};
   double checkpoint_seconds = 30;
   bool resume = false;  // from `checkpoint`, if that file exists
-  /// A fitted model whose posterior is the prior, and whose columns and scaling are reused.
+  /// A fitted model whose posterior is the prior, and whose columns and scaling are reused. It need
+  /// only outlive the call.
   const Model* prior_from = nullptr;
   std::string device = "cpu";
   int workers = 1;       // threads that run independent fits side by side

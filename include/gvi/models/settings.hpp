@@ -31,10 +31,10 @@ struct Settings {
 
   std::string scaling = "auto";  // standard under the log loss, else trimmed; or robust, or none
   std::string estimator = "auto";
-  std::int64_t samples = 0;  // like the next two, 0 suits the model and the data
+  std::int64_t draws = 0;  // like the next two, 0 suits the model and the data
   std::int64_t epochs = 0;
   std::int64_t batch_size = 0;
-  double lr = 0.01;
+  double learning_rate = 0.01;
   std::string schedule = "cosine";
   std::uint64_t seed = 0;
   std::string dtype = "auto";  // float32, or float64 for a deep GP

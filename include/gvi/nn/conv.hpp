@@ -27,6 +27,9 @@ class BayesConvImpl final : public detail::LayerModule<BayesConvImpl<D>> {
   explicit BayesConvImpl(const Ordinary& trained, const BlockOptions& options = {});
   void pretty_print(std::ostream& out) const override;
 
+  /// The output under one draw from the posterior, in `eval()` too.
+  Tensor forward(const Tensor& x) { return this->draw_output(x); }
+
   detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
 
  private:

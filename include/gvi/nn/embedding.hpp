@@ -21,6 +21,9 @@ class BayesEmbeddingImpl final : public detail::LayerModule<BayesEmbeddingImpl> 
   void pretty_print(std::ostream& out) const override;
   void reset() override;
 
+  /// The output under one draw from the posterior, in `eval()` too.
+  Tensor forward(const Tensor& x) { return draw_output(x); }
+
   detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
 
  private:

@@ -17,15 +17,16 @@ class Layer {
  public:
   virtual ~Layer() = default;
 
-  /// The output under one draw of the weights, in `eval()` too.
-  Tensor forward(const Tensor& x);
-
   /// The output for inputs `[1 or draws, rows, ...]`.
   virtual Activation propagate(const Tensor& h, Pass& pass) const = 0;
   /// Whether propagate() can return each row's Gaussian with the weights integrated out.
   virtual bool marginalises() const { return false; }
 
   RandomTensor block = nullptr;
+
+ protected:
+  /// Each layer's `forward` calls this. LibTorch's `Sequential::at<T>()` fails on an inherited one.
+  Tensor draw_output(const Tensor& x) const;
 };
 
 template <class Derived>

@@ -29,6 +29,9 @@ class BayesLinearImpl final : public detail::LayerModule<BayesLinearImpl> {
   /// `[outputs]`; undefined if there is no bias.
   Tensor bias_mean() const;
 
+  /// The output under one draw from the posterior, in `eval()` too.
+  Tensor forward(const Tensor& x) { return draw_output(x); }
+
   detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
   bool marginalises() const override;
 

@@ -49,8 +49,6 @@ struct FitOptions {
   Estimator estimator = Estimator::automatic;
   std::int64_t draws = 0;  // per step; 0 suits the estimator
   std::uint64_t seed = 0;
-  bool fused = true;  // with ObjectiveOptions::fused, whether to use the vectorised kernels
-
   /// Called after each epoch with the history so far. Return false to stop.
   std::function<bool(const std::vector<Epoch>& history, std::int64_t epochs)> on_epoch = {};
   /// Called every `checkpoint_seconds`, on stopping, and with the last good state on failure.

@@ -1,0 +1,37 @@
+#include "fused/slots.hpp"
+
+#include <ATen/Parallel.h>
+#include <ATen/TensorIterator.h>
+#include <torch/types.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace gvi::fused {
+
+std::int64_t slots_for(std::int64_t items, std::int64_t least) {
+  return std::clamp<std::int64_t>(items / least, 1, at::get_num_threads());
+}
+
+// at::parallel_for is inline, and serial unless its caller is compiled with OpenMP, which could put
+// a second runtime beside LibTorch's. An iterator's loop runs on LibTorch's own threads.
+void over_slots(std::int64_t items, std::int64_t slots,
+                const std::function<void(const Slot&)>& work) {
+  const auto run = [&](std::int64_t index) {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    work({.index = index, .first = items * index / slots, .end = items * (index + 1) / slots});
+  };
+  if (slots == 1) return run(0);
+  const at::Tensor indices = at::arange(slots, torch::kLong);
+  at::TensorIteratorConfig().add_input(indices).build().for_each(
+      [&](char** data, const std::int64_t* strides, std::int64_t count) {
+        for (std::int64_t i = 0; i < count; ++i) {
+          std::int64_t index = 0;
+          std::memcpy(&index, data[0] + i * strides[0], sizeof index);
+          run(index);
+        }
+      },
+      /*grain_size=*/1);
+}
+
+}  // namespace gvi::fused

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace gvi::fused {
+
+/// One thread's run of the items from `first` up to `end`.
+struct Slot {
+  std::int64_t index;
+  std::int64_t first;
+  std::int64_t end;
+
+  std::int64_t count() const { return end - first; }
+};
+
+/// One slot for each of LibTorch's threads, as far as each gets `least` items.
+std::int64_t slots_for(std::int64_t items, std::int64_t least = 1);
+
+/// Runs `work` on each slot side by side, below autograd. The runs depend only on the two counts,
+/// so sums over slots come out the same every time.
+void over_slots(std::int64_t items, std::int64_t slots,
+                const std::function<void(const Slot&)>& work);
+
+}  // namespace gvi::fused
