@@ -15,7 +15,6 @@ install(FILES ${PROJECT_BINARY_DIR}/gviConfig.cmake ${PROJECT_BINARY_DIR}/gviCon
         DESTINATION ${package_dir})
 
 if(TARGET gvi_cli)
-  set_target_properties(gvi_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS gvi_cli)
   if(TARGET gvi_mpi)
     install(TARGETS gvi_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -20,5 +20,5 @@ function(gvi_program target name)
   add_executable(${target} ${ARGN})
   gvi_use_torch(${target})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name}
-                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+                        RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/bin>)
 endfunction()

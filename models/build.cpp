@@ -65,7 +65,7 @@ FitOptions fit_options_of(const Settings& settings) {
   const bool cosine = one_of("schedule", settings.schedule, {"cosine", "constant"}) == 0;
   return {.epochs = settings.epochs,
           .batch_size = settings.batch_size,
-          .learning_rate = positive("settings", "learning_rate", settings.learning_rate),
+          .learning_rate = positive("settings", "learning-rate", settings.learning_rate),
           .schedule = cosine ? cosine_schedule : constant_schedule,
           .estimator = static_cast<Estimator>(
               one_of("estimator", settings.estimator, {"auto", "weights", "local", "moments"})),

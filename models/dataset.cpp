@@ -43,8 +43,13 @@ Tensor to_tensor(Matrix matrix) {
 Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
                      const RunOptions& run) {
   if (settings.likelihood != "auto") {
-    columns.task = is_classifier(settings) ? EncodingOptions::Task::classification
-                                           : EncodingOptions::Task::regression;
+    using Task = EncodingOptions::Task;
+    const Task task = is_classifier(settings) ? Task::classification : Task::regression;
+    if (columns.task != Task::automatic && columns.task != task) {
+      refuse("likelihood ", settings.likelihood,
+             " does not suit the task that was chosen for the columns");
+    }
+    columns.task = task;
   }
   if (run.prior_from != nullptr && !(columns.target.empty() && columns.ignore.empty() &&
                                      columns.categorical.empty() && columns.missing == "impute")) {

@@ -47,6 +47,12 @@ BlackBoxFit minimise(const BlackBoxModel& model, const Data& data, const BlackBo
   }
   detail::require(options.fit.cluster.size == 1, "gvi::fit", "the cluster's size",
                   options.fit.cluster.size, "1 for a black-box model");
+  if (options.fit.estimator != Estimator::automatic &&
+      options.fit.estimator != Estimator::weights) {
+    detail::refuse(
+        "gvi::fit: a black-box model's parameters can only be drawn whole, so it takes no other "
+        "estimator");
+  }
   const std::int64_t rows = detail::rows_of(data);
   FitOptions resolved = options.fit;
   if (resolved.batch_size == 0) resolved.batch_size = std::min<std::int64_t>(rows, 1024);

@@ -151,7 +151,7 @@ Chains sample_hmc(const BlackBoxModel& model, const Data& data, const HmcOptions
   }
   chains.draws = torch::stack(kept, 1);
   chains.r_hat = r_hat(chains.draws);
-  chains.ess = effective_sample_size(chains.draws);
+  chains.effective_sample_size = effective_sample_size(chains.draws);
   return chains;
 }
 

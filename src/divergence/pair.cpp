@@ -1,6 +1,7 @@
 #include "gvi/divergence/pair.hpp"
 
 #include "error.hpp"
+#include "family/gaussian_algebra.hpp"
 #include "family/low_rank.hpp"
 #include "kernels/formulas.hpp"
 #include "numerics.hpp"
@@ -30,7 +31,7 @@ Tensor add_factors(const Tensor& first, const Tensor& second) {
 
 /// log ∫ N^power for each of a Gaussian's conditionals.
 Tensor own_log_integrals(const Gaussian& gaussian, double power) {
-  return formulas::log_power_integral(gaussian.to(torch::kFloat64).conditional_log_scale(),
+  return formulas::log_power_integral(detail::conditional_log_scale(gaussian.to(torch::kFloat64)),
                                       power - 1);
 }
 
@@ -131,10 +132,10 @@ Tensor Pair::log_integrals(double a, double b) const {
     detail::refuse("above order 1 it can be infinite for correlated coordinates; use Rényi");
   }
   // A conditional's mean is itself Gaussian, with the part of the variance that it explains.
-  const Tensor log_scale = s.conditional_log_scale();
+  const Tensor log_scale = detail::conditional_log_scale(s);
   const Tensor own = (2 * log_scale).exp();
   const Tensor t = a + b * (s.diagonal() ? own : own + a * (s.variance() - own));
-  return (1 - a - b) * (prior.conditional_log_scale() + formulas::half_log_two_pi) +
+  return (1 - a - b) * (detail::conditional_log_scale(prior) + formulas::half_log_two_pi) +
          (1 - a) * log_scale - 0.5 * (t.log() + a * b * s.mean.square() / t);
 }
 

@@ -1,6 +1,7 @@
 #include "gvi/family/gaussian.hpp"
 
 #include "error.hpp"
+#include "family/gaussian_algebra.hpp"
 #include "family/low_rank.hpp"
 #include "gvi/random.hpp"
 #include "kernels/formulas.hpp"
@@ -48,7 +49,8 @@ Tensor Gaussian::cholesky() const {
   return detail::cholesky_or_nan(to(torch::kFloat64).covariance()).to(mean.dtype());
 }
 
-Tensor Gaussian::conditional_log_scale() const {
+Tensor detail::conditional_log_scale(const Gaussian& gaussian) {
+  const auto& [mean, log_scale, factor, loadings] = gaussian;
   if (!loadings.defined()) return log_scale;
   // Conditioning on a coordinate adds its outer product to the precision of the shared factors.
   const Tensor u = (loadings * (-log_scale).exp().unsqueeze(2)).to(torch::kFloat64).unsqueeze(3);
@@ -64,7 +66,8 @@ Tensor Gaussian::half_log_det() const {
   return 0.5 * detail::LowRankMatrix((2 * log_scale).exp(), loadings, 1).log_det().sum();
 }
 
-Tensor Gaussian::variance_along(const Tensor& x) const {
+Tensor detail::variance_along(const Gaussian& gaussian, const Tensor& x) {
+  const auto& [mean, log_scale, factor, loadings] = gaussian;
   if (factor.defined()) return x.matmul(factor).square().sum(2).t();
   const Tensor own = x.square().mm((2 * log_scale).exp().t());
   return loadings.defined() ? own + x.matmul(loadings).square().sum(2).t() : own;

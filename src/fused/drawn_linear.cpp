@@ -1,5 +1,6 @@
 #include <torch/autograd.h>
 
+#include "family/gaussian_family.hpp"
 #include "fused/functions.hpp"
 #include "fused/slots.hpp"
 #include "gvi/random.hpp"
@@ -76,11 +77,14 @@ Tensor drawn_linear(const BayesLinearImpl& layer, const Tensor& h, std::int64_t 
       h.size(1) * h.size(2) * outputs < least_products) {
     return {};
   }
-  const auto q = layer.block->family()->gaussian();
-  if (!q || !q->diagonal() || q->mean.dtype() != h.dtype()) return {};
-  const Tensor noise = normal({draws, layer.inputs() + 1, outputs}, q->mean.options());
-  return DrawnLinear::apply(h.expand({draws, -1, -1}), q->mean.reshape({-1, outputs}),
-                            q->log_scale.exp().reshape({-1, outputs}), noise, rectify);
+  // A family of the user's own may draw in a way of its own.
+  const auto* family = layer.block->family().as<detail::GaussianFamily>();
+  if (family == nullptr || family->mixing.defined() || family->location.dtype() != h.dtype())
+    return {};
+  const Tensor noise = normal({draws, layer.inputs() + 1, outputs}, family->location.options());
+  return DrawnLinear::apply(h.expand({draws, -1, -1}), family->location.reshape({-1, outputs}),
+                            (0.5 * family->log_variance).exp().reshape({-1, outputs}), noise,
+                            rectify);
 }
 
 }  // namespace gvi::fused

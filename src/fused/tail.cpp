@@ -43,7 +43,7 @@ void input_gradient(const kernels::Tail& tail, const Tensor& h, const Tensor& sc
 struct TailMoments : torch::autograd::Function<TailMoments> {
   static variable_list forward(AutogradContext* context, at::TensorList inputs) {
     constexpr std::int64_t least_products = 1 << 20;  // for each thread
-    const variable_list saved = inputs.vec();
+    variable_list saved = inputs.vec();
     const Tensor& h = saved[0];
     const std::int64_t rows = h.size(0) * h.size(1);
     const std::int64_t slots = slots_for(rows, 32 + least_products / saved[1].numel());
@@ -57,8 +57,8 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
                                    {slot.count(), mean.data_ptr<float>() + slot.first,
                                     variance.data_ptr<float>() + slot.first, nullptr, nullptr});
     });
+    saved.push_back(scratch);
     context->save_for_backward(saved);
-    context->saved_data["scratch"] = scratch;
     return {mean, variance};
   }
 
@@ -66,7 +66,7 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
     refuse_second_derivatives();
     const variable_list saved = context->get_saved_variables();
     const Tensor& h = saved[0];
-    const Tensor& scratch = context->saved_data["scratch"].toTensor();
+    const Tensor& scratch = saved.back();
     const Tensor d_mean = upstream[0].contiguous();
     const Tensor d_variance = upstream[1].contiguous();
     const std::int64_t slots = scratch.size(0);
@@ -86,7 +86,7 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
     });
     const Tensor total = slots == 1 ? parts : parts.sum(0);
     std::int64_t offset = 0;
-    for (std::size_t i = 1; i < saved.size(); offset += saved[i++].numel()) {
+    for (std::size_t i = 1; i + 1 < saved.size(); offset += saved[i++].numel()) {
       gradients.push_back(total.as_strided(saved[i].sizes(), saved[i].strides(), offset));
     }
     return gradients;

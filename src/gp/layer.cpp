@@ -1,6 +1,7 @@
 #include "gvi/gp/layer.hpp"
 
 #include "error.hpp"
+#include "family/gaussian_algebra.hpp"
 #include "family/gaussian_family.hpp"
 #include "fused/covariance.hpp"
 #include "fused/functions.hpp"
@@ -108,7 +109,7 @@ detail::Activation GpLayerImpl::propagate(const Tensor& h, detail::Pass& pass) c
     const Tensor a = torch::linalg_solve_triangular(root, cross.t(), /*upper=*/false).t();
     const Tensor explained = a.square().sum(1, true);
     mean = q ? by_draw(a.mm(q->mean.t())) : by_draw(a).matmul(pass.weights(*block).mT());
-    change = by_draw(q ? q->variance_along(a) - explained : -explained);
+    change = by_draw(q ? detail::variance_along(*q, a) - explained : -explained);
   }
   if (mean_weights_.defined()) mean = mean + by_draw(x.mm(mean_weights_));
   const Tensor variance = (by_draw(kernel_->diagonal(x).unsqueeze(1)) + change).clamp_min(0);

@@ -41,15 +41,19 @@ const BayesLinearImpl* mean_field_linear(const Route::Stage& stage) {
                                                                                     : nullptr;
 }
 
+Activation propagate(const Layer& layer, const Tensor& h, Pass& pass) {
+  return layer.propagate(h, pass);
+}
+
 /// Given its input, each hidden unit is independent, so the output's moments are exact.
 Latent tail_moments(const BayesLinearImpl& hidden, const BayesLinearImpl& last, const Tensor& h,
                     Pass& pass) {
   if (auto moments = pass.options().fused ? fused::tail(hidden, last, h) : std::nullopt) {
     return *moments;
   }
-  const auto [pre_mean, pre_variance] = hidden.propagate(h, pass);
+  const auto [pre_mean, pre_variance] = propagate(hidden, h, pass);
   const auto [mean, variance] = relu_moments(pre_mean, pre_variance);
-  const auto [out_mean, out_variance] = last.propagate(mean, pass);
+  const auto [out_mean, out_variance] = propagate(last, mean, pass);
   const Tensor w = last.weight_mean().t();
   const Tensor own = out_variance + variance.matmul(last.weight_variance().t());
   if (w.size(1) == 1) return {out_mean, own + variance.matmul(w.square())};
@@ -92,7 +96,7 @@ Latent walk(const Route& route, const Tensor& x, Pass& pass) {
     if (in.dim() == 3) return tail_moments(*route.hidden, *route.last, in, pass);
     // Applied several times to each row, the layers can only be drawn.
     return as_outputs(
-        route.last->propagate(route.hidden->propagate(in, pass).mean.relu(), pass).mean);
+        propagate(*route.last, propagate(*route.hidden, in, pass).mean.relu(), pass).mean);
   }
   if (route.estimator == Estimator::moments && h.variance.defined()) return {h.mean, h.variance};
   return as_outputs(pass.sample(h));

@@ -1,6 +1,7 @@
 #include "gvi/nn/linear.hpp"
 
 #include "error.hpp"
+#include "family/gaussian_algebra.hpp"
 #include "family/gaussian_family.hpp"
 #include "gvi/random.hpp"
 #include "nn/pass.hpp"
@@ -75,7 +76,7 @@ detail::Activation BayesLinearImpl::propagate(const Tensor& h, detail::Pass& pas
   if (q->diagonal())
     return {.mean = mean, .variance = affine(h.square(), as_matrix(q->variance()))};
   const Tensor rows = torch::constant_pad_nd(h.flatten(0, 1), {0, has_bias_ ? 1 : 0}, 1);
-  return {.mean = mean, .variance = q->variance_along(rows).view_as(mean)};
+  return {.mean = mean, .variance = detail::variance_along(*q, rows).view_as(mean)};
 }
 
 }  // namespace gvi

@@ -44,7 +44,7 @@ TEST_CASE("The sampler recovers conjugate regression, correlations included", "[
   const Chains chains = sample_hmc(r.model, r.data, {.chains = 16, .warmup = 300, .draws = 600});
   CHECK(r.error(chains.draws.flatten(0, 1)) < 0.06);
   CHECK(number(chains.r_hat.max()) < 1.01);
-  CHECK(number(chains.ess.min()) > 2000);
+  CHECK(number(chains.effective_sample_size.min()) > 2000);
   CHECK(chains.divergent_trajectories == 0);
   const DrawSummary summary = summarise(chains.draws);
   CHECK(gap((summary.upper - r.exact.mean()) / summary.sd, values({1.96})) < 0.12);

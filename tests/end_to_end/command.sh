@@ -66,6 +66,8 @@ fails 2 'line 2, column "bmi": 32.1 is not a count' gvi fit d.csv -o a.gvi --tar
 fails 2 'not a gvi checkpoint' gvi fit d.csv -o a.gvi --checkpoint bad.csv
 sed '300s/^[0-9]*/1e300/' d.csv >far.csv
 fails 2 'far.csv, line 300' gvi predict a.gvi far.csv
+mkdir stray && touch stray/libtorch.so # never loaded from the working directory
+(cd stray && gvi --version)
 gvi fit d.csv -o short.gvi --epochs 2 --estimator local --lr 0.02 --samples 3
 gvi fit d.csv -o long.gvi --epochs 2 --estimator local --learning-rate 0.02 --draws 3
 cmp short.gvi long.gvi

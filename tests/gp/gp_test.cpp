@@ -94,6 +94,17 @@ TEST_CASE("The fused KL of a full covariance is the plain one", "[gp][fused]") {
                     ContainsSubstring("second derivatives"));
 }
 
+TEST_CASE("A fit moves a layer's kernel and, unless they are fixed, its inducing points", "[gp]") {
+  const Data data = toy(30);
+  const Tensor start = inducing_points(data.x, 5);
+  const bool learn = GENERATE(false, true);
+  const GpLayer layer(start, 1, GpLayerOptions{.learn_inducing = learn});
+  fit(layer, Objective(layer, NllLoss(GaussianLikelihood()), KlDivergence(), {.rows = 30}), data,
+      {.epochs = 5});
+  CHECK(layer->inducing().equal(start) == !learn);
+  CHECK(number(layer->kernel().as<StationaryKernel>()->log_lengthscale.abs().min()) > 0);
+}
+
 TEST_CASE("A deep GP's objective passes the gradient checker", "[gp]") {
   const Data data = toy(8);
   const torch::nn::Sequential net =

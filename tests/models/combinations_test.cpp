@@ -97,6 +97,18 @@ TEST_CASE("Every prior takes the main divergences in every Gaussian family", "[c
   }
 }
 
+TEST_CASE("An option that could only be ignored is refused", "[combinations]") {
+  CHECK_THROWS_WITH(
+      Model::fit(Table::from_text("x,y\n1,0\n2,1\n3,0\n"),
+                 {.task = EncodingOptions::Task::classification}, {.likelihood = "gaussian"}),
+      ContainsSubstring("does not suit the task"));
+  const BlackBoxModel model{
+      .start = torch::zeros({1}),
+      .loss = [](const Tensor& theta, const Data&) { return theta.square(); }};
+  CHECK_THROWS_WITH(fit(model, KlDivergence(), {}, {.fit = {.estimator = Estimator::local}}),
+                    ContainsSubstring("no other estimator"));
+}
+
 TEST_CASE("A block too large for its family or divergence is refused", "[combinations]") {
   const Data data = toy(6);
   CHECK_THROWS_WITH(Model::fit(data, {.hidden = {2000}, .family = "full"}),

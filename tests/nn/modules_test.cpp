@@ -155,7 +155,14 @@ TEST_CASE("Any optimiser and data loader train a posterior", "[modules]") {
             .rmse < 0.35);
 }
 
-TEST_CASE("A Sequential gives gvi's layers back by type", "[nn]") {
+TEST_CASE("A converted layer's means have LibTorch's layout", "[modules]") {
+  const torch::nn::Linear trained(3, 5);
+  const BayesLinear layer(trained);
+  CHECK(layer->weight_mean().equal(trained->weight));
+  CHECK(layer->bias_mean().equal(trained->bias));
+}
+
+TEST_CASE("A Sequential gives gvi's layers back by type", "[modules]") {
   torch::nn::Sequential net(BayesEmbedding(4, 3), BayesConv1d(2, 2, 1), BayesLinear(3, 2),
                             GpLayer(randn({5, 2}), 1));
   CHECK(net->at<BayesEmbeddingImpl>(0).block->mean().size(0) == 4);

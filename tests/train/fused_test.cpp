@@ -107,6 +107,26 @@ TEST_CASE("A wide network's fused nodes match autograd on any number of threads"
   CHECK(gap(fused.slice(0, 1), expected.slice(0, 1)) < 1e-6);
 }
 
+TEST_CASE("Threaded nodes take a second backward pass, and inference mode", "[fused]") {
+  const Estimator estimator = GENERATE(Estimator::weights, Estimator::moments);
+  const Tensor x = torch::randn({131, 64});
+  const torch::nn::Sequential net = GENERATE(false, true)
+                                        ? deep_gp(x, 2, {.inducing = 5, .width = 2})
+                                        : bayesian_network({64, 96, 128, 1});
+  const Threads threads(2);
+  const auto output = [&] {
+    const RandomScope scope(1);
+    return forward(net, x, {.estimator = estimator, .draws = 3}).mean.square().sum();
+  };
+  const Tensor value = output();
+  const auto gradient = [&] {
+    return torch::autograd::grad({value}, {net->parameters()[0]}, {}, /*retain_graph=*/true)[0];
+  };
+  CHECK(gradient().equal(gradient()));
+  const c10::InferenceMode inference;
+  CHECK(number(output()) == number(value));
+}
+
 TEST_CASE("Slots cover the items once, on threads of their own", "[fused]") {
   const Threads threads(2);
   CHECK(fused::slots_for(7, 4) == 1);

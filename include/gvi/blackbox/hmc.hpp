@@ -17,9 +17,9 @@ struct HmcOptions {
 };
 
 struct Chains {
-  Tensor draws;  // [chains, draws, size]
-  Tensor r_hat;  // [size]; distrust the draws above 1.01
-  Tensor ess;    // [size]
+  Tensor draws;                  // [chains, draws, size]
+  Tensor r_hat;                  // [size]; distrust the draws above 1.01
+  Tensor effective_sample_size;  // [size]
   double acceptance = 0;
   std::int64_t divergent_trajectories = 0;  // those after warm-up whose energy blew up
 };

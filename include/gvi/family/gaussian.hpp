@@ -19,12 +19,8 @@ struct Gaussian {
   /// `[groups, size, size]`. Like cholesky(), it refuses more than `dense_limit` coordinates.
   Tensor covariance() const;
   Tensor cholesky() const;
-  /// The log of each coordinate's sd given the earlier ones, `[groups, size]`.
-  Tensor conditional_log_scale() const;
-  /// The sum of conditional_log_scale(), computed more cheaply.
+  /// Half the log determinant of the covariance, summed over groups.
   Tensor half_log_det() const;
-  /// The variance of x'θ for each row of `x`, `[rows, size]`, as `[rows, groups]`.
-  Tensor variance_along(const Tensor& x) const;
 
   /// `[count, groups, size]`, differentiable.
   Tensor sample(std::int64_t count) const;

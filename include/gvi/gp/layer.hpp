@@ -38,10 +38,9 @@ class GpLayerImpl final : public detail::LayerModule<GpLayerImpl> {
   /// The output under one draw from the posterior, in `eval()` too.
   Tensor forward(const Tensor& x) { return draw_output(x); }
 
+ private:
   detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
   bool marginalises() const override;
-
- private:
   void register_tensors();
   Tensor factorise(const Tensor& gram) const;
 

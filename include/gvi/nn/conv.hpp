@@ -30,9 +30,8 @@ class BayesConvImpl final : public detail::LayerModule<BayesConvImpl<D>> {
   /// The output under one draw from the posterior, in `eval()` too.
   Tensor forward(const Tensor& x) { return this->draw_output(x); }
 
-  detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
-
  private:
+  detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
   Tensor convolve(const Tensor& x, const Tensor& values) const;
   std::vector<std::int64_t> kernel_shape() const;
 

@@ -24,9 +24,8 @@ class BayesEmbeddingImpl final : public detail::LayerModule<BayesEmbeddingImpl> 
   /// The output under one draw from the posterior, in `eval()` too.
   Tensor forward(const Tensor& x) { return draw_output(x); }
 
-  detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
-
  private:
+  detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
   std::int64_t entries_;
   std::int64_t width_;
   std::int64_t padding_index_ = -1;

@@ -32,10 +32,9 @@ class BayesLinearImpl final : public detail::LayerModule<BayesLinearImpl> {
   /// The output under one draw from the posterior, in `eval()` too.
   Tensor forward(const Tensor& x) { return draw_output(x); }
 
+ private:
   detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
   bool marginalises() const override;
-
- private:
   /// h W + b, for `values` of shape `[draws, inputs + 1, outputs]`.
   Tensor affine(const Tensor& h, const Tensor& values) const;
 
