@@ -66,8 +66,13 @@ void Checkpoint::read() {
       if (was == item.value()) continue;
       std::string name = item.key();
       std::ranges::replace(name, '_', '-');
-      refuse(path_.string(), " belongs to another run: its ", name, " is ", was.dump(),
-             ", and this run's is ", item.value().dump());
+      const auto shown = [&](const Json& value) {
+        return value == 0 && (name == "epochs" || name == "batch-size" || name == "draws")
+                   ? "auto"
+                   : value.dump();
+      };
+      refuse(path_.string(), " belongs to another run: its ", name, " is ", shown(was),
+             ", and this run's is ", shown(item.value()));
     }
     for (const Json& entry : description.at("members")) {
       const std::int64_t k = entry.at("member");

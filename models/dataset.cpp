@@ -91,6 +91,11 @@ Dataset make_dataset(const Data& data, const Settings& settings) {
     refuse("gvi::Model::fit: x is ", data.x.sizes(), " and y is ", data.y.sizes(),
            ", but they must be [rows, inputs] and [rows] or [rows, targets]");
   }
+  if (settings.likelihood == "auto" && !data.y.is_floating_point()) {
+    refuse("gvi::Model::fit: y's dtype is ", data.y.dtype(),
+           ", which could mean classes, counts or ",
+           "measurements; set the likelihood to categorical, poisson or gaussian");
+  }
   const Tensor x = data.x.detach().to(torch::kCPU, torch::kFloat64).contiguous();
   const Tensor y =
       data.y.detach().to(torch::kCPU, torch::kFloat64).reshape({x.size(0), -1}).contiguous();

@@ -123,6 +123,10 @@ Predictive Model::predict(const Table& table, const PredictOptions& options,
   }
 }
 
+Tensor Model::targets(const Table& table) const {
+  return detail::to_tensor(encoding().targets(table));
+}
+
 const Settings& Model::settings() const { return state_->settings; }
 const Encoding& Model::encoding() const { return state_->encoding; }
 const std::vector<Epoch>& Model::history() const { return state_->history; }

@@ -178,10 +178,10 @@ std::string Model::describe() const {
   }
   json["parameters"] = parameters;
   if (!detail::is_classifier(settings())) {  // at the centre of the training inputs
-    json["noise_sd"] = list(predict(state_->inputs.shift.unsqueeze(0)).noise_variance().sqrt());
+    json["noise_sd"] = list(predict(state_->inputs.shift.unsqueeze(0)).noise_sd());
   }
   if (settings().calibrate) json["calibration"] = list(state_->calibration);
-  json["epochs"] = history().size();
+  json["epochs_run"] = history().size();
   if (!history().empty()) {
     json["objective"] = {{"loss", history().back().loss},
                          {"divergence", history().back().divergence}};

@@ -155,11 +155,27 @@ class Search {
   RunOptions run_;
 };
 
-Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOptions& run) {
-  for (const std::string& name : options.fixed) {
+std::set<std::string> fixed_names(const TuneOptions& options) {
+  const Settings defaults;
+  std::set<std::string> fixed = options.fixed;
+  for (const std::string& name : fixed) {
     one_of("gvi::tune: a fixed name", name,
            {"loss", "divergence", "divergence_weight", "likelihood", "ensemble", "calibrate"});
   }
+  const auto fix_if_given = [&](const char* name, auto field) {
+    if (options.settings.*field != defaults.*field) fixed.insert(name);
+  };
+  fix_if_given("loss", &Settings::loss);
+  fix_if_given("divergence", &Settings::divergence);
+  fix_if_given("divergence_weight", &Settings::divergence_weight);
+  fix_if_given("likelihood", &Settings::likelihood);
+  fix_if_given("ensemble", &Settings::ensemble);
+  fix_if_given("calibrate", &Settings::calibrate);
+  return fixed;
+}
+
+Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOptions& run) {
+  const std::set<std::string> fixed = fixed_names(options);
   Settings start = resolve(options.settings, data.encoding);
   start.scaling = options.settings.scaling;  // "auto" follows each candidate's loss
   // Where a fit takes a fraction of a second, try every combination. Otherwise go axis by axis.
@@ -167,12 +183,11 @@ Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOpt
                      data.y.size(1) == 1 && start.fused && start.dtype == "float32" &&
                      (start.likelihood == "gaussian" || start.likelihood == "heteroscedastic" ||
                       start.likelihood == "categorical");
-  if (!options.fixed.contains("ensemble")) start.ensemble = quick ? default_ensemble : 1;
-  if (!options.fixed.contains("calibrate"))
-    start.calibrate = start.likelihood != "poisson" && !start.noise;
+  if (!fixed.contains("ensemble")) start.ensemble = quick ? default_ensemble : 1;
+  if (!fixed.contains("calibrate")) start.calibrate = start.likelihood != "poisson" && !start.noise;
 
   Search search(data, start, run);
-  const std::vector<Axis> axes = search_axes(start, options.fixed);
+  const std::vector<Axis> axes = search_axes(start, fixed);
   const double screening = start.ensemble > 1 ? 0.6 : 0.85;
   std::vector<Settings> pending{start};
   for (std::size_t i = 0; i < axes.size(); ++i) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <torch/torch.h>
+
 #include "gvi/blackbox/fit.hpp"
 #include "gvi/blackbox/hmc.hpp"
 #include "gvi/blackbox/model.hpp"

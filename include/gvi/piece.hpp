@@ -44,6 +44,12 @@ class Piece {
     return *interface_;
   }
 
+  /// Calls `forward`, as a LibTorch holder does.
+  template <class... Arguments>
+  auto operator()(Arguments&&... arguments) const {
+    return (**this).forward(std::forward<Arguments>(arguments)...);
+  }
+
   /// The module itself, for `parameters()`, `to()` or `register_module()`.
   const std::shared_ptr<torch::nn::Module>& ptr() const { return module_; }
 

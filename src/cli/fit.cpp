@@ -39,9 +39,24 @@ void choose_threads(FitArguments& arguments, bool many_fits) {
   }
 }
 
+/// A prior fits only a model of its own shape, so that is the default.
+void inherit_shape(const CLI::App& app, const Settings& prior, Settings& settings) {
+  const auto inherit = [&](const char* name, auto field) {
+    if (app.count(name) == 0) settings.*field = prior.*field;
+  };
+  inherit("--model", &Settings::model);
+  inherit("--hidden", &Settings::hidden);
+  inherit("--layers", &Settings::layers);
+  inherit("--kernel", &Settings::kernel);
+  inherit("--likelihood", &Settings::likelihood);
+}
+
 /// What `fit` and `tune` do around the fit itself.
-void fit_and_save(FitArguments& arguments, bool many_fits, const std::function<Model()>& fit) {
+void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
+                  const std::function<Model()>& fit) {
   RunOptions& run = arguments.run;
+  if (arguments.output == "-")
+    detail::refuse("-o: a model is written to a file, not to standard output");
   check_output(arguments.output, arguments.data);
   if (!run.checkpoint.empty()) {
     for (const std::string& other : {arguments.data, arguments.output, arguments.prior_from}) {
@@ -53,8 +68,10 @@ void fit_and_save(FitArguments& arguments, bool many_fits, const std::function<M
     std::signal(SIGTERM, catch_signal);
   }
   std::optional<Model> prior;
-  if (!arguments.prior_from.empty())
+  if (!arguments.prior_from.empty()) {
     run.prior_from = &prior.emplace(Model::load(arguments.prior_from));
+    inherit_shape(app, prior->settings(), arguments.settings);
+  }
 
   const spdlog::stopwatch watch;
   choose_threads(arguments, many_fits);
@@ -125,10 +142,10 @@ Action fit_command(CLI::App& app) {
       "  gvi fit sales.csv -o sales.gvi\n"
       "  gvi fit sales.csv -o sales.gvi --target revenue --loss gamma:1.25 --divergence renyi:2\n"
       "  gvi fit sales.csv -o sales.gvi --model dgp --checkpoint sales.checkpoint --resume");
-  return [arguments, distributed] {
+  return [arguments, distributed, &app] {
     if (distributed->as<bool>()) arguments->run.cluster = join_cluster();
     if (arguments->run.cluster.rank != 0) spdlog::set_level(spdlog::level::err);
-    fit_and_save(*arguments, arguments->settings.ensemble > 1, [&] {
+    fit_and_save(app, *arguments, arguments->settings.ensemble > 1, [&] {
       return Model::fit(arguments->data, arguments->read, arguments->columns, arguments->settings,
                         arguments->run);
     });
@@ -146,7 +163,7 @@ Action tune_command(CLI::App& app) {
       "  gvi tune sales.csv -o sales.gvi\n"
       "  gvi tune sales.csv -o sales.gvi --likelihood gaussian --ensemble 10");
   return [arguments, &app] {
-    TuneOptions options{.settings = arguments->settings};
+    TuneOptions options;
     for (std::string name :
          {"loss", "divergence", "divergence-weight", "likelihood", "ensemble", "calibrate"}) {
       if (app.count("--" + name) == 0) continue;
@@ -154,7 +171,8 @@ Action tune_command(CLI::App& app) {
       options.fixed.insert(name);
     }
     std::string result;
-    fit_and_save(*arguments, true, [&] {
+    fit_and_save(app, *arguments, true, [&] {
+      options.settings = arguments->settings;
       const Tuned tuned = tune(read_table(arguments->data, arguments->read), arguments->columns,
                                options, arguments->run);
       // Side by side, each fit has one thread, and a lone fit must too if it is to be the same.

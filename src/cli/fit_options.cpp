@@ -24,6 +24,34 @@ void add_column_options(CLI::App& app, EncodingOptions& columns) {
       ->group("Columns");
 }
 
+/// CLI11 would read 010 as octal, and say little about a negative count.
+std::string whole_number(std::string& text) {
+  if (text.empty() || !std::ranges::all_of(text, [](char c) { return c >= '0' && c <= '9'; })) {
+    return "\"" + text + "\" is not a whole number from 0";
+  }
+  text.erase(0, std::min(text.find_first_not_of('0'), text.size() - 1));
+  return "";
+}
+
+/// Settings hold "auto" as 0.
+std::string count_or_auto(std::string& text) {
+  if (text == "auto") {
+    text = "0";
+    return "";
+  }
+  const bool valid = whole_number(text).empty() && text != "0" && text.size() < 10;
+  return valid ? "" : "\"" + text + "\" is neither auto nor a whole number from 1 to 999999999";
+}
+
+/// Also takes keys as `gvi inspect` prints them, such as batch_size.
+struct ConfigFile final : CLI::ConfigTOML {
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(input);
+    for (CLI::ConfigItem& item : items) std::ranges::replace(item.name, '_', '-');
+    return items;
+  }
+};
+
 void add_settings(CLI::App& app, FitArguments& arguments) {
   Settings& s = arguments.settings;
   std::string group;
@@ -80,9 +108,7 @@ void add_settings(CLI::App& app, FitArguments& arguments) {
          "or none");
   option("--estimator", s.estimator, "auto, weights, local or moments");
   const auto count = [&](const char* name, auto& field, const char* help) {
-    app.add_option(name, field, help)
-        ->check(CLI::Range(1, 1'000'000'000).description(""))
-        ->group(group);
+    app.add_option(name, field, help)->transform(CLI::Validator(count_or_auto, ""))->group(group);
   };
   count("--draws,--samples", s.draws, "Draws per step; by default, to suit the estimator");
   count("--epochs", s.epochs, "By default, to suit the data's size");
@@ -93,26 +119,9 @@ void add_settings(CLI::App& app, FitArguments& arguments) {
   count("--threads", arguments.threads, "By default, to suit the work");
   option("--device", arguments.run.device, "cpu or cuda");
   option("--dtype", s.dtype, "float32 (float64 for dgp) or float64");
-  app.add_flag("!--no-fused", s.fused, "Take gradients by autograd, not by the fused kernels")
+  app.add_flag("--fused,!--no-fused", s.fused,
+               "Use the fused kernels (the default), or autograd alone")
       ->group(group);
-}
-
-/// CLI11 would read 010 as octal, and say little about a negative count.
-void read_whole_numbers_plainly(CLI::App& app) {
-  const CLI::Validator decimal(
-      [](std::string& text) -> std::string {
-        if (text.empty() ||
-            !std::ranges::all_of(text, [](char c) { return c >= '0' && c <= '9'; })) {
-          return "\"" + text + "\" is not a whole number from 0";
-        }
-        text.erase(0, std::min(text.find_first_not_of('0'), text.size() - 1));
-        return "";
-      },
-      "");
-  for (const char* name : {"--hidden", "--layers", "--inducing", "--ensemble", "--draws",
-                           "--epochs", "--batch-size", "--seed", "--threads", "--skip"}) {
-    app.get_option(name)->transform(decimal);
-  }
 }
 
 std::string shell_word(const std::string& word) {
@@ -136,8 +145,10 @@ void append_given(std::string& line, const CLI::App& app) {
     if (option->count() == 0 || replaced.contains(name)) continue;
     if (option->get_expected_max() > 0) {
       line += " " + name + " " + shell_word(fmt::format("{}", fmt::join(option->results(), ",")));
-    } else if (option->as<bool>() != (name == "--no-fused")) {
+    } else if (option->as<bool>()) {
       line += " " + name;
+    } else if (name == "--fused") {
+      line += " --no-fused";
     }
   }
 }
@@ -152,12 +163,16 @@ void add_fit_options(CLI::App& app, FitArguments& arguments) {
       ->type_name("MODEL");
   app.set_config("--config", "", "A file of lines such as loss = \"gamma:1.25\"")
       ->type_name("FILE");
+  app.config_formatter(std::make_shared<ConfigFile>());
   app.allow_config_extras(CLI::config_extras_mode::error);
   add_quiet_flag(app);
   add_column_options(app, arguments.columns);
   add_settings(app, arguments);
   add_read_options(app, arguments.read);
-  read_whole_numbers_plainly(app);
+  for (const char* name :
+       {"--hidden", "--layers", "--inducing", "--ensemble", "--seed", "--skip"}) {
+    app.get_option(name)->transform(CLI::Validator(whole_number, ""));
+  }
   app.get_option("--prior-from")->excludes("--scaling");
   app.final_callback([&app, &model = arguments.settings.model] {
     for (const auto& [name, owner] : {std::pair("--hidden", "bnn"),

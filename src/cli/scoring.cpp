@@ -75,7 +75,7 @@ void add_apply_options(CLI::App& app, ApplyArguments& arguments) {
 void for_each_piece(const Model& model, const ApplyArguments& arguments,
                     const std::function<void(const Table&, const Predictive&)>& use) {
   constexpr std::int64_t piece_rows = 4096;
-  detail::probability("gvi", "--level", arguments.level);
+  detail::probability("--level", "the interval's level", arguments.level);
   TableReader reader(arguments.data, arguments.read, arguments.keep);
   PieceNotices notices;
   while (const auto piece = reader.next(piece_rows)) {

@@ -118,6 +118,11 @@ TableData TableParser::parse(size_t max_rows) {
   TableData table = blank_;
   blank_.remarks.clear();
   while (table.rows() < max_rows && peek_row()) {
+    if (line_passed_over_ > 0 && !std::exchange(has_noted_passing_, true)) {
+      table.remarks.push_back(
+          at_line(table.source, line_passed_over_) +
+          ": passed over a row that is empty or commented out, and any later ones");
+    }
     append_row(table);
     const bool is_total = is_first_total();
     at_ += record_.bytes;
@@ -151,6 +156,7 @@ bool TableParser::peek_row() {
       read_more();
     } else if (record_.is_filler(blank_.names.size())) {
       if (record_.fault != Record::Fault::none && record_.extent() == 0) return true;
+      if (line_passed_over_ == 0 && is_shaped_like_row()) line_passed_over_ = line_;
       at_ += record_.bytes;
       line_ += record_.lines;
     } else {
@@ -158,6 +164,15 @@ bool TableParser::peek_row() {
     }
   }
   return false;
+}
+
+/// Whether a blank or comment record has the table's cells, so that someone may count it as a row.
+bool TableParser::is_shaped_like_row() const {
+  const size_t width = blank_.names.size();
+  if (!record_.is_comment)
+    return record_.fields.size() == width && (width > 1 || record_.fields[0].is_quoted);
+  return width > 1 &&
+         std::cmp_equal(std::ranges::count(record_.fields[0].text, delimiter_) + 1, width);
 }
 
 void TableParser::append_row(TableData& table) {

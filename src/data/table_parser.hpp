@@ -28,6 +28,7 @@ class TableParser {
   void detect(const ReadOptions& options);
 
   bool peek_row();
+  [[nodiscard]] bool is_shaped_like_row() const;
   void append_row(TableData& table);
   Cell parse_cell(const Field& field, size_t column, TableData& table);
   void note_conventions(std::string_view cell, size_t column);
@@ -44,6 +45,8 @@ class TableParser {
   std::vector<size_t> kept_columns_;
   Record record_;
   size_t rows_read_ = 0;
+  int64_t line_passed_over_ = 0;
+  bool has_noted_passing_ = false;
   bool has_seen_total_ = false;
   bool has_noted_encoding_ = false;
 };

@@ -35,14 +35,12 @@ Tensor LossBase::expectation(const Latent& f, const Targets& y) const {
 Tensor LossBase::per_row(const Latent& f, const Tensor& y) const {
   const Targets targets(y, f.mean.options());
   const std::int64_t columns = targets.values.size(1);
-  if (targets.values.size(0) != f.mean.size(1) ||
-      (likelihood() &&
-       (columns != likelihood()->targets() || f.mean.size(2) != likelihood()->outputs()))) {
+  const std::int64_t wanted = likelihood() ? likelihood()->targets() : columns;
+  if (targets.values.size(0) != f.mean.size(1) || columns != wanted ||
+      f.mean.size(2) != outputs(wanted)) {
     detail::refuse("gvi::Loss: outputs ", f.mean.sizes(),
                    " (draws, rows, outputs) do not go with targets ", y.sizes(),
-                   likelihood() ? detail::text("; the likelihood takes ", likelihood()->outputs(),
-                                               " outputs and ", likelihood()->targets(), " targets")
-                                : "");
+                   "; the loss takes ", outputs(wanted), " outputs and ", wanted, " targets");
   }
   if (likelihood() && y.is_cpu()) likelihood()->check(targets);
   const Tensor losses = expectation(f, targets);

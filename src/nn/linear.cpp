@@ -50,6 +50,8 @@ bool BayesLinearImpl::marginalises() const {
 }
 
 Tensor BayesLinearImpl::affine(const Tensor& h, const Tensor& values) const {
+  detail::require(h.dtype() == values.dtype(), "gvi::BayesLinear", "the input's dtype", h.dtype(),
+                  "that of the layer");
   const std::int64_t draws = std::max(h.size(0), values.size(0));
   std::vector<std::int64_t> shape = h.sizes().vec();
   shape.front() = draws;

@@ -47,8 +47,7 @@ Check check_loss(const Loss& loss, const Tensor& y) {
     const Loss copy = wide_copy(loss);
     const Targets targets(y, torch::kFloat64);
     const std::int64_t rows = y.size(0);
-    const std::int64_t outputs =
-        copy->likelihood() ? copy->likelihood()->outputs() : targets.values.size(1);
+    const std::int64_t outputs = copy->outputs(targets.values.size(1));
     const Tensor f = normal({3, rows, outputs}, torch::kFloat64).requires_grad_();
     if (!copy->per_row(f, y).isfinite().all().item<bool>())
       problems.emplace_back("it is not finite");

@@ -33,8 +33,8 @@ void check_noise(const Network& network, const Loss& loss, const Data& data,
   const Data rows = thinned(data, 2000);
   const Predictive predictive = predict(network, likelihood, rows.x, {.draws = 8});
   const Tensor y = rows.y.to(torch::kCPU, torch::kFloat64).reshape({rows.y.size(0), -1});
-  const Tensor columns = torch::stack(
-      {y, y - predictive.mean(), predictive.variance().sqrt(), predictive.noise_variance().sqrt()});
+  const Tensor columns =
+      torch::stack({y, y - predictive.mean(), predictive.sd(), predictive.noise_sd()});
   for (const Tensor& column : columns.unbind(2)) {
     const std::vector<Tensor> seen =
         column.index_select(1, column[0].isfinite().nonzero().squeeze(1)).unbind();
@@ -45,6 +45,15 @@ void check_noise(const Network& network, const Loss& loss, const Data& data,
       notices.emplace_back(
           "warning: the fit is far worse than a constant; check the learning rate, the number of "
           "epochs and the scaling");
+      return;
+    }
+    const auto spread = seen[0].std(/*unbiased=*/false).item<double>();
+    if (seen[0].numel() >= 5 && spread > 0 && seen[2].median().item<double>() > 1.5 * spread) {
+      notices.emplace_back(
+          "warning: the predictive is wider than the targets themselves, so the fit learned "
+          "little. "
+          "With few rows, use fewer weights, a smaller divergence weight, or tuning; else more "
+          "epochs");
       return;
     }
     // No built-in noise has an sd of more than twice its scale.

@@ -1,5 +1,7 @@
 #include "gvi/train/fit.hpp"
 
+#include <torch/nn/modules/batchnorm.h>
+
 #include <algorithm>
 
 #include "error.hpp"
@@ -87,8 +89,14 @@ FitSummary fit(const Network& network, const Objective& objective, const Data& d
                   objective->options().rows, detail::text("the data's ", share.total));
   const detail::Route route(network, options.estimator);
   const std::vector<const GpLayerImpl*> gps = gp_layers(network);
-  const FitOptions resolved = with_defaults(options, share.total, gps, route.estimator,
-                                            objective->loss().as<PredictiveLossImpl>() != nullptr);
+  FitOptions resolved = with_defaults(options, share.total, gps, route.estimator,
+                                      objective->loss().as<PredictiveLossImpl>() != nullptr);
+  const auto normalises = [](const auto& module) {
+    return module->template as<torch::nn::BatchNorm1d>() != nullptr;
+  };
+  if (std::ranges::any_of(network.ptr()->modules(), normalises)) {
+    while (share.total % resolved.batch_size == 1 && share.total > 1) ++resolved.batch_size;
+  }
   const ForwardOptions pass{
       .estimator = options.estimator, .draws = resolved.draws, .fused = objective->options().fused};
 

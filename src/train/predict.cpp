@@ -59,6 +59,10 @@ Predictive detail::predictive_of(const Likelihood& likelihood, const Latent& lat
 
 Predictive predict(const Network& network, const Likelihood& likelihood, const Tensor& x,
                    const PredictOptions& options) {
+  if (!likelihood) {
+    detail::refuse("gvi::predict: the likelihood is empty. After a loss that has none, pass a ",
+                   "GaussianLikelihood with the noise scale that the intervals should have");
+  }
   return detail::predictive_of(likelihood, detail::predict_latent(network, x, options), options);
 }
 

@@ -138,4 +138,17 @@ TEST_CASE("A reader streams a file of many blocks, and keeps cells as written", 
              ContainsSubstring("--keep names \"z\""));
 }
 
+TEST_CASE("Passing over what looks like a row gets a notice", "[data]") {
+  const auto log_of = [](const std::string& middle, const std::string& end = "") {
+    std::string log;
+    const Table table = Table::from_text("a,b,c\n1,2,3\n" + middle + "\n4,6,5\n" + end);
+    CHECK(Encoding::learn(table, {}).inputs(table, into(log)).rows == 2);
+    return log;
+  };
+  for (const char* row : {",,", "# 7,8,9"})
+    CHECK_THAT(log_of(row), ContainsSubstring("line 3: passed over"));
+  CHECK(log_of("").empty());
+  CHECK(log_of("# a remark", ",,\n").empty());
+}
+
 }  // namespace gvi::data_test

@@ -22,10 +22,12 @@ fails 2 '"bmi"' gvi predict a.gvi short.csv
 tail -n +2 d.csv | tr , ' ' | gvi predict a.gvi - | cmp - p.csv
 
 # Several targets, a config file, and a fitted prior.
-printf 'target = ["bmi", "bp"]\nloss = "gamma:1.25"\nepochs = 2\n' >fit.toml
+printf 'target = ["bmi", "bp"]\nloss = "gamma:1.25"\nepochs = 2\nbatch_size = "auto"\nfused = false\n' >fit.toml
 gvi fit d.csv -o two.gvi --config fit.toml
+gvi inspect two.gvi | grep '^fused  *\(false\|no\)'
 gvi predict two.gvi d.csv | grep '^bmi_mean,.*,bp_upper$'
-gvi fit d.csv -o next.gvi --prior-from a.gvi --epochs 2
+gvi fit d.csv -o narrow.gvi --hidden 3 --epochs 2
+gvi fit d.csv -o next.gvi --prior-from narrow.gvi --epochs 2
 fails 2 '--hidden' gvi fit d.csv -o next.gvi --prior-from a.gvi --hidden 7
 
 # Classes, kept columns and the report. Text stays text in both.
@@ -54,6 +56,8 @@ fails 2 'must be one of nll' gvi fit d.csv -o a.gvi --loss gama:1.2
 fails 2 'beta is 0.9' gvi fit d.csv -o a.gvi --loss beta:0.9
 fails 2 'needs a parameter' gvi fit d.csv -o a.gvi --divergence renyi
 fails 2 '--epochs' gvi fit d.csv -o a.gvi --epochs many
+fails 2 'neither auto nor' gvi fit d.csv -o a.gvi --epochs 0
+fails 2 'not to standard output' gvi fit d.csv -o -
 fails 2 '--bogus' gvi fit d.csv -o a.gvi --bogus
 fails 2 'cannot write absent/a.gvi' gvi fit d.csv -o absent/a.gvi --epochs 1000000
 fails 2 'would overwrite' gvi fit d.csv -o d.csv

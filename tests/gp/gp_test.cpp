@@ -145,7 +145,8 @@ TEST_CASE("Degenerate kernel matrices train, and a true failure is located", "[g
   }
   const FitSummary raised =
       fit_briefly(torch::nn::Sequential(layer(std::make_shared<DeficientKernel>(1e-4))), data);
-  REQUIRE(raised.notices.size() == 1);
+  REQUIRE(std::ranges::count_if(raised.notices,
+                                [](const std::string& n) { return n.starts_with("GP"); }) == 1);
   CHECK_THAT(raised.notices[0], ContainsSubstring("GP layer 1 needed a jitter of 0.001"));
   CHECK_THROWS_WITH(fit_briefly(torch::nn::Sequential(torch::nn::Identity(),
                                                       layer(std::make_shared<DeficientKernel>(1))),

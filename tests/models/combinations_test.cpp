@@ -102,6 +102,8 @@ TEST_CASE("An option that could only be ignored is refused", "[combinations]") {
       Model::fit(Table::from_text("x,y\n1,0\n2,1\n3,0\n"),
                  {.task = EncodingOptions::Task::classification}, {.likelihood = "gaussian"}),
       ContainsSubstring("does not suit the task"));
+  CHECK_THROWS_WITH(Model::fit({randn({4, 1}), torch::arange(4)}),
+                    ContainsSubstring("could mean classes"));
   const BlackBoxModel model{
       .start = torch::zeros({1}),
       .loss = [](const Tensor& theta, const Data&) { return theta.square(); }};

@@ -118,8 +118,13 @@ TEST_CASE("Resuming refuses other data or settings by name", "[file]") {
   const RunOptions run{.checkpoint = folder / "c", .resume = true};
   Model::fit(data, {.epochs = 3}, run);
   CHECK_THROWS_WITH(Model::fit(data, {.epochs = 3, .batch_size = 5}, run),
-                    ContainsSubstring("its batch-size is 0"));
+                    ContainsSubstring("its batch-size is auto"));
   CHECK_THROWS_WITH(Model::fit(toy(30), {.epochs = 3}, run), ContainsSubstring("its data is"));
+}
+
+TEST_CASE("A table's targets come as the metrics take them", "[file]") {
+  const Table table = Table::from_text("x,y\n1,2\n2,4\n3,7\n");
+  CHECK(Model::fit(table, {}, {.epochs = 1}).targets(table).equal(values({2, 4, 7}).unsqueeze(1)));
 }
 
 }  // namespace gvi::test

@@ -35,13 +35,12 @@ TEST_CASE("Tuning holds what is fixed, for classes and deep GPs too", "[tune]") 
                           .epochs = 60,
                           .learning_rate = 0.05};
   const Tuned tuned =
-      tune({data.x, data.y > 0}, {.settings = settings, .fixed = {"divergence", "ensemble"}});
-  CHECK(tuned.ranking.size() > 3);
+      tune({data.x, data.y > 0}, {.settings = settings, .fixed = {"divergence_weight"}});
+  CHECK(tuned.ranking.size() == 3);
   for (const Candidate& candidate : tuned.ranking)
     CHECK(candidate.settings.divergence == settings.divergence);
   CHECK(tuned.model.settings().ensemble == 2);
-  CHECK(classification_metrics(tuned.model.predict(data.x).probabilities(), data.y > 0).accuracy >
-        0.8);
+  CHECK(classification_metrics(tuned.model.predict(data.x), data.y > 0).accuracy > 0.8);
 }
 
 TEST_CASE("Tuning discards candidates whose noise collapsed", "[tune]") {

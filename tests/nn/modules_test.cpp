@@ -171,4 +171,32 @@ TEST_CASE("A Sequential gives gvi's layers back by type", "[modules]") {
   CHECK(net->ptr<GpLayerImpl>(3)->inducing().size(0) == 5);
 }
 
+TEST_CASE("Loading refuses a block of another size, family or prior", "[modules]") {
+  BayesLinear updated(2, 3);
+  updated->block->set_prior(FittedPrior(updated->block->family()));
+  const std::vector<std::pair<BayesLinear, std::string>> cases{
+      {BayesLinear(2, 4), "shape for family.mean"},
+      {BayesLinear(2, 3, BlockOptions{.family = full_covariance()}), "holds family.mixing"},
+      {updated, "holds prior.family"}};
+  for (const auto& [saved, cause] : cases) {
+    std::stringstream stream;
+    torch::save(saved, stream);
+    BayesLinear fresh(2, 3);
+    const Tensor before = fresh->block->mean().clone();
+    CHECK_THROWS_WITH(torch::load(fresh, stream), ContainsSubstring(cause));
+    CHECK(fresh->block->mean().equal(before));
+  }
+}
+
+TEST_CASE("Pieces are called, and blocks found, through any holder", "[modules]") {
+  const torch::nn::Sequential net = bayesian_network({3, 4, 1});
+  const RandomTensor block = random_tensors(net).at(1).second;
+  CHECK(make_divergence("kl")(block).equal(KlDivergence()->forward(block)));
+  CHECK(number(make_loss("absolute", {})(values({1, 5}), values({2, 2}))) == 2);
+  CHECK_THROWS_WITH(forward(net, randn({2, 3}), {.estimator = Estimator::weights}),
+                    ContainsSubstring("the input's dtype"));
+  CHECK_THROWS_WITH(predict(net, HuberLoss()->likelihood(), randn({2, 3})),
+                    ContainsSubstring("the likelihood is empty"));
+}
+
 }  // namespace gvi::test

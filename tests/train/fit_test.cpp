@@ -185,4 +185,31 @@ TEST_CASE("Two ranks with unequal shares take the one-process gradient and path"
   CHECK(other.get().second.equal(parameters));
 }
 
+TEST_CASE("A loss of one's own does not broadcast outputs against targets", "[fit]") {
+  struct Squared : LossModule<Squared> {
+    Tensor evaluate(const Tensor& f, const Targets& y) const override {
+      return y.sum((y.values - f).square());
+    }
+  };
+  CHECK_THROWS_WITH(Squared().forward(randn({5, 3}), randn({5})),
+                    ContainsSubstring("takes 1 outputs and 1 targets"));
+}
+
+TEST_CASE("Batch normalisation never gets a batch of one row", "[fit]") {
+  const torch::nn::Sequential net(BayesLinear(3, 4), torch::nn::BatchNorm1d(4), BayesLinear(4, 1));
+  const Objective objective(net, NllLoss(GaussianLikelihood()), KlDivergence(), {.rows = 21});
+  CHECK(fit(net, objective, toy(21), {.epochs = 1, .batch_size = 4}).batch_size == 6);
+}
+
+TEST_CASE("A fit with too few rows for its weights says so", "[fit]") {
+  const Data data = toy(30);
+  const auto warns = [&](std::int64_t hidden) {
+    std::string log;
+    Model::fit(data, {.hidden = {hidden}}, {.notice = [&](const std::string& n) { log += n; }});
+    return log.find("wider than the targets") != std::string::npos;
+  };
+  CHECK(warns(50));
+  CHECK(!warns(3));
+}
+
 }  // namespace gvi::test

@@ -25,6 +25,8 @@ class RandomTensorImpl final : public torch::nn::Cloneable<RandomTensorImpl> {
                             std::int64_t groups = 1);
   void reset() override;
   void pretty_print(std::ostream& out) const override;
+  /// For torch::load. It refuses a block of another size, family or fitted prior.
+  void load(torch::serialize::InputArchive& archive) override;
 
   /// One differentiable draw. Within one gvi::forward draw, every call returns the same.
   Tensor forward() const;
@@ -47,5 +49,9 @@ TORCH_MODULE(RandomTensor);
 /// The random tensors under `module`, in order of registration and each once, with their paths.
 std::vector<std::pair<std::string, RandomTensor>> random_tensors(
     const std::shared_ptr<torch::nn::Module>& module);
+template <class Impl>
+auto random_tensors(const torch::nn::ModuleHolder<Impl>& module) {
+  return random_tensors(module.ptr());
+}
 
 }  // namespace gvi

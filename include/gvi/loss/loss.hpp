@@ -16,6 +16,10 @@ class LossBase {
 
   /// The loss of outputs `f`, `[draws, rows, outputs]`, as `[draws, rows]`.
   virtual Tensor evaluate(const Tensor& f, const Targets& y) const = 0;
+  /// The outputs that go with this many targets: the likelihood's if there is one, else as many.
+  virtual std::int64_t outputs(std::int64_t targets) const {
+    return likelihood() ? likelihood()->outputs() : targets;
+  }
   /// Its expectation under a Gaussian latent, `[draws, rows]`; undefined if there is no formula.
   virtual Tensor closed_form(const Latent& /*f*/, const Targets& /*y*/) const { return {}; }
   /// Whether it is smooth enough in f for Gauss-Hermite quadrature. A narrow dip is not.

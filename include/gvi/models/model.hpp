@@ -62,8 +62,9 @@ class Model {
   static Model fit(const std::filesystem::path& file, const ReadOptions& read,
                    const EncodingOptions& columns, const Settings& settings,
                    const RunOptions& run = {});
-  /// `data.x` is `[rows, inputs]`, unscaled. For classes, `data.y` holds indices from 0.
-  static Model fit(const Data& data, const Settings& settings, const RunOptions& run = {});
+  /// `data.x` is `[rows, inputs]`, unscaled. For classes, `data.y` holds indices from 0. A `y` of
+  /// an integer dtype needs the likelihood named.
+  static Model fit(const Data& data, const Settings& settings = {}, const RunOptions& run = {});
 
   /// Throws std::invalid_argument for a truncated, altered, foreign or newer file.
   static Model load(const std::filesystem::path& path);
@@ -76,7 +77,11 @@ class Model {
   Predictive predict(const Table& table, const PredictOptions& options = {},
                      const Notice& notice = {}) const;
 
-  /// With every "auto" resolved.
+  /// A table's targets, `[rows, targets]`, as the metrics take them.
+  Tensor targets(const Table& table) const;
+
+  /// The likelihood, family, scaling and dtype are resolved. What each step chose stays "auto" or
+  /// 0.
   const Settings& settings() const;
   const Encoding& encoding() const;
   /// The first member's training curve.

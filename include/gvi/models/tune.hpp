@@ -9,10 +9,10 @@
 namespace gvi {
 
 struct TuneOptions {
-  /// The start. Whatever is not searched keeps its value here.
+  /// Whatever differs from its default here is held fixed, as is whatever is not searched.
   Settings settings = {};
   /// Which of "loss", "divergence", "divergence_weight", "likelihood", "ensemble" and "calibrate"
-  /// to leave as they are in `settings`.
+  /// to hold fixed even at their defaults.
   std::set<std::string> fixed = {};
 };
 

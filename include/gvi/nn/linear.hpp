@@ -23,7 +23,8 @@ class BayesLinearImpl final : public detail::LayerModule<BayesLinearImpl> {
   std::int64_t inputs() const { return inputs_; }
   std::int64_t outputs() const { return outputs_; }
   bool has_bias() const { return has_bias_; }
-  /// `[outputs, inputs]`, as in torch::nn::Linear. The variance needs a Gaussian family.
+  /// `[outputs, inputs]`, as in torch::nn::Linear. The variance needs a Gaussian family, and the
+  /// means are then views of its parameter.
   Tensor weight_mean() const;
   Tensor weight_variance() const;
   /// `[outputs]`; undefined if there is no bias.

@@ -42,8 +42,9 @@ struct Cluster {
 };
 
 struct FitOptions {
-  std::int64_t epochs = 0;      // 0 suits the data's size
-  std::int64_t batch_size = 0;  // the same
+  std::int64_t epochs = 0;  // 0 suits the data's size
+  std::int64_t batch_size =
+      0;  // the same; it grows if BatchNorm1d would get a last batch of one row
   double learning_rate = 0.01;  // Adam's
   Schedule schedule = cosine_schedule;
   Estimator estimator = Estimator::automatic;

@@ -30,5 +30,9 @@ RegressionMetrics regression_metrics(const Predictive& predictive, const Tensor&
 
 /// `probabilities` is `[rows, classes]`, and `labels` holds class indices, or NaN.
 ClassificationMetrics classification_metrics(const Tensor& probabilities, const Tensor& labels);
+inline ClassificationMetrics classification_metrics(const Predictive& predictive,
+                                                    const Tensor& labels) {
+  return classification_metrics(predictive.probabilities(), labels);
+}
 
 }  // namespace gvi

@@ -22,6 +22,7 @@ class Predictive {
   /// The distribution of shift + scale * y. Both broadcast to `[rows, targets]`.
   Predictive rescaled(const Tensor& shift, const Tensor& scale) const;
 
+  /// For classes, this and the variances are those of the class index.
   Tensor mean() const;
   /// model_variance() + noise_variance().
   Tensor variance() const { return model_variance() + noise_variance(); }
@@ -29,6 +30,10 @@ class Predictive {
   Tensor model_variance() const;
   /// What the likelihood leaves unexplained.
   Tensor noise_variance() const;
+  /// Their square roots.
+  Tensor sd() const { return variance().sqrt(); }
+  Tensor model_sd() const { return model_variance().sqrt(); }
+  Tensor noise_sd() const { return noise_variance().sqrt(); }
 
   /// The log of the mean density, jointly over a row's observed targets: `[rows]`.
   Tensor log_density(const Tensor& y) const;
