@@ -39,7 +39,7 @@ void check_archive(const torch::nn::Module& module, torch::serialize::InputArchi
                      ", which this block lacks; give it the saved family and prior before loading");
     } else if (saved.defined()) {
       detail::require(saved.sizes() == parameters[key].sizes(), "gvi::RandomTensor",
-                      "the archive's shape for " + path + key, saved.sizes(),
+                      detail::text("the archive's shape for ", path, key), saved.sizes(),
                       detail::text(parameters[key].sizes()));
     }
   }

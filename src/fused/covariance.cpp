@@ -2,6 +2,7 @@
 
 #include <torch/autograd.h>
 
+#include "error.hpp"
 #include "family/gaussian_family.hpp"
 #include "fused/functions.hpp"
 #include "fused/slots.hpp"
@@ -142,7 +143,9 @@ Tensor quadratic_forms(const Tensor& inverse, const Family& family) {
   if (const auto* full = built_in_full(family)) {
     return Forms::apply(inverse, full->mixing, (0.5 * full->log_variance).exp());
   }
-  const Tensor factors = family->gaussian().value().cholesky();
+  const auto q = family->gaussian();
+  if (!q) detail::refuse("gvi::GpLayer: the family is not Gaussian");
+  const Tensor factors = q->cholesky();
   const Tensor scales = factors.diagonal(0, 1, 2);
   return Forms::apply(inverse, factors / scales.unsqueeze(1), scales);
 }
