@@ -24,7 +24,8 @@ void over_slots(std::int64_t items, std::int64_t slots,
   if (slots == 1) return run(0);
   const at::Tensor indices = at::arange(slots, torch::kLong);
   at::TensorIteratorConfig().add_input(indices).build().for_each(
-      [&](char** data, const std::int64_t* strides, std::int64_t count) {
+      [&](char** data, const std::int64_t* strides, std::int64_t count,
+          std::int64_t /*always_one*/) {
         for (std::int64_t i = 0; i < count; ++i) {
           std::int64_t index = 0;
           std::memcpy(&index, data[0] + i * strides[0], sizeof index);
