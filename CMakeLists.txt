@@ -33,7 +33,7 @@ target_compile_features(gvi PUBLIC cxx_std_20)
 target_compile_definitions(gvi PRIVATE GVI_VERSION="${PROJECT_VERSION}")
 target_include_directories(gvi PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(gvi PUBLIC torch PRIVATE Iconv::Iconv
+target_link_libraries(gvi PUBLIC torch PRIVATE Iconv::Iconv ${CMAKE_DL_LIBS}
                       $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_precompile_headers(gvi PRIVATE <torch/torch.h>)
 

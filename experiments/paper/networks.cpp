@@ -19,10 +19,10 @@ Metrics fit_baseline(const Split& split, const std::string& method, int epochs, 
         parts[1]
             .baddbmm(x.expand({theta.size(0), -1, -1}), parts[0].reshape({-1, inputs, hidden}))
             .relu();
-    return std::pair(parts[3].baddbmm(parts[2], h.mT()).squeeze(1), parts[4].squeeze(1));
+    return std::pair(parts[3].baddbmm(parts[2], h.mT()).squeeze(1), 0.5 * parts[4].squeeze(1));
   };
   const RandomScope scope(seed);
-  // The last coordinate is the log of the noise's sd.
+  // The last coordinate is the log of the noise's variance, which is what VI steps in too.
   const BlackBoxModel model{.start = 0.1 * normal({(inputs + 2) * hidden + 2}),
                             .loss = [&](const Tensor& theta, const Data& batch) {
                               const auto [f, log_noise] = output(theta, batch.x);

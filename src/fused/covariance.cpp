@@ -26,7 +26,7 @@ const detail::GaussianFamily* built_in_full(const Family& family) {
 /// diagonal.
 struct InverseRoot : torch::autograd::Function<InverseRoot> {
   static Tensor forward(AutogradContext* context, const Tensor& gram, const Factorise& factorise) {
-    // LAPACK's threads slow a small matrix down, and an OpenMP build starts none in a slot.
+    // LAPACK's threads slow a small matrix down, and it starts none inside a slot.
     const std::int64_t slots = gram.size(0) <= 256 ? slots_for(2) : 1;
     Tensor inverse;
     over_slots(slots, slots, [&](const Slot& slot) {

@@ -2,6 +2,7 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/TensorIterator.h>
+#include <dlfcn.h>
 #include <torch/types.h>
 
 #include <algorithm>
@@ -9,7 +10,21 @@
 
 namespace gvi::fused {
 
+namespace {
+
+/// OpenBLAS built on pthreads has a pool of its own, which must not be entered from OpenMP's.
+bool blas_has_own_threads() {
+  static const auto parallel =
+      reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "openblas_get_parallel"));
+  static const auto threads =
+      reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "openblas_get_num_threads"));
+  return parallel != nullptr && threads != nullptr && parallel() == 1 && threads() > 1;
+}
+
+}  // namespace
+
 std::int64_t slots_for(std::int64_t items, std::int64_t least) {
+  if (blas_has_own_threads()) return 1;
   return std::clamp<std::int64_t>(items / least, 1, at::get_num_threads());
 }
 

@@ -14,7 +14,8 @@ struct Slot {
   std::int64_t count() const { return end - first; }
 };
 
-/// One slot for each of LibTorch's threads, as far as each gets `least` items.
+/// One slot for each of LibTorch's threads, as far as each gets `least` items. Only one if BLAS
+/// runs threads of its own.
 std::int64_t slots_for(std::int64_t items, std::int64_t least = 1);
 
 /// Runs `work` on each slot side by side, below autograd. The runs depend only on the two counts,

@@ -132,7 +132,7 @@ TEST_CASE("Slots cover the items once, on threads of their own", "[fused]") {
   CHECK(fused::slots_for(7, 4) == 1);
   std::array<std::thread::id, 2> ids;
   std::vector<int> visits(7);
-  fused::over_slots(7, fused::slots_for(7), [&](const fused::Slot& slot) {
+  fused::over_slots(7, 2, [&](const fused::Slot& slot) {
     ids.at(slot.index) = std::this_thread::get_id();
     for (std::int64_t i = slot.first; i < slot.end; ++i) ++visits[i];
   });
