@@ -9,6 +9,7 @@
 #include "cli/mpi.hpp"
 #include "cli/process.hpp"
 #include "cli/progress.hpp"
+#include "cli/threads.hpp"
 #include "error.hpp"
 #include "gvi/models/tune.hpp"
 
@@ -21,22 +22,6 @@ std::atomic<int> caught_signal = 0;
 void catch_signal(int number) {
   caught_signal = number;
   std::signal(number, SIG_DFL);
-}
-
-/// Independent fits share the cores best. One fit gains from them only if its products are large.
-void choose_threads(FitArguments& arguments, bool many_fits) {
-  const Settings& s = arguments.settings;
-  const int cores = arguments.threads > 0 ? arguments.threads : available_cores();
-  double weights = 0;
-  double width = 20;  // a typical table's; the hidden layers decide
-  for (const std::int64_t next : s.hidden)
-    weights += std::exchange(width, static_cast<double>(next)) * static_cast<double>(next);
-  const bool large = s.model == "dgp" ? s.inducing >= 64 : s.model == "bnn" && weights >= 50'000;
-  if (many_fits && arguments.run.cluster.size == 1) {
-    arguments.run.workers = cores;
-  } else if (arguments.threads > 0 || (large && arguments.run.cluster.size == 1)) {
-    at::set_num_threads(arguments.threads > 0 ? cores : std::min(cores, 8));
-  }
 }
 
 /// A prior fits only a model of its own shape, so that is the default.

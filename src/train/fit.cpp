@@ -60,10 +60,7 @@ FitOptions with_defaults(FitOptions options, std::int64_t rows,
   std::int64_t outputs = 1;
   for (const GpLayerImpl* layer : gps) outputs += layer->block->mean().size(0);
   const auto least_gp_steps = std::clamp<std::int64_t>(30'000 / outputs, 1'000, 3'000);
-  if (options.batch_size == 0) {
-    options.batch_size = gp ? 256 : 32;
-    while (options.batch_size < 256 && options.batch_size * 128 < rows) options.batch_size *= 2;
-  }
+  if (options.batch_size == 0) options.batch_size = detail::default_batch_size(rows, gp);
   options.batch_size =
       std::min(detail::positive("gvi::fit", "batch_size", options.batch_size), rows);
   if (options.epochs == 0) {
@@ -77,6 +74,12 @@ FitOptions with_defaults(FitOptions options, std::int64_t rows,
 }
 
 }  // namespace
+
+std::int64_t detail::default_batch_size(std::int64_t rows, bool gp) {
+  std::int64_t size = gp ? 256 : 32;
+  while (size < 256 && size * 128 < rows) size *= 2;
+  return size;
+}
 
 FitSummary fit(const Network& network, const Objective& objective, const Data& data,
                const FitOptions& options) {

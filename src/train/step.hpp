@@ -45,6 +45,9 @@ class AutogradStep final : public Step {
   std::function<void()> project_;
 };
 
+/// For this many rows, and a network with or without a GP layer.
+std::int64_t default_batch_size(std::int64_t rows, bool gp);
+
 /// Runs the epochs. `options` has its epochs and batch size filled in.
 FitSummary train(Step& step, std::int64_t rows, const FitOptions& options);
 

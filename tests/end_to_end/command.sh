@@ -30,6 +30,12 @@ gvi fit d.csv -o narrow.gvi --hidden 3 --epochs 2
 gvi fit d.csv -o next.gvi --prior-from narrow.gvi --epochs 2
 fails 2 '--hidden' gvi fit d.csv -o next.gvi --prior-from a.gvi --hidden 7
 
+# Only a large step gets more than one thread.
+gvi fit d.csv -o next.gvi --hidden 256,256 --epochs 1 2>err.txt
+if grep threads err.txt; then exit 1; fi
+gvi fit d.csv -o next.gvi --hidden 256,256 --epochs 1 --batch-size 400 2>err.txt
+[[ $(nproc) == 1 ]] || grep 'each step uses' err.txt
+
 # Classes, kept columns and the report. Text stays text in both.
 sed 's/north/=1+1/; s/south/<b>south/' houses.csv >labels.csv
 for model in bnn dgp; do
