@@ -79,9 +79,10 @@ double time_fit(const Workload& w, gvi::Estimator estimator, std::int64_t draws)
 }
 
 /// How much faster twice the threads make a step, and a large product, which is about the most that
-/// the machine allows. Each is the median over 25 pairs of neighbouring epochs, one at each count,
+/// the machine allows. Each is the median over 75 pairs of neighbouring epochs, one at each count,
 /// so that a drift in the machine's speed cancels.
-std::string doubling(const Workload& w) {
+std::string doubling(Workload w) {
+  w.rows = std::min(w.rows, 32 * w.batch);  // short epochs
   const Problem problem(w);
   const Tensor square = gvi::normal({1024, 1024}, torch::kFloat64);
   const int threads = at::get_num_threads();
@@ -96,7 +97,7 @@ std::string doubling(const Workload& w) {
     return true;
   };
   gvi::fit(problem.network, problem.objective, problem.data,
-           {.epochs = 52,
+           {.epochs = 152,
             .batch_size = w.batch,
             .learning_rate = 1e-3,
             .draws = w.widths.size() == 1 ? w.draws : 0,

@@ -1,9 +1,9 @@
 #include <torch/autograd.h>
 
 #include "fused/covariance.hpp"
+#include "fused/exponent.hpp"
 #include "fused/functions.hpp"
 #include "fused/slots.hpp"
-#include "gp/exponent.hpp"
 #include "kernels/kernels.hpp"
 
 // With k a row of Kxz and L = chol(Kzz), output o has mean k' L^-T m and variance k(x, x) + k' B k,
@@ -15,18 +15,22 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-/// Runs work(first row, rows, slot) over pieces that fit the cache.
-template <class Work>
-void over_pieces(std::int64_t rows, std::int64_t width, std::int64_t slots, const Work& work) {
-  const std::int64_t piece = std::max<std::int64_t>(128, 32768 / width);
-  over_slots(rows, slots, [&](const Slot& slot) {
-    for (std::int64_t row = slot.first; row < slot.end; row += piece) {
-      work(row, std::min(piece, slot.end - row), slot.index);
-    }
-  });
-}
+/// Rows cut into `count` nearly equal runs.
+struct Pieces {
+  /// Pieces that fit the cache, and enough of them to keep the threads level.
+  static Pieces of(std::int64_t rows, std::int64_t width) {
+    const std::int64_t threads = slots_for(rows, 32);
+    const std::int64_t round = threads * std::max<std::int64_t>(128, 32768 / width);
+    return {.rows = rows, .count = threads * std::max<std::int64_t>(1, (rows + round - 1) / round)};
+  }
 
-constexpr std::int64_t least_rows_per_slot = 32;
+  Tensor operator()(const Tensor& t, std::int64_t piece) const {
+    return t.slice(0, rows * piece / count, rows * (piece + 1) / count);
+  }
+
+  std::int64_t rows;
+  std::int64_t count;
+};
 
 struct QuadraticForms : torch::autograd::Function<QuadraticForms> {
   /// k is `left`, [rows, points], or else exp(left right'). `forms` is [outputs, points, points],
@@ -41,18 +45,17 @@ struct QuadraticForms : torch::autograd::Function<QuadraticForms> {
     const Tensor products = left.new_empty({rows, outputs * points});
     const Tensor linear = left.new_empty({rows, outputs});
     const Tensor quadratic = left.new_empty({rows, outputs});
-    over_pieces(rows, outputs * points, slots_for(rows, least_rows_per_slot),
-                [&](std::int64_t row, std::int64_t count, std::int64_t /*slot*/) {
-                  Tensor piece = k.narrow(0, row, count);
-                  Tensor product = products.narrow(0, row, count);
-                  Tensor mean = linear.narrow(0, row, count);
-                  if (right) at::mm_out(piece, left.narrow(0, row, count), right->t()).exp_();
-                  at::mm_out(product, piece, stacked);
-                  at::mm_out(mean, piece, weights.t());
-                  kernels::best().row_dots(count, outputs, points, piece.data_ptr<double>(),
-                                           product.data_ptr<double>(),
-                                           quadratic.data_ptr<double>() + row * outputs);
-                });
+    const Pieces pieces = Pieces::of(rows, outputs * points);
+    over_tasks(pieces.count, [&](std::int64_t i) {
+      Tensor piece = pieces(k, i);
+      Tensor product = pieces(products, i);
+      Tensor mean = pieces(linear, i);
+      if (right) at::mm_out(piece, pieces(left, i), right->t()).exp_();
+      at::mm_out(product, piece, stacked);
+      at::mm_out(mean, piece, weights.t());
+      kernels::best().row_dots(piece.size(0), outputs, points, piece.data_ptr<double>(),
+                               product.data_ptr<double>(), pieces(quadratic, i).data_ptr<double>());
+    });
     context->save_for_backward({left, weights, right.value_or(Tensor()), k, products});
     return {linear, quadratic};
   }
@@ -66,46 +69,59 @@ struct QuadraticForms : torch::autograd::Function<QuadraticForms> {
     const Tensor d_quadratic = upstream[1].contiguous();
     const std::int64_t points = k.size(1);
     const std::int64_t outputs = weights.size(0);
-    const std::int64_t slots = slots_for(k.size(0), least_rows_per_slot);
+    const Pieces pieces = Pieces::of(k.size(0), outputs * points);
+    // Each run of pieces has sums of its own. More runs than threads keep those level, if the sums
+    // are small.
+    const std::int64_t threads = slots_for(pieces.count);
+    const std::int64_t runs =
+        std::min(pieces.count, threads > 1 && outputs <= 2 ? 4 * threads : threads);
     const Tensor d_left = at::empty_like(left);
-    const Tensor d_forms = k.new_zeros({slots, outputs * points, points});
-    const Tensor d_weights = k.new_zeros({slots, outputs, points});
-    const Tensor d_right = right.defined() ? k.new_zeros({slots, left.size(1), points}) : Tensor();
-    over_pieces(k.size(0), outputs * points, slots,
-                [&](std::int64_t row, std::int64_t count, std::int64_t slot) {
-                  const Tensor piece = k.narrow(0, row, count);
-                  const Tensor d_mean = d_linear.narrow(0, row, count);
-                  const Tensor scaled = k.new_empty({count, outputs * points});
-                  Tensor d_rows = d_left.narrow(0, row, count);
-                  Tensor d_piece = right.defined() ? at::empty_like(piece) : d_rows;
-                  at::mm_out(d_piece, d_mean, weights);
-                  kernels::best().row_dots_backward(
-                      count, outputs, points, piece.data_ptr<double>(),
-                      products.data_ptr<double>() + row * outputs * points,
-                      d_quadratic.data_ptr<double>() + row * outputs, scaled.data_ptr<double>(),
-                      d_piece.data_ptr<double>());
-                  d_forms[slot].addmm_(scaled.t(), piece);
-                  d_weights[slot].addmm_(d_mean.t(), piece);
-                  if (!right.defined()) return;
-                  at::mm_out(d_rows, d_piece.mul_(piece), right);
-                  d_right[slot].addmm_(left.narrow(0, row, count).t(), d_piece);
-                });
-    return {d_left, d_forms.sum(0).view({outputs, points, points}), d_weights.sum(0),
-            right.defined() ? d_right.sum(0).t() : Tensor()};
+    const Tensor d_forms = k.new_empty({runs, outputs * points, points});
+    const Tensor d_weights = k.new_empty({runs, outputs, points});
+    const Tensor d_right = k.new_empty({runs, right.defined() ? left.size(1) : 0, points});
+    over_tasks(runs, [&](std::int64_t run) {
+      const std::int64_t first = pieces.count * run / runs;
+      for (std::int64_t i = first; i < pieces.count * (run + 1) / runs; ++i) {
+        const int kept = i == first ? 0 : 1;
+        const Tensor piece = pieces(k, i);
+        const Tensor d_mean = pieces(d_linear, i);
+        const Tensor scaled = k.new_empty({piece.size(0), outputs * points});
+        Tensor d_rows = pieces(d_left, i);
+        Tensor d_piece = right.defined() ? at::empty_like(piece) : d_rows;
+        at::mm_out(d_piece, d_mean, weights);
+        kernels::best().row_dots_backward(piece.size(0), outputs, points, piece.data_ptr<double>(),
+                                          pieces(products, i).data_ptr<double>(),
+                                          pieces(d_quadratic, i).data_ptr<double>(),
+                                          scaled.data_ptr<double>(), d_piece.data_ptr<double>());
+        d_forms[run].addmm_(scaled.t(), piece, kept);
+        d_weights[run].addmm_(d_mean.t(), piece, kept);
+        if (!right.defined()) continue;
+        at::mm_out(d_rows, d_piece.mul_(piece), right);
+        d_right[run].addmm_(pieces(left, i).t(), d_piece, kept);
+      }
+    });
+    return {d_left, (runs == 1 ? d_forms : d_forms.sum(0)).view({outputs, points, points}),
+            d_weights.sum(0), right.defined() ? d_right.sum(0).t() : Tensor()};
   }
 };
 
 }  // namespace
 
 detail::Activation conditional(const Kernel& kernel, const Tensor& x, const Tensor& z,
-                               const Tensor& inverse, const Family& family) {
+                               const Factorise& factorise, const Family& family) {
+  Tensor gram;
   Tensor left;
   std::optional<Tensor> right;
-  if (const auto* rbf = kernel.as<RbfKernelImpl>()) {
-    std::tie(left, right) = detail::exponent_factors(*rbf, x, z, rbf->log_variance);
+  const auto* rbf = kernel.as<RbfKernelImpl>();
+  if (rbf != nullptr && rbf->log_lengthscale.size(0) == z.size(1)) {
+    const auto [own_left, own_right] = exponent_factors(*rbf, z, z);
+    gram = own_left.mm(own_right.t()).exp_();
+    std::tie(left, right) = exponent_factors(*rbf, x, z);
   } else {
+    gram = kernel->forward(z, z);
     left = kernel->forward(x, z).contiguous();
   }
+  const Tensor inverse = inverse_root(gram, factorise);
   const variable_list moments = QuadraticForms::apply(left, quadratic_forms(inverse, family),
                                                       family->mean().mm(inverse), right);
   return {.mean = moments[0], .variance = moments[1]};

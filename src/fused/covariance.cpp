@@ -56,15 +56,13 @@ struct Forms : torch::autograd::Function<Forms> {
     const Tensor factors = mixing.new_empty(mixing.sizes());
     const Tensor spreads = at::empty_like(factors);
     const Tensor forms = at::empty_like(factors);
-    over_slots(groups, slots_for(groups), [&](const Slot& slot) {
-      for (std::int64_t g = slot.first; g < slot.end; ++g) {
-        Tensor factor = factors[g];
-        Tensor spread = spreads[g];
-        Tensor form = forms[g];
-        at::mul_out(factor, mixing[g], scales[g]).tril_().diagonal().copy_(scales[g]);
-        at::mm_out(spread, inverse.t(), factor);
-        at::addmm_out(form, explained, spread, spread.t(), -1);
-      }
+    over_tasks(groups, [&](std::int64_t g) {
+      Tensor factor = factors[g];
+      Tensor spread = spreads[g];
+      Tensor form = forms[g];
+      at::mul_out(factor, mixing[g], scales[g]).tril_().diagonal().copy_(scales[g]);
+      at::mm_out(spread, inverse.t(), factor);
+      at::addmm_out(form, explained, spread, spread.t(), -1);
     });
     context->save_for_backward({inverse, scales, factors, spreads});
     return forms;
@@ -76,22 +74,23 @@ struct Forms : torch::autograd::Function<Forms> {
     const auto& [inverse, scales, factors, spreads] =
         std::tie(saved[0], saved[1], saved[2], saved[3]);
     const std::int64_t groups = factors.size(0);
-    const std::int64_t slots = slots_for(groups);
     const Tensor d_mixing = at::empty_like(factors);
     const Tensor d_log_scales = scales.new_empty(scales.sizes());
-    const Tensor d_inverse = inverse.new_zeros({slots, inverse.size(0), inverse.size(1)});
-    over_slots(groups, slots, [&](const Slot& slot) {
-      for (std::int64_t g = slot.first; g < slot.end; ++g) {
-        const Tensor d_spread = upstream[0][g].mm(spreads[g]).mul_(2);
-        Tensor d_factor = d_mixing[g];
-        at::mm_out(d_factor, inverse, d_spread);
-        d_inverse[slot.index].addmm_(factors[g], d_spread.t());
-        d_log_scales[g].copy_((d_factor * factors[g]).sum(0));
-        d_factor.mul_(scales[g]).tril_(-1);
+    const Tensor d_inverse = factors.new_empty({groups + 1, factors.size(1), factors.size(2)});
+    over_tasks(groups + 1, [&](std::int64_t g) {
+      Tensor part = d_inverse[g];
+      if (g == groups) {  // for the -A'A in every form
+        at::mm_out(part, inverse, upstream[0].sum(0)).mul_(-2);
+        return;
       }
+      const Tensor d_spread = upstream[0][g].mm(spreads[g]).mul_(2);
+      Tensor d_factor = d_mixing[g];
+      at::mm_out(d_factor, inverse, d_spread);
+      at::mm_out(part, factors[g], d_spread.t());
+      d_log_scales[g].copy_((d_factor * factors[g]).sum(0));
+      d_factor.mul_(scales[g]).tril_(-1);
     });
-    return {d_inverse.sum(0).addmm_(inverse, upstream[0].sum(0), 1, -2), d_mixing,
-            d_log_scales / scales};
+    return {d_inverse.sum(0), d_mixing, d_log_scales / scales};
   }
 };
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "fused/covariance.hpp"
 #include "gvi/gp/kernel.hpp"
 #include "gvi/nn/linear.hpp"
 #include "gvi/objective.hpp"
@@ -32,10 +33,10 @@ Tensor drawn_linear(const BayesLinearImpl& layer, const Tensor& h, std::int64_t 
                     bool rectify);
 
 /// A GP layer's mean at rows `x`, and its variance less the prior's, both [rows, outputs]. `z`
-/// holds the inducing points, `inverse` is that of chol(Kzz), and the family is Gaussian. It takes
+/// holds the inducing points, and the family is Gaussian. It takes
 /// float64 on the CPU alone, and never declines.
 detail::Activation conditional(const Kernel& kernel, const Tensor& x, const Tensor& z,
-                               const Tensor& inverse, const Family& family);
+                               const Factorise& factorise, const Family& family);
 
 /// Throws if a backward pass is itself being recorded.
 inline void refuse_second_derivatives() {

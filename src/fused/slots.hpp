@@ -23,4 +23,7 @@ std::int64_t slots_for(std::int64_t items, std::int64_t least = 1);
 void over_slots(std::int64_t items, std::int64_t slots,
                 const std::function<void(const Slot&)>& work);
 
+/// Runs task(0) to task(count - 1), each on whichever thread is free. No two may write one place.
+void over_tasks(std::int64_t count, const std::function<void(std::int64_t)>& task);
+
 }  // namespace gvi::fused

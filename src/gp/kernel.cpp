@@ -1,7 +1,6 @@
 #include "gvi/gp/kernel.hpp"
 
 #include "error.hpp"
-#include "gp/exponent.hpp"
 #include "numerics.hpp"
 
 namespace gvi {
@@ -20,9 +19,7 @@ Tensor StationaryKernel::diagonal(const Tensor& x) const {
   return log_variance.exp().to(x.dtype()).expand({x.size(0)});
 }
 
-std::pair<Tensor, Tensor> detail::exponent_factors(const StationaryKernel& kernel, const Tensor& x,
-                                                   const Tensor& z, const Tensor& offset) {
-  const Tensor& log_lengthscale = kernel.log_lengthscale;
+Tensor StationaryKernel::exponent(const Tensor& x, const Tensor& z, const Tensor& offset) const {
   if (x.dim() != 2 || z.dim() != 2 || x.size(1) != log_lengthscale.size(0) ||
       z.size(1) != x.size(1)) {
     detail::refuse("gvi::Kernel: the inputs' shapes are ", x.sizes(), " and ", z.sizes(),
@@ -35,13 +32,8 @@ std::pair<Tensor, Tensor> detail::exponent_factors(const StationaryKernel& kerne
   const Tensor b = (z - centre) * unit;
   const auto half_norm = [](const Tensor& t) { return -0.5 * (t * t).sum(1, true); };
   const auto ones = [](const Tensor& t) { return t.new_ones({t.size(0), 1}); };
-  return {torch::cat({a, half_norm(a), ones(a)}, 1),
-          torch::cat({b, ones(b), half_norm(b) + offset}, 1)};
-}
-
-Tensor StationaryKernel::exponent(const Tensor& x, const Tensor& z, const Tensor& offset) const {
-  const auto [left, right] = detail::exponent_factors(*this, x, z, offset);
-  return left.mm(right.t());
+  return torch::cat({a, half_norm(a), ones(a)}, 1)
+      .mm(torch::cat({b, ones(b), half_norm(b) + offset}, 1).t());
 }
 
 RbfKernelImpl::RbfKernelImpl(std::int64_t inputs, const KernelOptions& options) {

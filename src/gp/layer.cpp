@@ -3,7 +3,6 @@
 #include "error.hpp"
 #include "family/gaussian_algebra.hpp"
 #include "family/gaussian_family.hpp"
-#include "fused/covariance.hpp"
 #include "fused/functions.hpp"
 #include "nn/pass.hpp"
 
@@ -89,7 +88,6 @@ detail::Activation GpLayerImpl::propagate(const Tensor& h, detail::Pass& pass) c
                    ", but must be [rows, ", inducing_.size(1), "]");
   }
   const Tensor x = h.flatten(0, 1).to(inducing_.dtype());
-  const Tensor gram = kernel_->forward(inducing_, inducing_);
   const bool local = pass.claim_local(*block) && marginalises();
   const auto by_draw = [&](const Tensor& t) { return t.unflatten(0, h.sizes().slice(0, 2)); };
 
@@ -97,14 +95,14 @@ detail::Activation GpLayerImpl::propagate(const Tensor& h, detail::Pass& pass) c
   Tensor change;  // in the prior's variance
   if (local && pass.options().fused && jitter_ >= least_fused_jitter && x.is_cpu() &&
       x.scalar_type() == torch::kFloat64) {
-    const Tensor inverse =
-        fused::inverse_root(gram, [this](const Tensor& t) { return factorise(t); });
-    const auto moments = fused::conditional(kernel_, x, inducing_, inverse, block->family());
+    const auto moments = fused::conditional(
+        kernel_, x, inducing_, [this](const Tensor& gram) { return factorise(gram); },
+        block->family());
     mean = by_draw(moments.mean);
     change = by_draw(moments.variance);
   } else {
     const auto q = local ? block->family()->gaussian() : std::nullopt;
-    const Tensor root = factorise(gram);
+    const Tensor root = factorise(kernel_->forward(inducing_, inducing_));
     const Tensor cross = kernel_->forward(x, inducing_);  // [rows, points]
     const Tensor a = torch::linalg_solve_triangular(root, cross.t(), /*upper=*/false).t();
     const Tensor explained = a.square().sum(1, true);

@@ -127,7 +127,7 @@ TEST_CASE("Threaded nodes take a second backward pass, and inference mode", "[fu
   CHECK(number(output()) == number(value));
 }
 
-TEST_CASE("Slots cover the items once, on threads of their own", "[fused]") {
+TEST_CASE("Slots and tasks cover the items once, on threads of their own", "[fused]") {
   const Threads threads(2);
   CHECK(fused::slots_for(7, 4) == 1);
   std::array<std::thread::id, 2> ids;
@@ -136,7 +136,8 @@ TEST_CASE("Slots cover the items once, on threads of their own", "[fused]") {
     ids.at(slot.index) = std::this_thread::get_id();
     for (std::int64_t i = slot.first; i < slot.end; ++i) ++visits[i];
   });
-  CHECK(visits == std::vector(7, 1));
+  fused::over_tasks(7, [&](std::int64_t i) { ++visits[i]; });
+  CHECK(visits == std::vector(7, 2));
   CHECK(ids[1] != std::thread::id());
   CHECK(ids[0] != ids[1]);
 }
