@@ -133,7 +133,7 @@ void network_losses(const Context& context) {
 void baselines(const Context& context) {
   const Names methods{"kl", "renyi:2.5", "renyi-bound:0.5", "chi-square-bound",
                       "black-box-alpha:0.5"};
-  const auto results = sweep_networks(context, small_sets(), methods, context.size<int>(1, 2, 20));
+  const auto results = sweep_networks(context, small_sets(), methods, context.size<int>(1, 10, 20));
   if (!results) return;
   draw_methods(*results, small_sets(), methods, {"VI", "GVI", "Rényi", "χ²", "BB-α"});
   for (std::size_t m = 2; m < methods.size(); ++m) {
