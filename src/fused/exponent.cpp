@@ -20,7 +20,7 @@ Tensor factor_of(const Tensor& points, const Tensor& centre, const Tensor& unit,
   const double* in = points.data_ptr<double>();
   const double* shift = centre.data_ptr<double>();
   const double* scale = unit.data_ptr<double>();
-  double* out = factor.data_ptr<double>();
+  auto* out = factor.data_ptr<double>();
   for (const double* end = out + factor.numel(); out != end; in += width, out += width + 2) {
     double norm = 0;
     for (std::int64_t d = 0; d < width; ++d) {
@@ -41,8 +41,8 @@ Tensor factor_backward(const Tensor& factor, const Tensor& d_factor, const Tenso
   const double* a = factor.data_ptr<double>();
   const double* from = d_factor.data_ptr<double>();
   const double* scale = unit.data_ptr<double>();
-  double* d_log = d_log_lengthscale.data_ptr<double>();
-  double* out = d_points.data_ptr<double>();
+  auto* d_log = d_log_lengthscale.data_ptr<double>();
+  auto* out = d_points.data_ptr<double>();
   for (const double* end = out + d_points.numel(); out != end;
        a += width + 2, from += width + 2, out += width) {
     for (std::int64_t d = 0; d < width; ++d) {
