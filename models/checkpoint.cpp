@@ -4,6 +4,7 @@
 
 #include "error.hpp"
 #include "io/file.hpp"
+#include "io/json.hpp"
 #include "serialise.hpp"
 
 namespace gvi::detail {
@@ -75,12 +76,12 @@ void Checkpoint::read() {
              ", and this run's is ", shown(item.value()));
     }
     for (const Json& entry : description.at("members")) {
-      const std::int64_t k = entry.at("member");
+      const std::int64_t k = whole_field(entry, "member");
       TrainingState& state = states_[k];
       state.rate_factor = entry.at("rate_factor");
       state.history =
           history_from_tensor(restore(archive.tensors.at(text("members.", k, ".history"))));
-      for (std::int64_t i = 0; i < entry.at("tensors").get<std::int64_t>(); ++i) {
+      for (std::int64_t i = 0; i < whole_field(entry, "tensors").get<std::int64_t>(); ++i) {
         state.tensors.push_back(restore(archive.tensors.at(text("members.", k, ".state.", i))));
       }
     }

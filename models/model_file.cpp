@@ -2,6 +2,7 @@
 #include "gvi/models/names.hpp"
 #include "gvi/random.hpp"
 #include "io/file.hpp"
+#include "io/json.hpp"
 #include "serialise.hpp"
 
 namespace gvi {
@@ -65,7 +66,7 @@ ModelState state_from(const Archive& archive) {
   ModelState state;
   state.encoding = Encoding::from_json(description.at("encoding").dump());
   state.settings = resolve(settings_from_json(description.at("settings")), state.encoding);
-  state.rows = description.at("rows");
+  state.rows = whole_field(description, "rows");
   state.prior_family = description.at("prior_family");
   const auto ones = [](const auto& names) {
     return torch::ones({std::ssize(names)}, torch::kFloat64);

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "error.hpp"
+#include "io/json.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -48,7 +49,11 @@ Json settings_to_json(const Settings& settings) {
 
 Settings settings_from_json(const Json& json) {
   Settings settings;
-  for_each_setting(settings, [&](const char* name, auto& field) { json.at(name).get_to(field); });
+  for_each_setting(settings, [&]<class Field>(const char* name, Field& field) {
+    constexpr bool whole = (std::integral<Field> && !std::same_as<Field, bool>) ||
+                           std::same_as<Field, std::vector<std::int64_t>>;
+    (whole ? whole_field(json, name) : json.at(name)).get_to(field);
+  });
   if (json.at("noise") != "learn") settings.noise = json.at("noise").get<double>();
   return settings;
 }

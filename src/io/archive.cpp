@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "error.hpp"
+#include "io/json.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -29,8 +30,9 @@ std::string checksum_of(std::string_view bytes) {
 }
 
 StoredTensor read_tensor(const json& entry, std::string_view data, std::uint64_t& unclaimed) {
-  StoredTensor tensor{.dtype = entry.at("dtype"), .shape = entry.at("shape"), .bytes = {}};
-  const std::array<std::uint64_t, 2> range = entry.at("data_offsets");
+  StoredTensor tensor{
+      .dtype = entry.at("dtype"), .shape = whole_field(entry, "shape"), .bytes = {}};
+  const std::array<std::uint64_t, 2> range = whole_field(entry, "data_offsets");
   double size = tensor.dtype == "F64" ? 8 : 4;
   bool valid = (tensor.dtype == "F64" || tensor.dtype == "F32") && tensor.shape.size() <= 8;
   for (const std::int64_t length : tensor.shape) {

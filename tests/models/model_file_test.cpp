@@ -92,6 +92,8 @@ TEST_CASE("Foreign, newer and inconsistent files get their own errors", "[file]"
                     ContainsSubstring("a newer gvi"));
   CHECK_THROWS_WITH(decoded(resealed(R"(\"hidden\":[4])", R"(\"hidden\":[3])")),
                     ContainsSubstring("the architecture needs"));
+  CHECK_THROWS_WITH(decoded(resealed(R"(\"epochs\":100)", R"(\"epochs\":1.5)")),
+                    ContainsSubstring("\"epochs\" is not a whole number"));
 }
 
 TEST_CASE("Any cut or changed byte of a model file is refused", "[file][property]") {
