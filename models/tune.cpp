@@ -24,7 +24,7 @@ double held_out_score(const std::vector<Validated>& folds) {
   for (const auto& [model, held_out] : folds) {
     const Predictive p = model.predict(held_out.x, {.draws = 32});
     if (held_out.has_classes()) {
-      total += classification_metrics(p.probabilities(), held_out.y).brier;
+      total += classification_metrics(p, held_out.y).brier;
       continue;
     }
     // Several targets need a common unit, which must not depend on the candidate.

@@ -52,7 +52,7 @@ Tensor calibrate_logits(const std::vector<Validated>& folds) {
     double brier = 0;
     for (auto [model, held_out] : folds) {
       model.calibration = factor;
-      brier += classification_metrics(model.predict(held_out.x).probabilities(), held_out.y).brier;
+      brier += classification_metrics(model.predict(held_out.x), held_out.y).brier;
     }
     if (brier < least) std::tie(least, best) = std::pair(brier, factor);
   }

@@ -33,8 +33,8 @@ Tensor drawn_linear(const BayesLinearImpl& layer, const Tensor& h, std::int64_t 
                     bool rectify);
 
 /// A GP layer's mean at rows `x`, and its variance less the prior's, both [rows, outputs]. `z`
-/// holds the inducing points, and the family is Gaussian. It takes
-/// float64 on the CPU alone, and never declines.
+/// holds the inducing points, and the family is Gaussian. It takes float64 on the CPU alone, and
+/// never declines.
 detail::Activation conditional(const Kernel& kernel, const Tensor& x, const Tensor& z,
                                const Factorise& factorise, const Family& family);
 

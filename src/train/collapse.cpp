@@ -51,9 +51,8 @@ void check_noise(const Network& network, const Loss& loss, const Data& data,
     if (seen[0].numel() >= 5 && spread > 0 && seen[2].median().item<double>() > 1.5 * spread) {
       notices.emplace_back(
           "warning: the predictive is wider than the targets themselves, so the fit learned "
-          "little. "
-          "With few rows, use fewer weights, a smaller divergence weight, or tuning; else more "
-          "epochs");
+          "little. With few rows, use fewer weights, a smaller divergence weight, or tuning; else "
+          "more epochs");
       return;
     }
     // No built-in noise has an sd of more than twice its scale.

@@ -43,19 +43,20 @@ Data checked_data(const ObjectiveImpl& objective, const Data& data) {
   return {.x = x, .y = y};
 }
 
-std::vector<const GpLayerImpl*> gp_layers(const Network& network) {
-  std::vector<const GpLayerImpl*> layers;
+template <class Impl>
+std::vector<const Impl*> layers_of(const Network& network) {
+  std::vector<const Impl*> layers;
   for (const auto& module : network.ptr()->modules()) {
-    if (const auto* layer = module->as<GpLayerImpl>()) layers.push_back(layer);
+    if (const auto* layer = module->template as<Impl>()) layers.push_back(layer);
   }
   return layers;
 }
 
 /// A GP's step has a large fixed cost for each output of each layer, so it takes fewer steps of
 /// more rows than a network does, and fewer still if it is wide.
-FitOptions with_defaults(FitOptions options, std::int64_t rows,
-                         const std::vector<const GpLayerImpl*>& gps, Estimator estimator,
-                         bool predictive) {
+FitOptions with_defaults(FitOptions options, std::int64_t rows, const Network& network,
+                         Estimator estimator, bool predictive) {
+  const auto gps = layers_of<GpLayerImpl>(network);
   const bool gp = !gps.empty();
   std::int64_t outputs = 1;
   for (const GpLayerImpl* layer : gps) outputs += layer->block->mean().size(0);
@@ -63,6 +64,9 @@ FitOptions with_defaults(FitOptions options, std::int64_t rows,
   if (options.batch_size == 0) options.batch_size = detail::default_batch_size(rows, gp);
   options.batch_size =
       std::min(detail::positive("gvi::fit", "batch_size", options.batch_size), rows);
+  if (!layers_of<torch::nn::BatchNorm1dImpl>(network).empty()) {  // it cannot take a batch of one
+    while (rows % options.batch_size == 1) ++options.batch_size;
+  }
   if (options.epochs == 0) {
     const std::int64_t per_epoch = (rows + options.batch_size - 1) / options.batch_size;
     const std::int64_t steps = gp ? std::clamp<std::int64_t>(150 * per_epoch, least_gp_steps, 8'000)
@@ -91,15 +95,8 @@ FitSummary fit(const Network& network, const Objective& objective, const Data& d
   detail::require(objective->options().rows == share.total, "gvi::fit", "the objective's rows",
                   objective->options().rows, detail::text("the data's ", share.total));
   const detail::Route route(network, options.estimator);
-  const std::vector<const GpLayerImpl*> gps = gp_layers(network);
-  FitOptions resolved = with_defaults(options, share.total, gps, route.estimator,
-                                      objective->loss().as<PredictiveLossImpl>() != nullptr);
-  const auto normalises = [](const auto& module) {
-    return module->template as<torch::nn::BatchNorm1d>() != nullptr;
-  };
-  if (std::ranges::any_of(network.ptr()->modules(), normalises)) {
-    while (share.total % resolved.batch_size == 1 && share.total > 1) ++resolved.batch_size;
-  }
+  const FitOptions resolved = with_defaults(options, share.total, network, route.estimator,
+                                            objective->loss().as<PredictiveLossImpl>() != nullptr);
   const ForwardOptions pass{
       .estimator = options.estimator, .draws = resolved.draws, .fused = objective->options().fused};
 
@@ -128,6 +125,7 @@ FitSummary fit(const Network& network, const Objective& objective, const Data& d
     summary.notices.emplace_back(
         "this model cannot use the chosen estimator, so a more general one ran");
   }
+  const auto gps = layers_of<GpLayerImpl>(network);
   for (std::size_t i = 0; i < gps.size(); ++i) {
     if (gps[i]->raised_jitter() == 0) continue;
     summary.notices.push_back(detail::text("GP layer ", i + 1, " needed a jitter of ",
