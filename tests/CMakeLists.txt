@@ -31,3 +31,8 @@ gvi_use_torch(gvi_standalone)
 set_target_properties(gvi_standalone PROPERTIES UNITY_BUILD OFF)
 target_include_directories(gvi_standalone PRIVATE ${PROJECT_SOURCE_DIR}/models)
 target_link_libraries(gvi_standalone PRIVATE nlohmann_json::nlohmann_json)
+
+# A program written against each release, which must keep building and running.
+file(GLOB released CONFIGURE_DEPENDS released/0.1/*.cpp)
+gvi_program(gvi_released gvi-released-0.1 ${released})
+add_test(NAME released COMMAND gvi_released)
