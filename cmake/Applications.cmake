@@ -2,7 +2,7 @@
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
 
-add_library(gvi_support STATIC src/plot/plot.cpp src/plot/scale.cpp)
+add_library(gvi_support STATIC src/programs/plot/plot.cpp src/programs/plot/scale.cpp)
 gvi_configure(gvi_support)
 target_link_libraries(gvi_support PUBLIC spdlog::spdlog)
 
@@ -19,7 +19,7 @@ if(GVI_WITH_MPI)
   find_package(MPI COMPONENTS CXX)
 endif()
 if(GVI_WITH_MPI AND MPI_CXX_FOUND)
-  add_library(gvi_mpi MODULE src/mpi/plugin.cpp)
+  add_library(gvi_mpi MODULE src/programs/mpi/plugin.cpp)
   gvi_configure(gvi_mpi)
   target_link_libraries(gvi_mpi PRIVATE MPI::MPI_CXX)
   set_target_properties(gvi_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/lib>)

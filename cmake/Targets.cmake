@@ -4,7 +4,7 @@ function(gvi_configure target)
                         CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
   # Explicit -fPIC and -pthread let programs share the library's precompiled header.
   target_compile_options(${target} PRIVATE -fPIC -pthread -Wall -Wextra $<$<BOOL:${GVI_WERROR}>:-Werror>)
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/programs)
 endfunction()
 
 # Compiles Torch code against the library's precompiled header. Each translation unit has a fixed

@@ -1,8 +1,8 @@
 #include <spdlog/stopwatch.h>
 
-#include "cli/process.hpp"
 #include "contaminate.hpp"
 #include "gvi/gvi.hpp"
+#include "support/process.hpp"
 
 namespace {
 

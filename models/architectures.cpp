@@ -2,7 +2,7 @@
 
 #include <torch/nn/modules/activation.h>
 
-#include "error.hpp"
+#include "base/error.hpp"
 #include "gvi/nn/linear.hpp"
 
 namespace gvi {

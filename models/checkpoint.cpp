@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "error.hpp"
-#include "io/file.hpp"
-#include "io/json.hpp"
+#include "base/error.hpp"
 #include "serialise.hpp"
+#include "table/io/file.hpp"
+#include "table/io/json.hpp"
 
 namespace gvi::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "error.hpp"
+#include "base/error.hpp"
 #include "state.hpp"
 
 namespace gvi::detail {

@@ -3,16 +3,16 @@
 #include <mutex>
 #include <numeric>
 
+#include "base/error.hpp"
+#include "base/parallel.hpp"
+#include "base/seed.hpp"
 #include "checkpoint.hpp"
-#include "error.hpp"
 #include "gvi/gp/layer.hpp"
 #include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
+#include "inference/train/collapse.hpp"
 #include "named.hpp"
-#include "parallel.hpp"
-#include "seed.hpp"
 #include "state.hpp"
-#include "train/collapse.hpp"
 
 namespace gvi::detail {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "error.hpp"
+#include "base/error.hpp"
+#include "inference/train/predict.hpp"
 #include "named.hpp"
 #include "state.hpp"
-#include "train/predict.hpp"
 #include "validation.hpp"
 
 namespace gvi {

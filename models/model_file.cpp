@@ -1,9 +1,9 @@
-#include "error.hpp"
+#include "base/error.hpp"
 #include "gvi/models/names.hpp"
 #include "gvi/random.hpp"
-#include "io/file.hpp"
-#include "io/json.hpp"
 #include "serialise.hpp"
+#include "table/io/file.hpp"
+#include "table/io/json.hpp"
 
 namespace gvi {
 namespace detail {

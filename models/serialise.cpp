@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "error.hpp"
-#include "io/json.hpp"
+#include "base/error.hpp"
+#include "table/io/json.hpp"
 
 namespace gvi::detail {
 namespace {

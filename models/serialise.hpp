@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "io/archive.hpp"
 #include "state.hpp"
+#include "table/io/archive.hpp"
 
 namespace gvi::detail {
 

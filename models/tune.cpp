@@ -4,10 +4,10 @@
 #include <limits>
 #include <mutex>
 
-#include "error.hpp"
+#include "base/error.hpp"
+#include "base/parallel.hpp"
 #include "gvi/train/metrics.hpp"
 #include "named.hpp"
-#include "parallel.hpp"
 #include "validation.hpp"
 
 namespace gvi {

@@ -4,10 +4,10 @@
 #include <mutex>
 #include <numeric>
 
-#include "error.hpp"
+#include "base/error.hpp"
+#include "base/parallel.hpp"
 #include "gvi/random.hpp"
 #include "gvi/train/metrics.hpp"
-#include "parallel.hpp"
 
 namespace gvi::detail {
 namespace {

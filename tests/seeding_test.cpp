@@ -4,7 +4,7 @@
 
 #include <catch2/reporters/catch_reporter_registrars.hpp>
 
-#include "kernels/kernels.hpp"
+#include "cpu/loops/loops.hpp"
 
 namespace gvi::test {
 
@@ -35,10 +35,10 @@ TEST_CASE("A scope's draws are standard normal and independent", "[random]") {
 
 TEST_CASE("Every instruction set gives the same draws", "[random]") {
   const Tensor expected = torch::empty({101});
-  kernels::best().normal(3, expected.data_ptr<float>(), 101);
-  for (int rank = 0; kernels::available(rank) != nullptr; ++rank) {
+  loops::best().normal(3, expected.data_ptr<float>(), 101);
+  for (int rank = 0; loops::available(rank) != nullptr; ++rank) {
     const Tensor draws = torch::full({140}, 9.0);
-    kernels::available(rank)->normal(3, draws.data_ptr<float>(), 101);
+    loops::available(rank)->normal(3, draws.data_ptr<float>(), 101);
     CHECK(gap(draws.slice(0, 0, 101), expected) < 1e-5);
     CHECK(draws.slice(0, 101).eq(9).all().item<bool>());
   }

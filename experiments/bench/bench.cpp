@@ -6,9 +6,9 @@
 
 #include <CLI/CLI.hpp>
 
-#include "cli/mpi.hpp"
-#include "cli/process.hpp"
 #include "gvi/gvi.hpp"
+#include "support/mpi.hpp"
+#include "support/process.hpp"
 
 namespace {
 

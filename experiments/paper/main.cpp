@@ -1,8 +1,8 @@
 #include <CLI/CLI.hpp>
 #include <array>
 
-#include "cli/process.hpp"
 #include "paper/experiments.hpp"
+#include "support/process.hpp"
 
 namespace gvi::experiments {
 namespace {

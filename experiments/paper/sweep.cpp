@@ -9,9 +9,9 @@
 #include <numeric>
 #include <set>
 
+#include "base/parallel.hpp"
 #include "gvi/piece.hpp"
-#include "io/file.hpp"
-#include "parallel.hpp"
+#include "table/io/file.hpp"
 
 namespace gvi::experiments {
 namespace {

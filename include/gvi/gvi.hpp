@@ -22,6 +22,7 @@
 #include "gvi/likelihood/discrete.hpp"
 #include "gvi/likelihood/forecast.hpp"
 #include "gvi/likelihood/likelihood.hpp"
+#include "gvi/likelihood/predictive.hpp"
 #include "gvi/loss/density.hpp"
 #include "gvi/loss/loss.hpp"
 #include "gvi/loss/residual.hpp"
@@ -46,4 +47,3 @@
 #include "gvi/train/fit.hpp"
 #include "gvi/train/metrics.hpp"
 #include "gvi/train/predict.hpp"
-#include "gvi/train/predictive.hpp"

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "data/limits.hpp"
 #include "support.hpp"
+#include "table/data/limits.hpp"
 
 namespace gvi::data_test {
 namespace {

@@ -5,11 +5,11 @@
 #include <charconv>
 #include <sstream>
 
-#include "data/csv_writer.hpp"
-#include "data/text.hpp"
-#include "data/values.hpp"
 #include "property.hpp"
 #include "support.hpp"
+#include "table/data/csv_writer.hpp"
+#include "table/data/text.hpp"
+#include "table/data/values.hpp"
 
 namespace gvi::data_test {
 namespace {

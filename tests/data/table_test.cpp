@@ -1,5 +1,5 @@
-#include "data/limits.hpp"
 #include "support.hpp"
+#include "table/data/limits.hpp"
 
 namespace gvi::data_test {
 

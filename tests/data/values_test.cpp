@@ -1,8 +1,8 @@
-#include "data/values.hpp"
+#include "table/data/values.hpp"
 
-#include "data/csv_writer.hpp"
-#include "data/dates.hpp"
 #include "support.hpp"
+#include "table/data/csv_writer.hpp"
+#include "table/data/dates.hpp"
 
 namespace gvi::data_test {
 

@@ -3,8 +3,8 @@
 
 #include <ATen/Parallel.h>
 
-#include "io/archive.hpp"
 #include "serialise.hpp"
+#include "table/io/archive.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   namespace detail = gvi::detail;

@@ -16,7 +16,7 @@ compile() {
   ccache "$CXX" "${flags[@]}" -c "$1.cpp" -o "$1.o"
 }
 # The code that reads a file is instrumented; the rest comes from the ordinary library.
-compile readers "$root"/src/data/*.cpp "$root"/src/io/*.cpp &
+compile readers "$root"/src/table/*/*.cpp &
 compile loader "$root"/models/*.cpp "$root/tests/fuzz/model_fuzzer.cpp"
 wait $!
 "$CXX" "${flags[@]}" "$root/tests/fuzz/table_fuzzer.cpp" readers.o -liconv -o table-fuzzer

@@ -2,8 +2,8 @@
 
 #include <future>
 
-#include "io/archive.hpp"
 #include "serialise.hpp"
+#include "table/io/archive.hpp"
 #include "test.hpp"
 
 #include "property.hpp"

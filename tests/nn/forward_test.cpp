@@ -1,4 +1,4 @@
-#include "numerics.hpp"
+#include "base/numerics.hpp"
 #include "test.hpp"
 
 namespace gvi::test {

@@ -1,8 +1,8 @@
 #include <barrier>
 #include <future>
 
+#include "inference/train/distributed.hpp"
 #include "test.hpp"
-#include "train/distributed.hpp"
 
 namespace gvi::test {
 namespace {

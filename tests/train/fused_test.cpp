@@ -1,9 +1,9 @@
 #include <thread>
 
-#include "fused/slots.hpp"
-#include "fused/step.hpp"
+#include "cpu/fused/slots.hpp"
+#include "cpu/fused/step.hpp"
+#include "inference/train/adam.hpp"
 #include "test.hpp"
-#include "train/adam.hpp"
 
 namespace gvi::test {
 namespace {
@@ -55,10 +55,10 @@ TEST_CASE("The fused step's value and gradient are autograd's", "[fused]") {
           by_autograd(objective, data, {.estimator = estimator, .draws = draws});
       std::vector<std::int64_t> batch(rows);
       std::iota(batch.begin(), batch.end(), 0);
-      for (int rank = 0; kernels::available(rank) != nullptr; ++rank) {
-        CAPTURE(head, loss, divergence, rows, hidden, kernels::available(rank)->name);
+      for (int rank = 0; loops::available(rank) != nullptr; ++rank) {
+        CAPTURE(head, loss, divergence, rows, hidden, loops::available(rank)->name);
         const auto step = fused::make_step(detail::Route(net, estimator), *objective, data, draws,
-                                           *kernels::available(rank));
+                                           *loops::available(rank));
         REQUIRE(step);
         const RandomScope scope(5);
         std::vector<Tensor> parts{values({step->gradient(batch).total()})};

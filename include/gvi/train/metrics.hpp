@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "gvi/train/predictive.hpp"
+#include "gvi/likelihood/predictive.hpp"
 
 namespace gvi {
 

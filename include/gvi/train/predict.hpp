@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
+#include "gvi/likelihood/predictive.hpp"
 #include "gvi/nn/forward.hpp"
-#include "gvi/train/predictive.hpp"
 
 namespace gvi {
 

@@ -1,0 +1,38 @@
+#include "base/numerics.hpp"
+
+#include <numbers>
+
+#include "base/formulas.hpp"
+#include "gvi/random.hpp"
+
+namespace gvi::detail {
+
+Tensor antithetic(std::vector<std::int64_t> shape, const torch::TensorOptions& options) {
+  const std::int64_t count = shape[0];
+  shape[0] = (count + 1) / 2;
+  const Tensor half = normal(shape, options);
+  return count == 1 ? half : torch::cat({half, -half}).narrow(0, 0, count);
+}
+
+// Golub and Welsch (1969): the nodes are the eigenvalues of the recurrence's Jacobi matrix.
+Quadrature gauss_hermite(std::int64_t points) {
+  const Tensor band = torch::arange(1, points, torch::kFloat64).sqrt();
+  const auto [nodes, vectors] = torch::linalg_eigh(band.diag(1) + band.diag(-1));
+  return {.nodes = nodes, .weights = vectors[0].square()};
+}
+
+std::pair<Tensor, Tensor> relu_moments(const Tensor& mean, const Tensor& variance) {
+  const Tensor sd = safe_sqrt(variance);
+  const Tensor active = (mean > 0).to(mean.dtype());
+  const Tensor distance = (mean * (2 * active - 1) / sd).clamp_max(12);
+  const Tensor density = (-0.5 * distance.square() - formulas::half_log_two_pi).exp();
+  const Tensor tail = 0.5 * torch::erfc(distance / std::numbers::sqrt2);
+  const auto moments = formulas::relu_moments(mean, sd, active, distance, density, tail);
+  return {moments.mean, moments.variance.clamp_min(0)};
+}
+
+double normal_quantile(double p) {
+  return torch::special_ndtri(torch::tensor(p, torch::kFloat64)).item<double>();
+}
+
+}  // namespace gvi::detail

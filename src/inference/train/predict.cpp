@@ -1,0 +1,69 @@
+#include "inference/train/predict.hpp"
+
+#include "base/error.hpp"
+#include "gvi/random.hpp"
+#include "inference/train/mode.hpp"
+#include "layers/nn/route.hpp"
+
+namespace gvi {
+
+detail::RowOutOfRange::RowOutOfRange(std::int64_t row)
+    : std::invalid_argument(text("gvi::predict: the output for row ", row,
+                                 " (from 0) overflows; an input is missing or far out of range")),
+      row(row) {}
+
+void detail::check_rows(const Tensor& sound) {
+  const Tensor bad = sound.logical_not().nonzero();
+  if (bad.numel() > 0) throw RowOutOfRange(bad[0].item<std::int64_t>());
+}
+
+Latent detail::predict_latent(const Network& network, const Tensor& x,
+                              const PredictOptions& options) {
+  detail::positive("gvi::predict", "draws", options.draws);
+  detail::require(x.dim() > 0 && x.size(0) > 0, "gvi::predict", "x's shape", x.sizes(),
+                  "that of one row or more");
+  const torch::NoGradGuard no_grad;
+  const detail::ModeGuard evaluating(*network.ptr(), false);
+  const bool draws = !detail::Route(network, options.estimator).deterministic();
+  const std::int64_t piece = std::max<std::int64_t>(1, draws ? 8192 / options.draws : 512);
+
+  std::vector<Tensor> means;
+  std::vector<Tensor> covariances;
+  for (const Tensor& rows : detail::input_for(*network.ptr(), x).split(piece)) {
+    const RandomScope scope(options.seed);
+    const Latent latent =
+        forward(network, rows,
+                {.estimator = options.estimator, .draws = options.draws, .same_for_rows = true});
+    means.push_back(latent.mean);
+    if (latent.covariance.defined()) covariances.push_back(latent.covariance);
+  }
+  const auto joined = [](const std::vector<Tensor>& parts) {
+    return parts.empty() ? Tensor() : torch::cat(parts, 1).to(torch::kCPU, torch::kFloat64);
+  };
+  Latent latent(joined(means), joined(covariances));
+  Tensor finite = latent.mean.sum(at::IntArrayRef{0, 2});
+  if (latent.covariance.defined())
+    finite = finite + latent.covariance.flatten(2).sum(at::IntArrayRef{0, 2});
+  check_rows(finite.isfinite());
+  return latent;
+}
+
+Predictive detail::predictive_of(const Likelihood& likelihood, const Latent& latent,
+                                 const PredictOptions& options) {
+  const Likelihood on_cpu = likelihood.clone();  // also keeps later training out of the result
+  on_cpu.ptr()->to(torch::kCPU, torch::kFloat64);
+  for (const Tensor& parameter : on_cpu.ptr()->parameters()) parameter.requires_grad_(false);
+  const RandomScope scope(options.seed + 1);
+  return {*on_cpu, latent, options.draws};
+}
+
+Predictive predict(const Network& network, const Likelihood& likelihood, const Tensor& x,
+                   const PredictOptions& options) {
+  if (!likelihood) {
+    detail::refuse("gvi::predict: the likelihood is empty. After a loss that has none, pass a ",
+                   "GaussianLikelihood with the noise scale that the intervals should have");
+  }
+  return detail::predictive_of(likelihood, detail::predict_latent(network, x, options), options);
+}
+
+}  // namespace gvi

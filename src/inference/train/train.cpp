@@ -1,0 +1,173 @@
+#include <chrono>
+#include <numbers>
+#include <numeric>
+
+#include "base/error.hpp"
+#include "base/seed.hpp"
+#include "gvi/random.hpp"
+#include "inference/train/adam.hpp"
+#include "inference/train/step.hpp"
+
+namespace gvi {
+
+double cosine_schedule(double progress) {
+  return 0.5 * (1 + std::cos(std::numbers::pi * progress));
+}
+
+double constant_schedule(double /*progress*/) { return 1; }
+
+namespace detail {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::int64_t steps_between_snapshots = 500;
+constexpr double retry_factor = 0.25;
+constexpr double least_rate_factor = 0.01;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+/// An epoch's order and draws depend on the seed and its number alone, so there is no generator
+/// state to save.
+class Trainer {
+ public:
+  Trainer(Step& step, std::int64_t rows, const FitOptions& options)
+      : step_(step),
+        options_(options),
+        adam_(step),
+        order_(rows),
+        steps_per_epoch_((rows + options.batch_size - 1) / options.batch_size) {
+    for (const auto& tensors : {step.parameters, step.buffers, adam_.moments()}) {
+      for (const Tensor& t : tensors) live_.tensors.push_back(t.detach());
+    }
+  }
+
+  FitSummary run() {
+    const auto start = Clock::now();
+    auto checkpointed = start;
+    if (options_.resume) restore(*options_.resume);
+    snapshot();
+    FitSummary summary;
+    while (epochs_done() < options_.epochs && summary.stop == FitSummary::Stop::completed) {
+      try {
+        run_epoch();
+        // Snapshots fall on fixed epochs, so that a retry does not depend on the clock.
+        const std::int64_t interval = 1 + steps_between_snapshots / steps_per_epoch_;
+        if (epochs_done() % interval == 0 || epochs_done() == options_.epochs) snapshot();
+      } catch (const NumericalError& error) {
+        summary.notices.push_back(retry(text("step ", count_, ": ", error.what())));
+        continue;
+      }
+      const bool stop = options_.on_epoch && !options_.on_epoch(live_.history, options_.epochs);
+      if (stop && epochs_done() < options_.epochs) summary.stop = FitSummary::Stop::callback;
+      const bool due = stop || epochs_done() == options_.epochs ||
+                       seconds_since(checkpointed) >= options_.checkpoint_seconds;
+      if (options_.on_checkpoint && due && finite()) {
+        options_.on_checkpoint(copy());
+        checkpointed = Clock::now();
+      }
+    }
+    summary.history = live_.history;
+    summary.steps = epochs_done() * steps_per_epoch_;
+    summary.batch_size = options_.batch_size;
+    summary.seconds = seconds_since(start);
+    return summary;
+  }
+
+ private:
+  std::int64_t epochs_done() const { return std::ssize(live_.history); }
+
+  void run_epoch() {
+    const std::uint64_t seed = mix(mix(options_.seed, 1), epochs_done());
+    for (std::size_t i = 0; i < order_.size(); ++i) {  // Fisher-Yates, inside out
+      const std::size_t j = ((mix(seed, i) >> 32U) * (i + 1)) >> 32U;
+      order_[i] = order_[j];
+      order_[j] = static_cast<std::int64_t>(i);
+    }
+    const RandomScope scope(seed);
+    const auto rows = std::ssize(order_);
+    const auto all_steps = static_cast<double>(options_.epochs * steps_per_epoch_);
+    count_ = epochs_done() * steps_per_epoch_;
+    Epoch epoch;
+    for (std::int64_t start = 0; start < rows; start += options_.batch_size) {
+      const double rate = options_.learning_rate * live_.rate_factor *
+                          options_.schedule(static_cast<double>(count_++) / all_steps);
+      const std::int64_t size = std::min(options_.batch_size, rows - start);
+      const StepValue value = step_.gradient(std::span(order_).subspan(start, size));
+      if (!std::isfinite(value.total())) {
+        throw NumericalError(std::isfinite(value.loss) ? "the divergence is not finite"
+                                                       : "the loss is not finite");
+      }
+      adam_.update(rate, count_);
+      step_.project();
+      const double share = static_cast<double>(size) / static_cast<double>(rows);
+      epoch.loss += share * value.loss;
+      epoch.divergence += share * value.divergence;
+    }
+    live_.history.push_back(epoch);
+  }
+
+  bool finite() const {
+    return std::ranges::all_of(live_.tensors,
+                               [](const Tensor& t) { return t.isfinite().all().item<bool>(); });
+  }
+
+  TrainingState copy() const {
+    TrainingState state = live_;
+    for (Tensor& t : state.tensors) t = t.clone();
+    return state;
+  }
+
+  void snapshot() {
+    if (!finite()) throw NumericalError("a parameter or its gradient is not finite");
+    good_ = copy();
+  }
+
+  void restore(const TrainingState& state) {
+    const auto shape = [](const Tensor& t) { return t.sizes(); };
+    if (!std::ranges::equal(state.tensors, live_.tensors, {}, shape, shape) ||
+        std::ssize(state.history) > options_.epochs) {
+      refuse("gvi::fit: the state to resume from belongs to another model or run");
+    }
+    for (std::size_t i = 0; i < state.tensors.size(); ++i) live_.tensors[i].copy_(state.tensors[i]);
+    for (const Tensor& gradient : step_.gradients) gradient.zero_();
+    live_.history = state.history;
+    live_.rate_factor = state.rate_factor;
+  }
+
+  std::string retry(const std::string& cause) {
+    restore(good_);
+    if (good_.rate_factor * retry_factor < least_rate_factor) {
+      if (options_.on_checkpoint) options_.on_checkpoint(good_);
+      throw NumericalError(text("gvi::fit: ", cause, ". Smaller steps did not help; the model is ",
+                                "left as it was after ", epochs_done(), " epochs"));
+    }
+    live_.rate_factor = good_.rate_factor *= retry_factor;
+    return text(cause, "; went back to epoch ", epochs_done(), " with a learning rate of ",
+                options_.learning_rate * live_.rate_factor);
+  }
+
+  Step& step_;
+  const FitOptions& options_;
+  Adam adam_;
+  std::vector<std::int64_t> order_;
+  std::int64_t steps_per_epoch_;
+  std::int64_t count_ = 0;
+  TrainingState live_;  // its tensors are the model's and Adam's own
+  TrainingState good_;
+};
+
+}  // namespace
+
+FitSummary train(Step& step, std::int64_t rows, const FitOptions& options) {
+  positive("gvi::fit", "epochs", options.epochs);
+  positive("gvi::fit", "batch_size", options.batch_size);
+  positive("gvi::fit", "learning_rate", options.learning_rate);
+  if (!options.schedule) refuse("gvi::fit: the schedule is empty");
+  return Trainer(step, rows, options).run();
+}
+
+}  // namespace detail
+}  // namespace gvi

@@ -1,0 +1,162 @@
+#include "gvi/nn/forward.hpp"
+
+#include <torch/nn/modules/activation.h>
+
+#include <set>
+
+#include "base/error.hpp"
+#include "base/numerics.hpp"
+#include "cpu/fused/functions.hpp"
+#include "layers/nn/pass.hpp"
+#include "layers/nn/route.hpp"
+#include "pieces/family/gaussian_family.hpp"
+
+namespace gvi {
+namespace detail {
+namespace {
+
+std::vector<Route::Stage> stages_of(const Network& network) {
+  if (const auto* layer = dynamic_cast<const Layer*>(network.ptr().get()))
+    return {{layer, nullptr}};
+  // A class derived from Sequential may have a forward of its own.
+  torch::nn::Module& module = *network.ptr();
+  if (typeid(module) != typeid(torch::nn::SequentialImpl)) return {};
+  std::vector<Route::Stage> stages;
+  for (torch::nn::AnyModule& child : *module.as<torch::nn::Sequential>()) {
+    const auto* layer = dynamic_cast<const Layer*>(child.ptr().get());
+    if (layer == nullptr && !random_tensors(child.ptr()).empty()) return {};
+    stages.push_back({.layer = layer, .ordinary = layer != nullptr ? nullptr : &child});
+  }
+  return stages;
+}
+
+bool is_relu(const Route::Stage& stage) {
+  return stage.ordinary != nullptr && stage.ordinary->ptr()->as<torch::nn::ReLU>() != nullptr;
+}
+
+const BayesLinearImpl* mean_field_linear(const Route::Stage& stage) {
+  const auto* linear = dynamic_cast<const BayesLinearImpl*>(stage.layer);
+  if (linear == nullptr) return nullptr;
+  return gaussian_shape(linear->block->family()) == GaussianFamily::Shape::diagonal ? linear
+                                                                                    : nullptr;
+}
+
+Activation propagate(const Layer& layer, const Tensor& h, Pass& pass) {
+  return layer.propagate(h, pass);
+}
+
+/// Given its input, each hidden unit is independent, so the output's moments are exact.
+Latent tail_moments(const BayesLinearImpl& hidden, const BayesLinearImpl& last, const Tensor& h,
+                    Pass& pass) {
+  if (auto moments = pass.options().fused ? fused::tail(hidden, last, h) : std::nullopt) {
+    return *moments;
+  }
+  const auto [pre_mean, pre_variance] = propagate(hidden, h, pass);
+  const auto [mean, variance] = relu_moments(pre_mean, pre_variance);
+  const auto [out_mean, out_variance] = propagate(last, mean, pass);
+  const Tensor w = last.weight_mean().t();
+  const Tensor own = out_variance + variance.matmul(last.weight_variance().t());
+  if (w.size(1) == 1) return {out_mean, own + variance.matmul(w.square())};
+  // Outputs share the hidden units, so they are correlated.
+  const Tensor shared = variance.matmul((w.unsqueeze(2) * w.unsqueeze(1)).flatten(1));
+  return {out_mean, shared.unflatten(2, {w.size(1), w.size(1)}) + own.diag_embed()};
+}
+
+Tensor as_outputs(const Tensor& h) { return h.dim() == 2 ? h.unsqueeze(2) : h.flatten(2); }
+
+Latent walk(const Route& route, const Tensor& x, Pass& pass) {
+  const std::size_t count = route.stages.size() - (route.carries_tail() ? 3 : 0);
+  const ForwardOptions& options = pass.options();
+  const bool fresh_draws =
+      route.estimator == Estimator::weights && !route.repeats && !options.same_for_rows;
+  Activation h{.mean = x.unsqueeze(0)};
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto [layer, ordinary] = route.stages[i];
+    const Tensor in = pass.sample(h);
+    if (const auto* linear =
+            options.fused && fresh_draws ? mean_field_linear(route.stages[i]) : nullptr) {
+      const bool rectify = i + 1 < count && is_relu(route.stages[i + 1]);
+      h = {.mean = fused::drawn_linear(*linear, in, options.draws, rectify)};
+      if (h.mean.defined()) {
+        i += rectify ? 1 : 0;
+        continue;
+      }
+    }
+    try {
+      h = layer != nullptr
+              ? layer->propagate(in, pass)
+              : Activation{
+                    ordinary->forward(in.flatten(0, 1)).unflatten(0, in.sizes().slice(0, 2))};
+    } catch (const NumericalError& error) {
+      throw NumericalError(text("layer ", i + 1, ": ", error.what()));
+    }
+  }
+  if (route.carries_tail()) {
+    const Tensor in = pass.sample(h);
+    if (in.dim() == 3) return tail_moments(*route.hidden, *route.last, in, pass);
+    // Applied several times to each row, the layers can only be drawn.
+    return as_outputs(
+        propagate(*route.last, propagate(*route.hidden, in, pass).mean.relu(), pass).mean);
+  }
+  if (route.estimator == Estimator::moments && h.variance.defined()) return {h.mean, h.variance};
+  return as_outputs(pass.sample(h));
+}
+
+}  // namespace
+
+Route::Route(const Network& network, Estimator wanted)
+    : stages(stages_of(network)), estimator(wanted) {
+  std::set<const RandomTensorImpl*> blocks;
+  bool marginalises = false;
+  for (const Stage& stage : stages) {
+    if (stage.layer == nullptr) continue;
+    ++random_stages;
+    blocks.insert(stage.layer->block.get());
+    marginalises = marginalises || stage.layer->marginalises();
+  }
+  repeats = std::ssize(blocks) < random_stages;
+  const std::size_t n = stages.size();
+  if (!repeats && n >= 3 && is_relu(stages[n - 2])) {
+    hidden = mean_field_linear(stages[n - 3]);
+    last = hidden != nullptr ? mean_field_linear(stages[n - 1]) : nullptr;
+  }
+  if (wanted == Estimator::weights || wanted == Estimator::mean) return;
+  if (stages.empty()) {
+    estimator = wanted == Estimator::local ? wanted : Estimator::weights;
+    return;
+  }
+  estimator = marginalises && !repeats ? Estimator::local : Estimator::weights;
+  if (estimator == Estimator::weights) return;
+
+  // Several outputs of a tail need a full covariance and then draws from it; `local` is cheaper.
+  if (wanted == Estimator::local ||
+      (wanted == Estimator::automatic && last != nullptr && last->outputs() > 1)) {
+    return;
+  }
+  if (stages.back().layer != nullptr && stages.back().layer->marginalises()) {
+    estimator = Estimator::moments;
+    random_stages -= last != nullptr ? 2 : 1;
+  }
+}
+
+}  // namespace detail
+
+Latent forward(const Network& network, const Tensor& x, const ForwardOptions& options) {
+  detail::positive("gvi::forward", "draws", options.draws);
+  const detail::Route route(network, options.estimator);
+  ForwardOptions resolved = options;
+  resolved.estimator = route.estimator;
+  if (route.estimator == Estimator::mean) resolved.draws = 1;
+  if (!route.stages.empty()) {
+    detail::Pass pass(resolved);
+    return detail::walk(route, x, pass);
+  }
+  std::vector<Tensor> outputs(std::exchange(resolved.draws, 1));
+  for (Tensor& output : outputs) {
+    const detail::Pass pass(resolved, /*ambient=*/true);
+    output = network(x);
+  }
+  return detail::as_outputs(torch::stack(outputs));
+}
+
+}  // namespace gvi

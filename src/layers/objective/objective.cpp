@@ -1,0 +1,132 @@
+#include "gvi/objective.hpp"
+
+#include <unordered_set>
+#include <utility>
+
+#include "base/error.hpp"
+#include "cpu/fused/functions.hpp"
+#include "gvi/random.hpp"
+
+namespace gvi {
+namespace {
+
+template <class Value>
+const Value& for_block(const std::vector<Value>& values, std::size_t index, std::size_t blocks,
+                       const char* what) {
+  if (values.size() != 1 && values.size() != blocks) {
+    detail::refuse("gvi::Objective: there are ", values.size(), " ", what, ", but the network has ",
+                   blocks, " Bayesian layers; give one, or one for each");
+  }
+  return values[values.size() == 1 ? 0 : index];
+}
+
+}  // namespace
+
+ObjectiveImpl::ObjectiveImpl(std::shared_ptr<torch::nn::Module> network, Loss loss,
+                             std::vector<Divergence> divergences, ObjectiveOptions options)
+    : network_(std::move(network)),
+      loss_(std::move(loss)),
+      divergences_(std::move(divergences)),
+      options_(std::move(options)) {
+  constexpr const char* where = "gvi::Objective";
+  detail::positive(where, "rows", options_.rows);
+  detail::positive(where, "loss_weight", options_.loss_weight);
+  for (const double weight : options_.divergence_weight) {
+    detail::positive(where, "a divergence weight", weight);
+  }
+  if (!network_ || !loss_) detail::refuse(where, ": the network or the loss is empty");
+  const std::vector<Block> all = blocks();
+  if (all.empty()) detail::refuse(where, ": the network has no Bayesian layer");
+
+  const torch::NoGradGuard no_grad;
+  const RandomScope scope(0);
+  for (const auto& [name, tensor, divergence, weight] : all) {
+    const Pair pair(tensor, options_.divergence_draws);
+    try {
+      divergence->evaluate(pair);
+    } catch (const std::invalid_argument& error) {
+      detail::refuse(divergence.describe(), " cannot work with ", tensor->family().describe(),
+                     " and ", tensor->prior().describe(), " in block \"", name,
+                     "\": ", error.what());
+    }
+    if (tensor.get() == all.back().tensor.get()) {
+      loss_.ptr()->to(pair.like().device(), pair.like().scalar_type());
+    }
+  }
+  register_children();
+  project();
+}
+
+void ObjectiveImpl::reset() {
+  network_ = network_->clone();
+  loss_ = loss_.clone();
+  for (Divergence& divergence : divergences_) divergence = divergence.clone();
+  register_children();
+}
+
+void ObjectiveImpl::register_children() {
+  register_module("network", network_);
+  register_module("loss", loss_.ptr());
+  for (std::size_t i = 0; i < divergences_.size(); ++i) {
+    register_module(detail::text("divergence", i), divergences_[i].ptr());
+  }
+}
+
+void ObjectiveImpl::pretty_print(std::ostream& out) const {
+  out << "gvi::Objective(rows=" << options_.rows << ")";
+}
+
+std::vector<ObjectiveImpl::Block> ObjectiveImpl::blocks() const {
+  auto found = random_tensors(network_);
+  std::vector<Block> all;
+  all.reserve(found.size());
+  for (auto& [name, tensor] : found) {
+    const std::size_t i = all.size();
+    all.push_back(
+        {.name = std::move(name),
+         .tensor = std::move(tensor),
+         .divergence = for_block(divergences_, i, found.size(), "divergences"),
+         .weight = for_block(options_.divergence_weight, i, found.size(), "divergence weights")});
+  }
+  return all;
+}
+
+std::vector<Tensor> ObjectiveImpl::parameters(bool recurse) const {
+  std::vector<Tensor> all = Module::parameters(recurse);
+  std::unordered_set<const void*> seen;
+  std::erase_if(all, [&](const Tensor& t) {
+    return !t.requires_grad() || !seen.insert(t.unsafeGetTensorImpl()).second;
+  });
+  return all;
+}
+
+Tensor ObjectiveImpl::divergence() const {
+  const std::vector<Block> all = blocks();
+  if (Tensor value = fused::divergence(all, options_); value.defined()) return value;
+  Tensor total;
+  for (const Block& block : all) {
+    Tensor value = options_.fused ? fused::full_covariance_kl(block) : Tensor();
+    if (!value.defined()) {
+      value = block.divergence->forward(Pair(block.tensor, options_.divergence_draws), block.name);
+    }
+    const Tensor term = value * (block.weight / static_cast<double>(options_.rows));
+    total = total.defined() ? total + term : term;
+  }
+  return total;
+}
+
+Terms ObjectiveImpl::forward(const Latent& output, const Tensor& y) const {
+  Tensor loss = fused::loss(loss_, output, y, options_);
+  if (!loss.defined()) loss = options_.loss_weight * loss_->forward(output, y);
+  const Tensor penalty = divergence();
+  return {.total = loss + penalty, .loss = loss, .divergence = penalty};
+}
+
+void ObjectiveImpl::project() const {
+  if (loss_->likelihood()) loss_->likelihood()->project();
+  const auto unbounded = [](const Divergence& d) { return std::isinf(d->variance_limit()); };
+  if (std::ranges::all_of(divergences_, unbounded)) return;
+  for (const Block& block : blocks()) block.divergence->project(block.tensor);
+}
+
+}  // namespace gvi

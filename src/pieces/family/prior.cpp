@@ -1,0 +1,117 @@
+#include "gvi/family/prior.hpp"
+
+#include "base/error.hpp"
+#include "base/numerics.hpp"
+#include "gvi/random.hpp"
+#include "pieces/likelihood/location_scale.hpp"
+
+namespace gvi {
+namespace {
+
+Tensor log_of(double value, const Tensor& like) {
+  return torch::full({}, std::log(value), like.options());
+}
+
+Tensor zero_draws(std::int64_t count, const Tensor& like) {
+  return torch::zeros({count, like.size(0), like.size(1)}, like.options());
+}
+
+Tensor centred_normal_log_density(const Tensor& x, double scale) {
+  return detail::normal_forecast(x.new_zeros({}), log_of(scale, x))->log_density(x);
+}
+
+Family family_holding(const Gaussian& gaussian) {
+  const Family family = (gaussian.diagonal() ? mean_field() : full_covariance())(gaussian.mean, 1);
+  family->assign(gaussian);
+  return family;
+}
+
+}  // namespace
+
+GaussianPriorImpl::GaussianPriorImpl(double scale, double mean)
+    : scale_(detail::positive("gvi::GaussianPrior", "scale", scale)),
+      mean_(detail::require(std::isfinite(mean), "gvi::GaussianPrior", "mean", mean, "finite")) {}
+
+Tensor GaussianPriorImpl::log_density(const Tensor& x) const {
+  return centred_normal_log_density(x - mean_, scale_);
+}
+
+Tensor GaussianPriorImpl::sample(std::int64_t count, const Tensor& like) const {
+  return mean_ + scale_ * normal({count, like.size(0), like.size(1)}, like.options());
+}
+
+std::optional<Gaussian> GaussianPriorImpl::gaussian(const Tensor& like) const {
+  return Gaussian{.mean = like.new_full({}, mean_).expand(like.sizes()),
+                  .log_scale = log_of(scale_, like).expand(like.sizes())};
+}
+
+LaplacePriorImpl::LaplacePriorImpl(double scale)
+    : scale_(detail::positive("gvi::LaplacePrior", "scale", scale)) {}
+
+Tensor LaplacePriorImpl::log_density(const Tensor& x) const {
+  return detail::laplace_forecast(x.new_zeros({}), log_of(scale_, x))->log_density(x);
+}
+
+Tensor LaplacePriorImpl::sample(std::int64_t count, const Tensor& like) const {
+  return detail::laplace_forecast(zero_draws(count, like), log_of(scale_, like))->sample();
+}
+
+StudentTPriorImpl::StudentTPriorImpl(double scale, double dof)
+    : scale_(detail::positive("gvi::StudentTPrior", "scale", scale)),
+      dof_(detail::checked_dof("gvi::StudentTPrior", dof)) {}
+
+Tensor StudentTPriorImpl::log_density(const Tensor& x) const {
+  return detail::student_t_forecast(x.new_zeros({}), log_of(scale_, x), dof_)->log_density(x);
+}
+
+Tensor StudentTPriorImpl::sample(std::int64_t count, const Tensor& like) const {
+  return detail::student_t_forecast(zero_draws(count, like), log_of(scale_, like), dof_)->sample();
+}
+
+ScaleMixturePriorImpl::ScaleMixturePriorImpl(double wide, double narrow, double share)
+    : wide_(detail::positive("gvi::ScaleMixturePrior", "wide", wide)),
+      narrow_(detail::positive("gvi::ScaleMixturePrior", "narrow", narrow)),
+      share_(detail::probability("gvi::ScaleMixturePrior", "share", share)) {}
+
+Tensor ScaleMixturePriorImpl::log_density(const Tensor& x) const {
+  return torch::logaddexp(std::log(share_) + centred_normal_log_density(x, wide_),
+                          std::log1p(-share_) + centred_normal_log_density(x, narrow_));
+}
+
+Tensor ScaleMixturePriorImpl::sample(std::int64_t count, const Tensor& like) const {
+  const Tensor noise = normal({2, count, like.size(0), like.size(1)}, like.options());
+  return torch::where(noise[0] < detail::normal_quantile(share_), wide_ * noise[1],
+                      narrow_ * noise[1]);
+}
+
+FittedPriorImpl::FittedPriorImpl(const Family& posterior)
+    : family_(posterior), shape_(posterior->mean().sizes().vec()) {
+  reset();
+  for (const Tensor& parameter : parameters()) parameter.requires_grad_(false);
+}
+
+FittedPriorImpl::FittedPriorImpl(const Gaussian& gaussian)
+    : FittedPriorImpl(family_holding(gaussian)) {}
+
+void FittedPriorImpl::check(const Tensor& like) const {
+  const at::IntArrayRef block = like.sizes().slice(like.dim() - 2);
+  detail::require(block == shape_, "gvi::FittedPrior", "the block's shape", block,
+                  detail::text("the fitted one's ", at::IntArrayRef(shape_)));
+}
+
+Tensor FittedPriorImpl::log_density(const Tensor& x) const {
+  check(x);
+  return family_->log_density(x);
+}
+
+Tensor FittedPriorImpl::sample(std::int64_t count, const Tensor& like) const {
+  check(like);
+  return family_->sample(count);
+}
+
+std::optional<Gaussian> FittedPriorImpl::gaussian(const Tensor& like) const {
+  check(like);
+  return family_->gaussian();
+}
+
+}  // namespace gvi

@@ -1,0 +1,133 @@
+#include "gvi/likelihood/discrete.hpp"
+
+#include <limits>
+
+#include "base/error.hpp"
+
+namespace gvi {
+namespace {
+
+class Classes final : public Forecast {
+ public:
+  /// `logits` is [draws, rows, targets, classes].
+  explicit Classes(const Tensor& logits) : log_p_(logits.log_softmax(-1)) {}
+
+  bool discrete() const override { return true; }
+  Tensor log_density(const Tensor& y) const override {
+    const Tensor index = y.to(torch::kLong).expand(log_p_.sizes().slice(0, 3));
+    return log_p_.gather(-1, index.unsqueeze(-1)).squeeze(-1);
+  }
+  Tensor mean() const override { return moment(1); }
+  Tensor variance() const override { return moment(2) - moment(1).square(); }
+  Tensor log_power_integral(double power) const override { return (power * log_p_).logsumexp(-1); }
+  Tensor probabilities() const override { return log_p_.exp(); }
+
+ private:
+  Tensor moment(int order) const {
+    return (log_p_.exp() * torch::arange(log_p_.size(-1), log_p_.options()).pow(order)).sum(-1);
+  }
+
+  Tensor log_p_;
+};
+
+/// Works in float64: the log mass of a large count is a small difference of large terms.
+class Counts final : public Forecast {
+ public:
+  explicit Counts(const Tensor& log_rate)
+      : dtype_(log_rate.scalar_type()),
+        log_rate_(log_rate.to(torch::kFloat64).clamp(-60, 30)),
+        rate_(log_rate_.exp()) {}
+
+  bool discrete() const override { return true; }
+  Tensor log_density(const Tensor& y) const override { return log_mass(y).to(dtype_); }
+  Tensor mean() const override { return rate_.to(dtype_); }
+  Tensor variance() const override { return mean(); }
+
+  /// A sum over 64 counts that span the mass. Where the span is wider they are evenly spaced, and
+  /// the mass is then so smooth that the trapezoid rule is exact to rounding.
+  Tensor log_power_integral(double power) const override {
+    const Tensor sd = rate_.detach().sqrt();
+    const Tensor stride = ((16 * sd + 12) / 64).ceil();
+    const Tensor counts = (rate_.detach() - 8 * sd).floor().clamp_min(0) +
+                          stride * torch::arange(64, sd.options()).view({-1, 1, 1, 1});
+    return ((power * log_mass(counts)).logsumexp(0) + stride.log()).to(dtype_);
+  }
+  Tensor cdf(const Tensor& y) const override {
+    const Tensor count = y.detach().to(torch::kFloat64).floor();
+    return (torch::igammac(count.clamp_min(0) + 1, rate_) * (count >= 0)).to(dtype_);
+  }
+  Tensor quantile(double level) const override {
+    const Tensor rate = rate_.detach();
+    Tensor low = (rate - 10 * rate.sqrt()).floor().clamp_min(0) - 1;
+    Tensor high = (rate + 10 * rate.sqrt() + 20).ceil();
+    while ((high - low).max().item<double>() > 1) {
+      const Tensor middle = ((low + high) / 2).floor();
+      const Tensor reached = cdf(middle) >= level;
+      high = torch::where(reached, middle, high);
+      low = torch::where(reached, low, middle);
+    }
+    return high.to(dtype_);
+  }
+  // Wei and Held (2014).
+  Tensor distance(const Tensor& y) const override {
+    return ((y - rate_) * (2 * cdf(y) - 1) + 2 * rate_ * log_mass(y.floor()).exp()).to(dtype_);
+  }
+  Tensor spread() const override {
+    return (2 * rate_ * (torch::special_i0e(2 * rate_) + torch::special_i1e(2 * rate_))).to(dtype_);
+  }
+
+ private:
+  Tensor log_mass(const Tensor& y) const {
+    return y * log_rate_ - rate_ - (y.to(torch::kFloat64) + 1).lgamma();
+  }
+
+  torch::ScalarType dtype_;
+  Tensor log_rate_;
+  Tensor rate_;
+};
+
+void check_whole(const char* where, const Targets& y, double most, const std::string& requirement) {
+  const Tensor bad =
+      y.values.masked_select((y.values < 0) | (y.values > most) | (y.values != y.values.floor()));
+  if (bad.numel() > 0)
+    detail::require(false, where, "a target", bad[0].item<double>(), requirement);
+}
+
+}  // namespace
+
+BernoulliLikelihoodImpl::BernoulliLikelihoodImpl(std::int64_t targets)
+    : targets_(detail::positive("gvi::BernoulliLikelihood", "targets", targets)) {}
+
+ForecastPtr BernoulliLikelihoodImpl::forecast(const Tensor& f) const {
+  return std::make_shared<Classes>(torch::stack({torch::zeros_like(f), f}, -1));
+}
+
+void BernoulliLikelihoodImpl::check(const Targets& y) const {
+  check_whole("gvi::BernoulliLikelihood", y, 1, "0 or 1");
+}
+
+CategoricalLikelihoodImpl::CategoricalLikelihoodImpl(std::int64_t classes)
+    : classes_(detail::require(classes >= 2, "gvi::CategoricalLikelihood", "classes", classes,
+                               "at least 2")) {}
+
+ForecastPtr CategoricalLikelihoodImpl::forecast(const Tensor& f) const {
+  return std::make_shared<Classes>(f.unsqueeze(-2));
+}
+
+void CategoricalLikelihoodImpl::check(const Targets& y) const {
+  check_whole("gvi::CategoricalLikelihood", y, static_cast<double>(classes_ - 1),
+              detail::text("a class from 0 to ", classes_ - 1));
+}
+
+PoissonLikelihoodImpl::PoissonLikelihoodImpl(std::int64_t targets)
+    : targets_(detail::positive("gvi::PoissonLikelihood", "targets", targets)) {}
+
+ForecastPtr PoissonLikelihoodImpl::forecast(const Tensor& f) const {
+  return std::make_shared<Counts>(f);
+}
+
+void PoissonLikelihoodImpl::check(const Targets& y) const {
+  check_whole("gvi::PoissonLikelihood", y, std::numeric_limits<double>::infinity(), "a count");
+}
+
+}  // namespace gvi

@@ -1,0 +1,198 @@
+#include "gvi/likelihood/predictive.hpp"
+
+#include <algorithm>
+#include <numbers>
+
+#include "base/error.hpp"
+#include "base/numerics.hpp"
+
+namespace gvi {
+namespace {
+
+Tensor entropy_of(const Tensor& probabilities) {
+  return torch::special_entr(probabilities).sum(-1);
+}
+
+}  // namespace
+
+Predictive::Predictive(const LikelihoodBase& likelihood, const Latent& latent, std::int64_t draws)
+    : shift_(torch::zeros({}, latent.mean.options())),
+      scale_(torch::ones({}, latent.mean.options())) {
+  detail::require(latent.mean.size(2) == likelihood.outputs(), "gvi::Predictive",
+                  "the number of model outputs", latent.mean.size(2),
+                  detail::text("the likelihood's ", likelihood.outputs()));
+  const ForecastPtr marginal = latent.covariance.defined() ? likelihood.marginal(latent) : nullptr;
+  const std::int64_t count = std::max<std::int64_t>(2, draws / latent.mean.size(0));
+  const Tensor f = marginal ? latent.mean : latent.sample(count, /*same_for_rows=*/true);
+  const ForecastPtr given_f = likelihood.forecast(f);
+  part_shape_ = {f.size(0), f.size(1), likelihood.targets()};
+  parts_.push_back({.forecast = marginal ? marginal : given_f,
+                    .noise_variance = given_f->variance().expand(part_shape_).mean(0)});
+}
+
+Predictive Predictive::mixture(const std::vector<Predictive>& members) {
+  if (members.empty()) detail::refuse("gvi::Predictive::mixture: there are no members");
+  Predictive all = members.front();
+  all.parts_.clear();
+  for (const Predictive& member : members) {
+    if (member.part_shape_ != all.part_shape_ || !member.shift_.equal(all.shift_) ||
+        !member.scale_.equal(all.scale_)) {
+      detail::refuse("gvi::Predictive::mixture: the members differ in rows, draws or scaling");
+    }
+    all.parts_.insert(all.parts_.end(), member.parts_.begin(), member.parts_.end());
+  }
+  return all;
+}
+
+Predictive Predictive::rescaled(const Tensor& shift, const Tensor& scale) const {
+  Predictive result = *this;
+  result.shift_ = shift + scale * shift_;
+  result.scale_ = scale * scale_;
+  return result;
+}
+
+Tensor Predictive::each(const std::function<Tensor(const Forecast&)>& method) const {
+  std::vector<Tensor> results;
+  results.reserve(parts_.size());
+  for (const Part& part : parts_) results.push_back(method(*part.forecast).expand(part_shape_));
+  return results.size() == 1 ? results[0] : torch::cat(results);
+}
+
+Tensor Predictive::unscaled(const Tensor& y) const {
+  const Tensor cells = y.dim() == 1 ? y.unsqueeze(1) : y;
+  if (cells.sizes() != at::IntArrayRef(part_shape_).slice(1)) {
+    detail::refuse("gvi::Predictive: the targets' shape is ", y.sizes(), ", but must be ",
+                   at::IntArrayRef(part_shape_).slice(1));
+  }
+  return (cells.to(shift_.options()) - shift_) / scale_;
+}
+
+Tensor Predictive::mean() const { return shift_ + scale_ * each(&Forecast::mean).mean(0); }
+
+Tensor Predictive::noise_variance() const {
+  Tensor total = torch::zeros({}, shift_.options());
+  for (const Part& part : parts_) total = total + part.noise_variance;
+  return total * scale_.square() / static_cast<double>(parts_.size());
+}
+
+Tensor Predictive::model_variance() const {
+  const Tensor means = each(&Forecast::mean);
+  const Tensor total = (each(&Forecast::variance) + (means - means.mean(0)).square()).mean(0);
+  return (total * scale_.square() - noise_variance()).clamp_min(0);
+}
+
+Tensor Predictive::log_density(const Tensor& y) const {
+  const Targets targets(unscaled(y), shift_.options());
+  const Tensor cells = each([&](const Forecast& p) { return p.log_density(targets.values); });
+  return detail::log_mean_exp(targets.sum(cells - scale_.log()), 0);
+}
+
+Tensor Predictive::cdf(const Tensor& y) const {
+  const Tensor t = unscaled(y);
+  return each([&](const Forecast& p) { return p.cdf(t); }).mean(0);
+}
+
+Tensor Predictive::quantile(double level) const {
+  detail::probability("gvi::Predictive::quantile", "level", level);
+  const Tensor own = each([&](const Forecast& p) { return p.quantile(level); });
+  if (own.size(0) == 1) return shift_ + scale_ * own[0];
+
+  const bool discrete = parts_[0].forecast->discrete();
+  const auto excess = [&](const Tensor& t) {
+    return each([&](const Forecast& p) { return p.cdf(t); }).mean(0) - level;
+  };
+  const auto density = [&](const Tensor& t) {
+    return each([&](const Forecast& p) { return p.log_density(t); }).exp().mean(0).clamp_min(1e-30);
+  };
+  // Newton's method, falling back on bisection, between the draws' own quantiles.
+  Tensor t = own.detach().mean(0);
+  {
+    const torch::NoGradGuard no_grad;
+    Tensor low = own.amin(0) - (discrete ? 1 : 0);
+    Tensor high = own.amax(0);
+    const double tolerance = own.scalar_type() == torch::kFloat64 ? 1e-11 : 1e-5;
+    for (int i = 0; i < 50; ++i) {
+      if (discrete) t = ((low + high) / 2).floor();
+      const Tensor gap = excess(t);
+      high = torch::where(gap >= 0, t, high);
+      low = torch::where(gap >= 0, low, t);
+      const Tensor done = discrete ? high - low <= 1 : gap.abs() < tolerance;
+      if (t.is_cpu() && done.all().item<bool>()) break;
+      if (discrete) continue;
+      const Tensor next = t - gap / density(t);
+      t = torch::where(done, t, torch::where((next > low) & (next < high), next, (low + high) / 2));
+    }
+    if (discrete) return shift_ + scale_ * high;
+  }
+  if (own.requires_grad()) {  // the implicit function theorem supplies the gradient
+    const Tensor gap = excess(t);
+    t = t - (gap - gap.detach()) / density(t).detach();
+  }
+  return shift_ + scale_ * t;
+}
+
+std::pair<Tensor, Tensor> Predictive::interval(double level) const {
+  detail::probability("gvi::Predictive::interval", "level", level);
+  return {quantile((1 - level) / 2), quantile((1 + level) / 2)};
+}
+
+// Quadrature in normal scores over the partner's forecast. Small mixtures pair every draw with
+// every other; large ones pair each draw with one other per node.
+Tensor Predictive::pairwise(
+    const std::function<Tensor(const Forecast&, const Tensor&)>& method) const {
+  static const detail::Quadrature rule = detail::gauss_hermite(16);
+  const std::int64_t draws = part_shape_[0] * static_cast<std::int64_t>(parts_.size());
+  const std::int64_t pairings = draws <= 16 ? draws : 1;
+  Tensor total = torch::zeros({}, shift_.options());
+  for (std::int64_t node = 0; node < rule.nodes.size(0); ++node) {
+    const double level = 0.5 * std::erfc(-rule.nodes[node].item<double>() / std::numbers::sqrt2);
+    const Tensor points = each([&](const Forecast& p) { return p.quantile(level); });
+    for (std::int64_t k = 0; k < pairings; ++k) {
+      const std::int64_t offset = draws <= 16 ? k : 1 + (2 * node + 1) * (draws - 1) / 32;
+      const std::vector<Tensor> partners = points.roll(offset, 0).split(part_shape_[0]);
+      std::size_t part = 0;
+      const Tensor values = each([&](const Forecast& p) { return method(p, partners[part++]); });
+      total = total + rule.weights[node].item<double>() * values.mean(0);
+    }
+  }
+  return total / static_cast<double>(pairings);
+}
+
+Tensor Predictive::crps(const Tensor& y) const {
+  const Tensor t = unscaled(y);
+  const Tensor distance = each([&](const Forecast& p) { return p.distance(t); });
+  const Tensor spread =
+      distance.size(0) == 1 ? each(&Forecast::spread)[0] : pairwise(&Forecast::distance);
+  return scale_ * (distance.mean(0) - 0.5 * spread);
+}
+
+Tensor Predictive::square_integral() const {
+  detail::require(part_shape_[2] == 1, "gvi::Predictive::square_integral", "the number of targets",
+                  part_shape_[2], "1");
+  if (parts_[0].forecast->discrete()) return probabilities().square().sum(-1);
+  const Tensor own = each([](const Forecast& p) { return p.log_power_integral(2); });
+  const Tensor integral =
+      own.size(0) == 1
+          ? own[0].exp()
+          : pairwise([](const Forecast& p, const Tensor& t) { return p.log_density(t).exp(); });
+  return (integral / scale_).squeeze(-1);
+}
+
+Tensor Predictive::draw_probabilities() const {
+  detail::require(part_shape_[2] == 1, "gvi::Predictive::probabilities", "the number of targets",
+                  part_shape_[2], "1");
+  std::vector<Tensor> all;
+  all.reserve(parts_.size());
+  for (const Part& part : parts_) all.push_back(part.forecast->probabilities().squeeze(2));
+  return torch::cat(all);
+}
+
+Tensor Predictive::probabilities() const { return draw_probabilities().mean(0); }
+
+Tensor Predictive::entropy() const { return entropy_of(probabilities()); }
+
+Tensor Predictive::mutual_information() const {
+  return (entropy() - entropy_of(draw_probabilities()).mean(0)).clamp_min(0);
+}
+
+}  // namespace gvi

@@ -1,0 +1,90 @@
+#include "gvi/loss/loss.hpp"
+
+#include "base/error.hpp"
+#include "base/numerics.hpp"
+#include "gvi/random.hpp"
+#include "pieces/loss/probe.hpp"
+
+namespace gvi {
+namespace {
+
+constexpr std::int64_t latent_draws = 8;
+
+bool takes_quadrature(const LossBase& loss, const Latent& f) {
+  return loss.smooth() && f.mean.size(2) == 1;
+}
+
+}  // namespace
+
+Tensor LossBase::score(const Predictive& /*predictive*/, const Targets& /*y*/) const {
+  detail::refuse("only the log, Brier, CRPS and interval scores apply to the predictive");
+}
+
+Tensor LossBase::expectation(const Latent& f, const Targets& y) const {
+  if (!f.covariance.defined()) return evaluate(f.mean, y).mean(0);
+  if (const Tensor exact = closed_form(f, y); exact.defined()) return exact.mean(0);
+  if (!takes_quadrature(*this, f)) return evaluate(f.sample(latent_draws), y).mean(0);
+
+  static const detail::Quadrature rule = detail::gauss_hermite(20);
+  const Tensor sd = detail::safe_sqrt(f.covariance.view_as(f.mean));
+  const Tensor points = f.mean + sd * rule.nodes.to(sd.options()).view({-1, 1, 1, 1});
+  const Tensor values = evaluate(points.flatten(0, 1), y).unflatten(0, {-1, f.mean.size(0)});
+  return rule.weights.to(values.options()).matmul(values.mean(1));
+}
+
+Tensor LossBase::per_row(const Latent& f, const Tensor& y) const {
+  const Targets targets(y, f.mean.options());
+  const std::int64_t columns = targets.values.size(1);
+  const std::int64_t wanted = likelihood() ? likelihood()->targets() : columns;
+  if (targets.values.size(0) != f.mean.size(1) || columns != wanted ||
+      f.mean.size(2) != outputs(wanted)) {
+    detail::refuse("gvi::Loss: outputs ", f.mean.sizes(),
+                   " (draws, rows, outputs) do not go with targets ", y.sizes(),
+                   "; the loss takes ", outputs(wanted), " outputs and ", wanted, " targets");
+  }
+  if (likelihood() && y.is_cpu()) likelihood()->check(targets);
+  const Tensor losses = expectation(f, targets);
+  if (losses.dim() != 1 || losses.size(0) != f.mean.size(1)) {
+    detail::refuse("gvi::Loss: evaluate() must return [draws, rows], but its mean over draws is ",
+                   losses.sizes(), " for outputs ", f.mean.sizes());
+  }
+  return losses;
+}
+
+Method LossBase::method(const Latent& f) const {
+  if (!f.covariance.defined()) return Method::monte_carlo;
+  const torch::NoGradGuard no_grad;
+  const std::int64_t columns = likelihood() ? likelihood()->targets() : f.mean.size(2);
+  const Targets y(torch::zeros({f.mean.size(1), columns}), f.mean.options());
+  if (closed_form(f, y).defined()) return Method::closed_form;
+  return takes_quadrature(*this, f) ? Method::quadrature : Method::monte_carlo;
+}
+
+namespace detail {
+
+void probe(std::string_view where, const Likelihood& likelihood,
+           const std::function<void(const Tensor&, const Targets&)>& use) {
+  const torch::NoGradGuard no_grad;
+  const RandomScope scope(0);
+  const std::vector<Tensor> parameters = likelihood.ptr()->parameters();
+  const auto options = parameters.empty() ? torch::TensorOptions() : parameters[0].options();
+  try {
+    use(torch::zeros({2, 1, likelihood->outputs()}, options),
+        Targets(torch::zeros({1, likelihood->targets()}), options));
+  } catch (const std::invalid_argument& error) {
+    refuse(where, " cannot work with ", likelihood.describe(), ": ", error.what());
+  }
+}
+
+void probe(std::string_view where, const LossBase& loss) {
+  probe(where, loss.likelihood(), [&](const Tensor& f, const Targets& y) { loss.evaluate(f, y); });
+}
+
+void require_continuous(std::string_view where, const Likelihood& likelihood, const char* reason) {
+  probe(where, likelihood, [&](const Tensor& f, const Targets& /*y*/) {
+    if (likelihood->forecast(f)->discrete()) refuse(reason);
+  });
+}
+
+}  // namespace detail
+}  // namespace gvi

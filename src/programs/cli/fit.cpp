@@ -1,0 +1,175 @@
+#include <spdlog/fmt/ranges.h>
+#include <spdlog/stopwatch.h>
+
+#include <atomic>
+#include <csignal>
+#include <memory>
+
+#include "base/error.hpp"
+#include "cli/fit_options.hpp"
+#include "cli/progress.hpp"
+#include "cli/threads.hpp"
+#include "gvi/models/tune.hpp"
+#include "support/mpi.hpp"
+#include "support/process.hpp"
+
+namespace gvi::cli {
+namespace {
+
+std::atomic<int> caught_signal = 0;
+
+/// The first signal asks for a checkpoint. A second one ends the process as usual.
+void catch_signal(int number) {
+  caught_signal = number;
+  std::signal(number, SIG_DFL);
+}
+
+/// A prior fits only a model of its own shape, so that is the default.
+void inherit_shape(const CLI::App& app, const Settings& prior, Settings& settings) {
+  const auto inherit = [&](const char* name, auto field) {
+    if (app.count(name) == 0) settings.*field = prior.*field;
+  };
+  inherit("--model", &Settings::model);
+  inherit("--hidden", &Settings::hidden);
+  inherit("--layers", &Settings::layers);
+  inherit("--kernel", &Settings::kernel);
+  inherit("--likelihood", &Settings::likelihood);
+}
+
+/// What `fit` and `tune` do around the fit itself.
+void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
+                  const std::function<Model()>& fit) {
+  RunOptions& run = arguments.run;
+  if (arguments.output == "-")
+    detail::refuse("-o: a model is written to a file, not to standard output");
+  check_output(arguments.output, arguments.data);
+  if (!run.checkpoint.empty()) {
+    for (const std::string& other : {arguments.data, arguments.output, arguments.prior_from}) {
+      check_output(run.checkpoint.string(), other);
+    }
+  }
+  if (!run.checkpoint.empty() && run.cluster.size == 1) {  // ranks could not agree on when to stop
+    std::signal(SIGINT, catch_signal);
+    std::signal(SIGTERM, catch_signal);
+  }
+  std::optional<Model> prior;
+  if (!arguments.prior_from.empty()) {
+    run.prior_from = &prior.emplace(Model::load(arguments.prior_from));
+    inherit_shape(app, prior->settings(), arguments.settings);
+  }
+
+  const spdlog::stopwatch watch;
+  choose_threads(arguments, many_fits);
+  Progress progress;
+  run.notice = [&](const std::string& message) {
+    progress.clear();
+    spdlog::info("{}", message);
+  };
+  run.on_progress = [&](double share) {
+    progress.show(share);
+    return caught_signal == 0;
+  };
+  try {
+    const Model model = fit();
+    if (run.cluster.rank == 0) model.save(arguments.output);
+    if (!model.discounted_rows().empty()) {
+      run.notice(fmt::format("the loss discounted {} rows; `gvi inspect` lists them",
+                             model.discounted_rows().size()));
+    }
+    run.notice(fmt::format("wrote {} in {:.1f} s", arguments.output, watch.elapsed().count()));
+  } catch (const Stopped&) {
+    progress.clear();
+    throw std::runtime_error("interrupted; run the same command with --resume to go on from " +
+                             run.checkpoint.string());
+  }
+}
+
+std::string ranking_table(const Tuned& tuned) {
+  constexpr auto row = "{:>4}  {:<16} {:<11} {:<11} {:>6}  {:>9}  {}\n";
+  std::string text =
+      fmt::format(row, "rank", "likelihood", "loss", "divergence", "weight",
+                  tuned.model.encoding().classes().empty() ? "CRPS" : "Brier", "held out, for");
+  int rank = 0;
+  for (const auto& [s, score, finalist, failure] : tuned.ranking) {
+    text += fmt::format(row, ++rank, s.likelihood, s.loss,
+                        fmt::format("{}", fmt::join(s.divergence, ",")),
+                        fmt::format("{}", fmt::join(s.divergence_weight, ",")),
+                        failure.empty() ? fmt::format("{:.5g}", score) : "-",
+                        !failure.empty() ? "discarded: " + failure
+                        : finalist       ? "the ensemble"
+                                         : "one fit");
+  }
+  return text;
+}
+
+}  // namespace
+
+Action fit_command(CLI::App& app) {
+  const auto arguments = std::make_shared<FitArguments>();
+  add_fit_options(app, *arguments);
+  RunOptions& run = arguments->run;
+  CLI::Option* checkpoint = app.add_option("--checkpoint", run.checkpoint,
+                                           "Saves progress here at intervals, and on Ctrl-C")
+                                ->type_name("FILE")
+                                ->group("Training");
+  app.add_option("--checkpoint-seconds", run.checkpoint_seconds, "The interval")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->needs(checkpoint)
+      ->group("Training");
+  app.add_flag("--resume", run.resume, "Go on from the checkpoint")
+      ->needs(checkpoint)
+      ->group("Training");
+  const CLI::Option* distributed =
+      app.add_flag("--distributed", "Share the rows among the ranks of mpirun")->group("Training");
+  app.footer(
+      "Examples:\n"
+      "  gvi fit sales.csv -o sales.gvi\n"
+      "  gvi fit sales.csv -o sales.gvi --target revenue --loss gamma:1.25 --divergence renyi:2\n"
+      "  gvi fit sales.csv -o sales.gvi --model dgp --checkpoint sales.checkpoint --resume");
+  return [arguments, distributed, &app] {
+    if (distributed->as<bool>()) arguments->run.cluster = join_cluster();
+    if (arguments->run.cluster.rank != 0) spdlog::set_level(spdlog::level::err);
+    fit_and_save(app, *arguments, arguments->settings.ensemble > 1, [&] {
+      return Model::fit(arguments->data, arguments->read, arguments->columns, arguments->settings,
+                        arguments->run);
+    });
+    if (distributed->as<bool>()) leave_cluster();
+  };
+}
+
+Action tune_command(CLI::App& app) {
+  const auto arguments = std::make_shared<FitArguments>();
+  add_fit_options(app, *arguments);
+  app.footer(
+      "Any option that you give is held fixed. Otherwise the result is calibrated and, for a "
+      "network\n"
+      "with one hidden layer, an ensemble of 5.\n\nExamples:\n"
+      "  gvi tune sales.csv -o sales.gvi\n"
+      "  gvi tune sales.csv -o sales.gvi --likelihood gaussian --ensemble 10");
+  return [arguments, &app] {
+    TuneOptions options;
+    for (std::string name :
+         {"loss", "divergence", "divergence-weight", "likelihood", "ensemble", "calibrate"}) {
+      if (app.count("--" + name) == 0) continue;
+      std::ranges::replace(name, '-', '_');
+      options.fixed.insert(name);
+    }
+    std::string result;
+    fit_and_save(app, *arguments, true, [&] {
+      options.settings = arguments->settings;
+      const Tuned tuned = tune(read_table(arguments->data, arguments->read), arguments->columns,
+                               options, arguments->run);
+      // Side by side, each fit has one thread, and a lone fit must too if it is to be the same.
+      const bool lone = tuned.model.settings().ensemble == 1;
+      if (lone) app.get_option("--threads")->clear();
+      result = ranking_table(tuned) + "\n" +
+               fit_command_line(app, *arguments, tuned.model.settings()) +
+               (lone ? " --threads 1\n" : "\n");
+      return tuned.model;
+    });
+    print(result);
+  };
+}
+
+}  // namespace gvi::cli

@@ -1,0 +1,114 @@
+#include <array>
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "cli/commands.hpp"
+#include "gvi/models/model.hpp"
+#include "support/process.hpp"
+#include "table/io/file.hpp"
+
+namespace gvi::cli {
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  Action (*declare)(CLI::App&);
+};
+
+constexpr std::array commands{
+    Command{"fit", "Fit a model to a table", fit_command},
+    Command{"tune", "Choose the loss and divergence by validation, then fit and calibrate",
+            tune_command},
+    Command{"predict", "Write each row's predictive distribution as CSV", predict_command},
+    Command{"evaluate", "Score a model on rows that have a target", evaluate_command},
+    Command{"inspect", "Show what a model file holds", inspect_command},
+    Command{"report", "Write one HTML page about a model and a table", report_command}};
+
+std::string overview() {
+  std::string text = "Generalized Variational Inference for tables.\n\nUsage: gvi COMMAND ...\n\n";
+  for (const Command& command : commands)
+    text += fmt::format("  {:<10}{}\n", command.name, command.summary);
+  return text +
+         "\nExamples:\n"
+         "  gvi fit sales.csv --target revenue --loss gamma:1.25 -o sales.gvi\n"
+         "  gvi predict sales.gvi new.csv\n"
+         "\n`gvi COMMAND --help` lists a command's options.\n";
+}
+
+int dispatch(int argc, char** argv) {
+  const std::string_view name = argc > 1 ? argv[1] : "";
+  if (name == "-h" || name == "--help" || name == "help" || name == "--version") {
+    print(name == "--version" ? "gvi " GVI_VERSION "\n" : overview());
+    return 0;
+  }
+  const auto* command = std::ranges::find(commands, name, &Command::name);
+  if (command == commands.end()) {
+    detail::refuse(
+        name.empty() ? "no command is given" : detail::text('"', name, "\" is not a command"),
+        "\n\n", overview());
+  }
+  // Each command is an App of its own, so that a config file needs no section.
+  CLI::App app(std::string(command->summary) + ".", detail::text("gvi ", name));
+  app.get_formatter()->enable_footer_formatting(false);
+  const Action action = command->declare(app);
+  try {
+    app.parse(argc - 1, argv + 1);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ConfigError& error) {
+    detail::refuse("--config: ", error.what(),
+                   "; its keys are the options' names, as in batch-size = 64");
+  } catch (const CLI::ParseError& error) {
+    detail::refuse(error.what(), "; see `gvi ", name, " --help`");
+  }
+  action();
+  return 0;
+}
+
+}  // namespace
+
+void add_read_options(CLI::App& app, ReadOptions& options) {
+  for (CLI::Option* option :
+       {app.add_option("--delimiter", options.delimiter,
+                       "comma, semicolon, tab, space, pipe or a character"),
+        app.add_option("--decimal", options.decimal, "point or comma"),
+        app.add_option("--encoding", options.encoding, "Any name that iconv knows"),
+        app.add_option("--dates", options.dates, "dmy or mdy: how to read 01/02/2024"),
+        app.add_flag_callback(
+            "--header", [&] { options.header = true; }, "The first row holds names"),
+        app.add_flag_callback(
+            "--no-header", [&] { options.header = false; }, "The first row holds data"),
+        app.add_option("--skip", options.skip, "Lines above the table")}) {
+    option->group("Reading (detected unless given)");
+  }
+}
+
+void add_quiet_flag(CLI::App& app) {
+  app.add_flag_callback(
+      "-q,--quiet", [] { spdlog::set_level(spdlog::level::err); }, "Log errors only");
+}
+
+void print(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw std::runtime_error("could not write to standard output");
+  }
+}
+
+void check_output(const std::string& output, const std::string& input) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  if (!input.empty() && !fs::is_other(output, error) &&
+      fs::weakly_canonical(fs::absolute(input), error) ==
+          fs::weakly_canonical(fs::absolute(output, error), error)) {
+    detail::refuse("writing ", output, " would overwrite ", input,
+                   ", which this command also uses");
+  }
+  detail::check_writable(output);
+}
+
+}  // namespace gvi::cli
+
+int main(int argc, char** argv) {
+  return gvi::cli::run_program("gvi", [&] { return gvi::cli::dispatch(argc, argv); });
+}

@@ -1,0 +1,135 @@
+#include "cli/scoring.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <map>
+#include <regex>
+
+#include "base/error.hpp"
+#include "gvi/train/metrics.hpp"
+#include "state.hpp"
+
+namespace gvi::cli {
+namespace {
+
+/// Notices that differ only in their numbers are about the same thing in different pieces.
+class PieceNotices {
+ public:
+  void add(const std::string& message) {
+    static const std::regex numbers("[0-9]+|s\\b");
+    if (repeats_[std::regex_replace(message, numbers, "")]++ == 0) {
+      spdlog::warn("{}", message);
+    } else {
+      ++hidden_;
+    }
+  }
+  void finish(std::int64_t piece_rows) const {
+    if (hidden_ > 0)
+      spdlog::warn("those counts are for {} rows at a time; {} such notices followed", piece_rows,
+                   hidden_);
+  }
+
+ private:
+  std::map<std::string, std::int64_t> repeats_;
+  std::int64_t hidden_ = 0;
+};
+
+Json pooled(const std::vector<std::pair<RegressionMetrics, double>>& pieces) {
+  double cells = 0;
+  std::int64_t rows = 0;
+  for (const auto& [metrics, count] : pieces) {
+    cells += count;
+    rows += metrics.rows;
+  }
+  const auto mean = [&](double RegressionMetrics::*field, int power = 1) {
+    double total = 0;
+    for (const auto& [metrics, count] : pieces) {
+      total += std::pow(metrics.*field, power) *
+               (field == &RegressionMetrics::nll
+                    ? static_cast<double>(metrics.rows) / static_cast<double>(rows)
+                    : count / cells);
+    }
+    return total;
+  };
+  return {{"rows", rows},
+          {"rmse", std::sqrt(mean(&RegressionMetrics::rmse, 2))},
+          {"mae", mean(&RegressionMetrics::mae)},
+          {"nll", mean(&RegressionMetrics::nll)},
+          {"crps", mean(&RegressionMetrics::crps)},
+          {"coverage", mean(&RegressionMetrics::coverage)},
+          {"interval_width", mean(&RegressionMetrics::interval_width)}};
+}
+
+}  // namespace
+
+void add_apply_options(CLI::App& app, ApplyArguments& arguments) {
+  app.add_option("MODEL", arguments.model, "A file from gvi fit or gvi tune")->required();
+  app.add_option("DATA", arguments.data, "A CSV or other delimited file, or - for standard input")
+      ->required();
+  app.add_option("--level", arguments.level, "The central interval's probability")
+      ->capture_default_str();
+  add_quiet_flag(app);
+  add_read_options(app, arguments.read);
+}
+
+void for_each_piece(const Model& model, const ApplyArguments& arguments,
+                    const std::function<void(const Table&, const Predictive&)>& use) {
+  constexpr std::int64_t piece_rows = 4096;
+  detail::probability("--level", "the interval's level", arguments.level);
+  TableReader reader(arguments.data, arguments.read, arguments.keep);
+  PieceNotices notices;
+  while (const auto piece = reader.next(piece_rows)) {
+    use(*piece,
+        model.predict(*piece, {}, [&](const std::string& message) { notices.add(message); }));
+  }
+  notices.finish(piece_rows);
+}
+
+Json score_table(const Model& model, const ApplyArguments& arguments,
+                 const std::function<void(const Predictive&, const Tensor&)>& also) {
+  std::vector<std::pair<RegressionMetrics, double>> pieces;
+  std::vector<Tensor> probabilities;
+  std::vector<Tensor> labels;
+  std::int64_t skipped = 0;
+  for_each_piece(model, arguments, [&](const Table& table, const Predictive& predictive) {
+    detail::check_counts(table, model.encoding(), model.settings());
+    const Matrix targets = model.encoding().targets(table);
+    const Tensor y =
+        torch::tensor(targets.values, torch::kFloat64).view({targets.rows, targets.columns});
+    skipped += y.isnan().all(1).sum().item<std::int64_t>();
+    const auto cells = y.isfinite().sum().item<double>();
+    if (cells == 0) return;
+    if (also) also(predictive, y);
+    if (model.encoding().classes().empty()) {
+      pieces.emplace_back(regression_metrics(predictive, y, arguments.level), cells);
+    } else {
+      probabilities.push_back(predictive.probabilities());
+      labels.push_back(y);
+    }
+  });
+  if (pieces.empty() && labels.empty()) detail::refuse(arguments.data, " has no row with a target");
+  if (skipped > 0) spdlog::warn("skipped {} rows with no target", skipped);
+  if (labels.empty()) return pooled(pieces);
+  const ClassificationMetrics m =
+      classification_metrics(torch::cat(probabilities), torch::cat(labels));
+  return {{"rows", m.rows},
+          {"accuracy", m.accuracy},
+          {"nll", m.nll},
+          {"brier", m.brier},
+          {"ece", m.ece}};
+}
+
+std::string plain_text(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  if (value.is_number_float()) return fmt::format("{:.6g}", value.get<double>());
+  if (value.is_null()) return "missing";
+  if (!value.is_structured()) return value.dump();
+  std::string text;
+  for (const auto& item : value.items()) {
+    text += (text.empty() ? "" : ", ") + (value.is_object() ? item.key() + " " : "") +
+            plain_text(item.value());
+  }
+  return text;
+}
+
+}  // namespace gvi::cli

@@ -1,0 +1,174 @@
+#include "table/data/encode.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "table/data/column_reader.hpp"
+#include "table/data/limits.hpp"
+
+namespace gvi::detail {
+namespace {
+
+std::vector<size_t> match_by_name(const std::vector<ColumnCode>& codes, const TableData& table) {
+  const NameIndex index(table.source, table.names);
+  std::vector<size_t> columns;
+  std::vector<std::string> absent;
+  std::vector<const ColumnCode*> matches(table.names.size());
+  for (const ColumnCode& code : codes) {
+    const auto column = index.find(code.name);
+    if (!column) {
+      absent.push_back(code.name);
+      continue;
+    }
+    if (const ColumnCode* rival = matches[*column]) {  // "x" and "X" cannot share one column
+      absent.push_back(code.name == table.names[*column] ? rival->name : code.name);
+    }
+    matches[*column] = &code;
+    columns.push_back(*column);
+  }
+  if (!absent.empty()) {
+    refuse(table.source, (absent.size() == 1 ? "has no column " : "has no columns ") +
+                             listed(absent) + "; its columns are " + listed(table.names));
+  }
+  return columns;
+}
+
+/// The column of `table` for each of `codes`, which are the schema's inputs or its targets.
+std::vector<size_t> match_columns(const Schema& schema, const std::vector<ColumnCode>& codes,
+                                  const TableData& table) {
+  if (schema.has_header && table.has_header) return match_by_name(codes, table);
+  const size_t width = table.names.size();
+  const size_t without_targets = schema.columns - schema.targets.size();
+  const bool needs_targets = &codes == &schema.targets;
+  if (width != schema.columns && (needs_targets || width != without_targets)) {
+    refuse(table.source,
+           "has " + counted(width, "column") + ", but needs " + std::to_string(schema.columns) +
+               (needs_targets ? " with the target"
+                              : ", or " + std::to_string(without_targets) + " without the target") +
+               ". Columns match by position, because " +
+               (table.has_header ? "the model's data had no header"
+                                 : "it has no header; if it has, give --header"));
+  }
+  std::vector<size_t> columns;
+  for (const ColumnCode& code : codes) {
+    const auto is_left_out = [&](const ColumnCode& target) {
+      return width < schema.columns && target.position < code.position;
+    };
+    columns.push_back(code.position -
+                      static_cast<size_t>(std::ranges::count_if(schema.targets, is_left_out)));
+  }
+  return columns;
+}
+
+Matrix zero_matrix(const TableData& table, size_t width) {
+  if (table.rows() * width > max_matrix_values) {
+    refuse(table.source, counted(table.rows(), "row") + " of " + counted(width, "input") +
+                             " are more than the limit of " + counted(max_matrix_values, "number") +
+                             "; leave out columns of many categories with --ignore");
+  }
+  return {.rows = static_cast<int64_t>(table.rows()),
+          .columns = static_cast<int64_t>(width),
+          .values = std::vector<double>(table.rows() * width)};
+}
+
+/// Writes one column's inputs, and keeps count of the cells that it had to make up.
+class InputWriter {
+ public:
+  InputWriter(const TableData& table, size_t column, const ColumnCode& code, bool imputes)
+      : table_(table),
+        column_(column),
+        code_(code),
+        imputes_(imputes),
+        reader_(table, column, code) {}
+
+  /// Writes to the front of `out`, which is zero, and returns the rest.
+  std::span<double> write(size_t row, std::span<double> out) {
+    const double value = reader_.value(row);
+    const bool is_absent = std::isnan(value);
+    if (is_absent) {
+      if (!imputes_)
+        refuse(table_.where(row, column_),
+               "is missing, and this model does not impute (--missing error)");
+      ++missing_;
+    }
+    if (code_.kind != ColumnCode::Kind::category) {
+      out[0] = is_absent ? code_.fill : value;
+    } else if (is_absent || value == ColumnReader::unseen) {
+      if (!is_absent && unseen_++ == 0) first_unseen_ = row;
+      std::ranges::transform(code_.categories, out.begin(), &Category::share);
+    } else {
+      out[static_cast<size_t>(value)] = 1;
+    }
+    return out.subspan(code_.width());
+  }
+
+  void report(const Notice& notice) const {
+    if (missing_ > 0) {
+      notice(table_.where(column_) + ": imputed " + counted(missing_, "missing cell"));
+    }
+    if (unseen_ > 0) {
+      notice(table_.where(first_unseen_, column_) + ": " +
+             in_quotes(cell_text(table_, table_.columns[column_][first_unseen_])) +
+             " was not seen in training; took " + counted(unseen_, "such cell") +
+             " as an average of the known categories");
+    }
+    if (reader_.assumed_date_order()) {
+      notice(table_.where(column_) + ": read dates with the " +
+             (code_.date_order == DateOrder::dmy ? "day" : "month") +
+             " first, as in training; --dates sets the order");
+    }
+  }
+
+ private:
+  const TableData& table_;
+  size_t column_;
+  const ColumnCode& code_;
+  bool imputes_;
+  ColumnReader reader_;
+  size_t missing_ = 0;
+  size_t unseen_ = 0;
+  size_t first_unseen_ = 0;
+};
+
+}  // namespace
+
+Matrix encode_inputs(const Schema& schema, const TableData& table, const Notice& notice) {
+  const std::vector<size_t> columns = match_columns(schema, schema.inputs, table);
+  std::vector<InputWriter> writers;
+  writers.reserve(columns.size());
+  for (size_t i = 0; i < columns.size(); ++i) {
+    writers.emplace_back(table, columns[i], schema.inputs[i], schema.imputes);
+  }
+  Matrix matrix = zero_matrix(table, schema.width());
+  std::span<double> out = matrix.values;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    for (InputWriter& writer : writers) out = writer.write(row, out);
+  }
+  if (notice) {
+    for (const std::string& remark : table.remarks) notice(remark);
+    for (const InputWriter& writer : writers) writer.report(notice);
+  }
+  return matrix;
+}
+
+Matrix encode_targets(const Schema& schema, const TableData& table) {
+  const std::vector<size_t> columns = match_columns(schema, schema.targets, table);
+  Matrix matrix = zero_matrix(table, columns.size());
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const ColumnCode& code = schema.targets[i];
+    ColumnReader reader(table, columns[i], code);
+    for (size_t row = 0; row < table.rows(); ++row) {
+      const double value = reader.value(row);
+      if (code.kind == ColumnCode::Kind::category && value == ColumnReader::unseen) {
+        refuse(table.where(row, columns[i]),
+               in_quotes(cell_text(table, table.columns[columns[i]][row])) +
+                   " is not one of the classes seen in training");
+      }
+      matrix.values[(row * columns.size()) + i] = value;
+    }
+  }
+  return matrix;
+}
+
+}  // namespace gvi::detail

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "gvi/data/encoding.hpp"
+#include "table/data/schema.hpp"
+#include "table/data/table_data.hpp"
+
+namespace gvi::detail {
+
+/// Decides which columns are inputs and targets, and how each becomes numbers.
+Schema learn_schema(const TableData& table, const EncodingOptions& options, const Notice& notice);
+
+}  // namespace gvi::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "table/data/dates.hpp"
+#include "table/data/text.hpp"
+#include "table/data/values.hpp"
+
+namespace gvi::detail {
+
+/// A finite number, a piece of text or nothing, in eight bytes.
+///
+/// What is not a number is a NaN whose payload is 0, or 1 plus an offset into `TableData::texts`.
+class Cell {
+ public:
+  static Cell of_number(double value) { return Cell(std::bit_cast<uint64_t>(value)); }
+  static Cell of_text(size_t offset) { return Cell(nan_bits + 1 + offset); }
+  static Cell missing() { return Cell(nan_bits); }
+
+  [[nodiscard]] bool is_number() const { return (bits_ & nan_bits) != nan_bits; }
+  [[nodiscard]] bool is_missing() const { return bits_ == nan_bits; }
+  [[nodiscard]] bool is_text() const { return !is_number() && !is_missing(); }
+  [[nodiscard]] double number() const { return std::bit_cast<double>(bits_); }
+  [[nodiscard]] size_t text_offset() const { return bits_ - nan_bits - 1; }
+
+ private:
+  static constexpr uint64_t nan_bits = 0x7ff8000000000000U;
+  explicit Cell(uint64_t bits) : bits_(bits) {}
+  uint64_t bits_;
+};
+
+/// What a `Table` holds. Plain numbers are parsed as they are read. Any other cell stays text until
+/// the kind of its column is known.
+struct TableData {
+  std::string source;
+  std::vector<std::string> names;
+  bool starts_with_index = false;  ///< The first name is blank, as above a data frame's index.
+  bool has_header = false;
+  Decimal decimal = Decimal::unknown;
+  std::vector<DateOrder> date_orders;  ///< For each column, as given or as its cells have shown.
+  std::vector<std::string> remarks;    ///< What the reader assumed or left out.
+
+  std::vector<int64_t> lines;
+  std::vector<std::vector<Cell>> columns;
+  std::string texts;  ///< The text cells, each followed by a zero byte.
+
+  std::vector<std::string> kept_names;
+  std::vector<std::string> kept;  ///< Row-major.
+
+  [[nodiscard]] size_t rows() const { return lines.size(); }
+  [[nodiscard]] std::string_view text(Cell cell) const { return &texts[cell.text_offset()]; }
+
+  /// `sales.csv, column "price"`.
+  [[nodiscard]] std::string where(size_t column) const {
+    return source + ", column " + in_quotes(names[column]);
+  }
+  /// `sales.csv, line 14, column "price"`.
+  [[nodiscard]] std::string where(size_t row, size_t column) const {
+    return at_line(source, lines[row]) + ", column " + in_quotes(names[column]);
+  }
+};
+
+}  // namespace gvi::detail

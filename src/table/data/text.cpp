@@ -1,0 +1,172 @@
+#include "table/data/text.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <stdexcept>
+#include <utility>
+
+namespace gvi::detail {
+namespace {
+
+constexpr std::string_view no_break_space = "\u00a0";
+
+constexpr bool is_white(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
+constexpr unsigned byte_of(char c) { return static_cast<unsigned char>(c); }
+constexpr bool is_continuation(char c) { return (byte_of(c) & 0xc0U) == 0x80U; }
+
+/// Lower case for the alphabets that UTF-8 writes in two bytes.
+unsigned lower_case(unsigned point) {
+  const bool latin = point >= 0xc0 && point <= 0xde && point != 0xd7;
+  const bool greek = point >= 0x391 && point <= 0x3a9;
+  const bool cyrillic = point >= 0x410 && point <= 0x42f;
+  if (latin || greek || cyrillic) return point + 0x20;
+  return point >= 0x400 && point <= 0x40f ? point + 0x50 : point;
+}
+
+/// Appends a two-byte character. An accented Latin-1 letter is written as its base and a combining
+/// accent, as macOS often stores it, so that both forms compare equal.
+void append_decomposed(std::string& text, unsigned point) {
+  constexpr std::string_view bases = "aaaaaa ceeeeiiii nooooo  uuuuy y";    // from U+00E0
+  constexpr std::string_view accents = "01238: W01280128 301238  01281 8";  // '0' is U+0300
+  if (point >= 0xe0 && point <= 0xff && bases[point - 0xe0] != ' ') {
+    text += bases[point - 0xe0];
+    point = 0x300 + byte_of(accents[point - 0xe0]) - '0';
+  }
+  text += static_cast<char>(0xc0U | (point >> 6U));
+  text += static_cast<char>(0x80U | (point & 0x3fU));
+}
+
+/// Names also match across "unit_price" and "Unit Price".
+std::string name_key(std::string name) {
+  std::ranges::replace(name, '_', ' ');
+  return fold(name);
+}
+
+/// The length of the character at the front of `text`, or 0 if it is malformed or cut short.
+size_t character_length(std::string_view text) {
+  const unsigned lead = byte_of(text[0]);
+  if (lead < 0x80) return 1;
+  if (lead < 0xc2 || lead > 0xf4) return 0;
+  const size_t length = lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4);
+  if (text.size() < length || !std::ranges::all_of(text.substr(1, length - 1), is_continuation)) {
+    return 0;
+  }
+  const unsigned second = byte_of(text[1]);
+  const bool overlong = (lead == 0xe0 && second < 0xa0) || (lead == 0xf0 && second < 0x90);
+  const bool unassigned = (lead == 0xed && second >= 0xa0) || (lead == 0xf4 && second >= 0x90);
+  return overlong || unassigned ? 0 : length;
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  while (!text.empty()) {
+    if (is_white(text.front())) {
+      text.remove_prefix(1);
+    } else if (is_white(text.back())) {
+      text.remove_suffix(1);
+    } else if (text.ends_with(no_break_space)) {
+      text.remove_suffix(no_break_space.size());
+    } else if (!take_prefix(text, no_break_space)) {
+      break;
+    }
+  }
+  return text;
+}
+
+std::string fold(std::string_view text) {
+  text = trim(text);
+  std::string folded;
+  while (!text.empty()) {
+    const unsigned lead = byte_of(text[0]);
+    if (is_white(text[0]) || text.starts_with(no_break_space)) {
+      folded += ' ';
+      text = trim(text);
+    } else if (lead >= 0xc2 && character_length(text) == 2) {
+      append_decomposed(folded, lower_case(((lead & 0x1fU) << 6U) | (byte_of(text[1]) & 0x3fU)));
+      text.remove_prefix(2);
+    } else {
+      folded += static_cast<char>(lead >= 'A' && lead <= 'Z' ? lead + 0x20 : lead);
+      text.remove_prefix(1);
+    }
+  }
+  return folded;
+}
+
+size_t valid_utf8_length(std::string_view text) {
+  size_t at = 0;
+  while (at < text.size()) {
+    if (uint64_t word = 0; at + sizeof word <= text.size()) {
+      std::memcpy(&word, &text[at], sizeof word);
+      if ((word & 0x8080808080808080U) == 0) {
+        at += sizeof word;
+        continue;
+      }
+    }
+    const size_t length = character_length(text.substr(at));
+    if (length == 0) break;
+    at += length;
+  }
+  return at;
+}
+
+std::string in_quotes(std::string_view text) {
+  constexpr size_t most = 60;
+  std::string shown(text.substr(0, valid_utf8_length(text.substr(0, most))));
+  std::ranges::replace_if(
+      shown, [](char c) { return byte_of(c) < 0x20 || c == 0x7f; }, ' ');
+  return '"' + shown + (shown.size() < text.size() ? "...\"" : "\"");
+}
+
+std::string listed(const std::vector<std::string>& names) {
+  constexpr size_t most = 12;
+  std::string list;
+  for (size_t i = 0; i < std::min(most, names.size()); ++i) {
+    if (i > 0) list += ", ";
+    list += in_quotes(names[i]);
+  }
+  if (names.size() > most) list += " and " + std::to_string(names.size() - most) + " more";
+  return list;
+}
+
+std::string counted(size_t count, std::string_view noun) {
+  return std::to_string(count) + ' ' + std::string(noun) + (count == 1 ? "" : "s");
+}
+
+std::string at_line(const std::string& source, int64_t line) {
+  return source + ", line " + std::to_string(line);
+}
+
+void refuse(const std::string& where, const std::string& what) {
+  throw std::invalid_argument(where + ": " + what);
+}
+
+NameIndex::NameIndex(std::string source, std::vector<std::string> names)
+    : source_(std::move(source)), names_(std::move(names)) {
+  for (size_t column = 0; column < names_.size(); ++column) {
+    exact_.emplace(names_[column], column);
+    const auto [entry, is_new] = folded_.emplace(name_key(names_[column]), column);
+    if (!is_new) entry->second.reset();
+  }
+}
+
+std::optional<size_t> NameIndex::find(const std::string& name) const {
+  if (const auto entry = exact_.find(name); entry != exact_.end()) return entry->second;
+  const auto entry = folded_.find(name_key(name));
+  return entry == folded_.end() ? std::nullopt : entry->second;
+}
+
+size_t NameIndex::choose(const std::string& choice, std::string_view option) const {
+  if (const auto column = find(choice)) return *column;
+  const std::string_view digits = trim(choice);
+  size_t number = 0;
+  const char* begin = digits.data();
+  const char* end = begin + digits.size();
+  const char* stop = std::from_chars(begin, end, number).ptr;
+  if (stop == end && number >= 1 && number <= names_.size()) return number - 1;
+  refuse(source_, std::string(option) + " names " + in_quotes(choice) + ", but the columns are " +
+                      listed(names_));
+}
+
+}  // namespace gvi::detail
