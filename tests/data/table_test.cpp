@@ -30,10 +30,17 @@ TEST_CASE("Encodings are detected or named", "[data]") {
     little += {c, '\0'};
     big += {'\0', c};
   }
-  for (const std::string& bytes : {latin, little, big, "\xff\xfe" + little, "\xfe\xff" + big}) {
+  for (const std::string& bytes : {latin, "\xff\xfe" + little, "\xfe\xff" + big}) {
     CHECK(Table::from_text(bytes).names() == Names{"café", "y"});
   }
   CHECK(Table::from_text(latin, {.encoding = "windows-1251"}).names()[0] == "cafй");
+  CHECK(Table::from_text(big, {.encoding = "utf-16be"}).names()[0] == "café");
+  std::string late = "a,y\n";  // the first byte that is not ASCII comes after several blocks
+  for (int row = 0; row < 200'000; ++row) late += "b,1\n";
+  CHECK(learned(late + "\xe9,2\n").input_names() == Names{"a=b", "a=é"});
+  for (const std::string& bytes : {little, big, std::string("é,\xe9\n1,2\n")}) {
+    CHECK_THAT(refusal([&] { return Table::from_text(bytes); }), ContainsSubstring("--encoding"));
+  }
 }
 
 TEST_CASE("Columns are named by the header, by a comment or by number", "[data]") {

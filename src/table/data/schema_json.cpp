@@ -117,7 +117,7 @@ std::string schema_to_json(const Schema& schema) {
                       {"impute", schema.imputes}};
   for (const ColumnCode& input : schema.inputs) root["inputs"].push_back(column_to_json(input));
   for (const ColumnCode& target : schema.targets) root["targets"].push_back(column_to_json(target));
-  return root.dump();
+  return root.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 Schema schema_from_json(std::string_view text) {

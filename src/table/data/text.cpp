@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstring>
 #include <stdexcept>
 #include <utility>
 
@@ -43,21 +42,6 @@ std::string name_key(std::string name) {
   return fold(name);
 }
 
-/// The length of the character at the front of `text`, or 0 if it is malformed or cut short.
-size_t character_length(std::string_view text) {
-  const unsigned lead = byte_of(text[0]);
-  if (lead < 0x80) return 1;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4);
-  if (text.size() < length || !std::ranges::all_of(text.substr(1, length - 1), is_continuation)) {
-    return 0;
-  }
-  const unsigned second = byte_of(text[1]);
-  const bool overlong = (lead == 0xe0 && second < 0xa0) || (lead == 0xf0 && second < 0x90);
-  const bool unassigned = (lead == 0xed && second >= 0xa0) || (lead == 0xf4 && second >= 0x90);
-  return overlong || unassigned ? 0 : length;
-}
-
 }  // namespace
 
 std::string_view trim(std::string_view text) {
@@ -83,7 +67,7 @@ std::string fold(std::string_view text) {
     if (is_white(text[0]) || text.starts_with(no_break_space)) {
       folded += ' ';
       text = trim(text);
-    } else if (lead >= 0xc2 && character_length(text) == 2) {
+    } else if (lead >= 0xc2 && lead < 0xe0 && text.size() > 1 && is_continuation(text[1])) {
       append_decomposed(folded, lower_case(((lead & 0x1fU) << 6U) | (byte_of(text[1]) & 0x3fU)));
       text.remove_prefix(2);
     } else {
@@ -94,26 +78,10 @@ std::string fold(std::string_view text) {
   return folded;
 }
 
-size_t valid_utf8_length(std::string_view text) {
-  size_t at = 0;
-  while (at < text.size()) {
-    if (uint64_t word = 0; at + sizeof word <= text.size()) {
-      std::memcpy(&word, &text[at], sizeof word);
-      if ((word & 0x8080808080808080U) == 0) {
-        at += sizeof word;
-        continue;
-      }
-    }
-    const size_t length = character_length(text.substr(at));
-    if (length == 0) break;
-    at += length;
-  }
-  return at;
-}
-
 std::string in_quotes(std::string_view text) {
-  constexpr size_t most = 60;
-  std::string shown(text.substr(0, valid_utf8_length(text.substr(0, most))));
+  size_t length = std::min<size_t>(60, text.size());
+  while (length > 0 && length < text.size() && is_continuation(text[length])) --length;
+  std::string shown(text.substr(0, length));
   std::ranges::replace_if(
       shown, [](char c) { return byte_of(c) < 0x20 || c == 0x7f; }, ' ');
   return '"' + shown + (shown.size() < text.size() ? "...\"" : "\"");

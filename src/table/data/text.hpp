@@ -26,9 +26,6 @@ std::string_view trim(std::string_view text);
 /// Latin-1, Greek and Cyrillic letters in lower case.
 std::string fold(std::string_view text);
 
-/// The length of the longest prefix that is well-formed UTF-8.
-size_t valid_utf8_length(std::string_view text);
-
 /// Text in double quotes for a message: shortened, and free of control characters.
 std::string in_quotes(std::string_view text);
 

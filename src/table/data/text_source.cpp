@@ -33,16 +33,6 @@ constexpr std::array<Signature, 6> binary_formats{
      {"\x93NUMPY", "a NumPy array; export it as CSV"},
      {"%PDF-", "a PDF document, not a table of text"}}};
 
-/// UTF-16 with no byte-order mark gives itself away by the zero byte beside each ASCII character.
-const char* unmarked_utf16(std::string_view bytes) {
-  bytes = bytes.substr(0, 1024);
-  std::array<size_t, 2> zeros{};
-  for (size_t at = 0; at < bytes.size(); ++at) zeros[at % 2] += bytes[at] == '\0' ? 1U : 0U;
-  if (zeros[1] > bytes.size() / 4 && zeros[0] <= zeros[1] / 16) return "UTF-16LE";
-  if (zeros[0] > bytes.size() / 4 && zeros[1] <= zeros[0] / 16) return "UTF-16BE";
-  return "";
-}
-
 bool is_ascii(std::string_view text) {
   unsigned bits = 0;
   for (const char c : text) bits |= static_cast<unsigned char>(c);
@@ -82,8 +72,14 @@ bool TextSource::append_to(std::string& text) {
   const bool more = read_block();
   if (!std::exchange(started_, true)) choose_encoding();
   const size_t start = text.size();
-  if (!converter_) copy_utf8(text, more);
-  if (converter_) convert(text, more);
+  if (undecided_ && is_ascii(bytes_)) text += std::exchange(bytes_, {});
+  while (!convert(text, more)) {
+    if (!undecided_) {
+      refuse(name_, "is not valid " + encoding_ + " throughout; give its --encoding");
+    }
+    assumed_windows_1252_ = true;
+    open_converter("WINDOWS-1252");
+  }
   if (text.find('\0', start) != std::string::npos) {
     refuse(name_, "holds zero bytes, so it is not a text file. If it is, give its --encoding");
   }
@@ -117,11 +113,14 @@ void TextSource::choose_encoding() {
     encoding_ = encoding;
     break;
   }
-  if (encoding_.empty()) encoding_ = unmarked_utf16(bytes_);
-  if (!encoding_.empty() && fold(encoding_) != "utf-8") open_converter();
+  const bool is_known = !encoding_.empty();
+  open_converter(is_known ? encoding_ : "UTF-8");
+  undecided_ = !is_known;
 }
 
-void TextSource::open_converter() {
+void TextSource::open_converter(std::string encoding) {
+  encoding_ = std::move(encoding);
+  undecided_ = false;
   iconv_t converter = iconv_open("UTF-8", encoding_.c_str());
   if (reinterpret_cast<intptr_t>(converter) == -1) {
     refuse(name_, "--encoding is " + in_quotes(encoding_) +
@@ -130,26 +129,10 @@ void TextSource::open_converter() {
   converter_.reset(converter);
 }
 
-void TextSource::copy_utf8(std::string& text, bool more) {
-  const std::string_view valid(bytes_.data(), valid_utf8_length(bytes_));
-  only_ascii_ = only_ascii_ && is_ascii(valid);
-  const size_t cut_character_bytes = more ? 3 : 0;
-  if (bytes_.size() - valid.size() <= cut_character_bytes) {
-    text += valid;
-    bytes_.erase(0, valid.size());
-  } else if (encoding_.empty() && only_ascii_) {
-    encoding_ = "WINDOWS-1252";
-    assumed_windows_1252_ = true;
-    open_converter();
-  } else {
-    refuse(name_, "is not valid UTF-8 throughout; give its --encoding, such as windows-1252");
-  }
-}
-
-void TextSource::convert(std::string& text, bool more) {
+bool TextSource::convert(std::string& text, bool more) {
   char* in = bytes_.data();
   size_t in_left = bytes_.size();
-  std::string block(4 * block_bytes, '\0');
+  std::array<char, 16384> block;
   int error = E2BIG;
   while (error == E2BIG) {
     char* out = block.data();
@@ -158,14 +141,12 @@ void TextSource::convert(std::string& text, bool more) {
         iconv(static_cast<iconv_t>(converter_.get()), &in, &in_left, &out, &out_left);
     error = result == SIZE_MAX ? errno : 0;
     const std::string_view converted(block.data(), block.size() - out_left);
-    if (valid_utf8_length(converted) < converted.size()) error = EILSEQ;
+    undecided_ = undecided_ && is_ascii(converted);
     text += converted;
   }
-  const bool cut_character = error == EINVAL && more;
-  if (error != 0 && !cut_character) {
-    refuse(name_, "is not valid " + encoding_ + " text; give its --encoding");
-  }
   bytes_.erase(0, bytes_.size() - in_left);
+  const bool cut_character = error == EINVAL && more;
+  return error == 0 || cut_character;
 }
 
 }  // namespace gvi::detail

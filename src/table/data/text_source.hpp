@@ -35,9 +35,9 @@ class TextSource {
   TextSource() = default;
   bool read_block();
   void choose_encoding();
-  void open_converter();
-  void copy_utf8(std::string& text, bool more);
-  void convert(std::string& text, bool more);
+  void open_converter(std::string encoding);
+  /// Appends as much of `bytes_` as is valid. False if it meets bytes that are not.
+  bool convert(std::string& text, bool more);
 
   std::string name_;
   std::string encoding_;
@@ -46,7 +46,7 @@ class TextSource {
   std::unique_ptr<void, ConverterCloser> converter_;
   std::string bytes_;  // read but not yet decoded
   bool started_ = false;
-  bool only_ascii_ = true;
+  bool undecided_ = false;  // no encoding is named or marked, and all the text so far is ASCII
   bool assumed_windows_1252_ = false;
 };
 
