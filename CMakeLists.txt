@@ -24,7 +24,7 @@ list(FILTER torch_sources EXCLUDE REGEX "/src/(programs|table|cpu/loops)/")
 add_library(gvi_plain OBJECT ${plain_sources})
 gvi_configure(gvi_plain)
 target_include_directories(gvi_plain PRIVATE include)
-target_link_libraries(gvi_plain PRIVATE Iconv::Iconv nlohmann_json::nlohmann_json)
+target_link_libraries(gvi_plain PRIVATE Iconv::Iconv ZLIB::ZLIB nlohmann_json::nlohmann_json)
 
 add_library(gvi STATIC ${torch_sources} $<TARGET_OBJECTS:gvi_plain> ${gvi_kernel_objects})
 add_library(gvi::gvi ALIAS gvi)
@@ -33,7 +33,7 @@ target_compile_features(gvi PUBLIC cxx_std_20)
 target_compile_definitions(gvi PRIVATE GVI_VERSION="${PROJECT_VERSION}")
 target_include_directories(gvi PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(gvi PUBLIC torch PRIVATE Iconv::Iconv ${CMAKE_DL_LIBS}
+target_link_libraries(gvi PUBLIC torch PRIVATE Iconv::Iconv ZLIB::ZLIB ${CMAKE_DL_LIBS}
                       $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_precompile_headers(gvi PRIVATE <torch/torch.h>)
 

@@ -16,3 +16,4 @@ dependencies:
   - nlohmann_json=3.12
   - indicators=2.3
   - openmpi=5.0
+  - zlib=1.3

@@ -6,6 +6,7 @@ if(NOT TARGET torch)
   endif()
 endif()
 find_package(Iconv REQUIRED)
+find_package(ZLIB REQUIRED)
 
 if(NOT TARGET nlohmann_json::nlohmann_json)
   include(FetchContent)

@@ -13,3 +13,4 @@ dependencies:
   - cli11
   - nlohmann_json
   - indicators
+  - zlib=1.3

@@ -1,5 +1,7 @@
 #include "table/io/archive.hpp"
 
+#include <zlib.h>
+
 #include <array>
 #include <bit>
 #include <cstring>
@@ -51,19 +53,9 @@ StoredTensor read_tensor(const json& entry, std::string_view data, std::uint64_t
 }  // namespace
 
 std::uint32_t crc32(std::string_view bytes, std::uint32_t crc) {
-  static constexpr auto table = [] {
-    std::array<std::uint32_t, 256> entries{};
-    for (std::uint32_t i = 0; i < 256; ++i) {
-      entries[i] = i;
-      for (int bit = 0; bit < 8; ++bit)
-        entries[i] = (entries[i] >> 1U) ^ ((entries[i] & 1U) * 0xedb88320U);
-    }
-    return entries;
-  }();
-  crc = ~crc;
-  for (const char byte : bytes)
-    crc = table[(crc ^ static_cast<unsigned char>(byte)) & 0xffU] ^ (crc >> 8U);
-  return ~crc;
+  // zlib takes a null pointer, which an empty view may have, as a request to start again.
+  if (bytes.empty()) return crc;
+  return crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
 void seal_archive(std::string& bytes) {
