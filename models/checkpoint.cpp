@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "gvi/data/output.hpp"
 #include "serialise.hpp"
-#include "table/io/file.hpp"
 #include "table/io/json.hpp"
 
 namespace gvi::detail {
@@ -27,7 +27,7 @@ Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const Da
     if (run.resume) refuse("resuming needs a checkpoint file");
     return;
   }
-  check_writable(path_);
+  OutputFile::check(path_);
   Json identity = settings_to_json(settings);
   identity["prior_from"] =
       run.prior_from != nullptr
@@ -110,7 +110,7 @@ void Checkpoint::write(std::int64_t member, const TrainingState& state) {
     }
   }
   archive.description = description.dump();
-  write_file(path_, encode_archive(archive, "checkpoint"));
+  OutputFile(path_).write(encode_archive(archive, "checkpoint")).commit();
 }
 
 }  // namespace gvi::detail

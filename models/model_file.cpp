@@ -1,8 +1,8 @@
 #include "base/error.hpp"
+#include "gvi/data/output.hpp"
 #include "gvi/models/names.hpp"
 #include "gvi/random.hpp"
 #include "serialise.hpp"
-#include "table/io/file.hpp"
 #include "table/io/json.hpp"
 
 namespace gvi {
@@ -148,7 +148,7 @@ void Model::save(const std::filesystem::path& path) const {
   archive.tensors["discounted"] =
       detail::store(torch::tensor(cells, torch::kFloat64).view({std::ssize(discounted_rows()), 4}));
   detail::model_from_archive(archive, "the model to save");
-  detail::write_file(path, detail::encode_archive(archive, "model"));
+  OutputFile(path).write(detail::encode_archive(archive, "model")).commit();
 }
 
 std::string Model::describe() const {

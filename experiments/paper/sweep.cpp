@@ -10,8 +10,8 @@
 #include <set>
 
 #include "base/parallel.hpp"
+#include "gvi/data/output.hpp"
 #include "gvi/piece.hpp"
-#include "table/io/file.hpp"
 
 namespace gvi::experiments {
 namespace {
@@ -29,7 +29,7 @@ void perform(const Context& context, const Run& run) {
   } catch (const NumericalError& error) {
     spdlog::warn("{} failed: {}", run.keys, error.what());
   }
-  detail::write_file(file_of(context, run.keys), lines);
+  OutputFile(file_of(context, run.keys)).write(lines).commit();
 }
 
 Metrics read_metrics(const std::filesystem::path& path) {
@@ -79,8 +79,8 @@ void write_tables(const Context& context, const std::vector<Results::Row>& rows,
                              : fmt::format(",{:.5g},{:.2g}", mean, error);
     }
   }
-  detail::write_file(context.folder() / "runs.csv", all);
-  detail::write_file(context.folder() / "summary.csv", summary + '\n');
+  OutputFile(context.folder() / "runs.csv").write(all).commit();
+  OutputFile(context.folder() / "summary.csv").write(summary + '\n').commit();
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ std::string key(double value) { return fmt::format("{:g}", value); }
 
 Results::Results(Context context, std::vector<Row> rows)
     : context_(std::move(context)), rows_(std::move(rows)) {
-  detail::write_file(context_.folder() / "claims.md", "");
+  OutputFile(context_.folder() / "claims.md").write("").commit();
 }
 
 plot::Values Results::values(const std::string& metric, const Keys& filter) const {
@@ -135,8 +135,9 @@ void Results::claim(bool holds, const std::string& statement, const std::string&
 
 void Results::figure(const std::vector<plot::Panel>& panels, int columns,
                      const std::string& suffix) const {
-  detail::write_file(context_.folder() / (context_.name + suffix + ".svg"),
-                     plot::svg(panels, columns));
+  OutputFile(context_.folder() / (context_.name + suffix + ".svg"))
+      .write(plot::svg(panels, columns))
+      .commit();
 }
 
 std::optional<Results> sweep(const Context& context, const std::vector<Run>& runs) {

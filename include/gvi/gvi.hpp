@@ -6,6 +6,7 @@
 #include "gvi/blackbox/hmc.hpp"
 #include "gvi/blackbox/model.hpp"
 #include "gvi/data/encoding.hpp"
+#include "gvi/data/output.hpp"
 #include "gvi/data/table.hpp"
 #include "gvi/divergence/classical.hpp"
 #include "gvi/divergence/divergence.hpp"

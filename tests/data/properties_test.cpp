@@ -5,9 +5,9 @@
 #include <charconv>
 #include <sstream>
 
+#include "gvi/data/output.hpp"
 #include "property.hpp"
 #include "support.hpp"
-#include "table/data/csv_writer.hpp"
 #include "table/data/text.hpp"
 #include "table/data/values.hpp"
 
@@ -112,7 +112,7 @@ TEST_CASE("Numbers are rounded as the standard library rounds them", "[data][pro
 TEST_CASE("Text written as CSV reads back", "[data][property]") {
   check_seeded([] {
     const std::string text = drawn_text({"a", "é", ",", "\"", "\n", " ", "#", ";", "1"});
-    const ScratchFile file("t,y\n" + detail::csv_text(text) + ",1\n");
+    const ScratchFile file("t,y\n" + csv_field(text) + ",1\n");
     const auto table = TableReader(file.path(), {.delimiter = ",", .header = true}, {"t"}).next(9);
     RC_ASSERT(table.value().kept(0, 0) == detail::trim(text));
   });

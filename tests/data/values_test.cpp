@@ -1,7 +1,7 @@
 #include "table/data/values.hpp"
 
+#include "gvi/data/output.hpp"
 #include "support.hpp"
-#include "table/data/csv_writer.hpp"
 #include "table/data/dates.hpp"
 
 namespace gvi::data_test {
@@ -73,7 +73,7 @@ TEST_CASE("Text written to CSV stays text in a spreadsheet", "[data]") {
       {" =A1", "\"' =A1\""},
       {"a;=A1", "\"a;=A1\""},
   }));
-  CHECK(detail::csv_text(text) == field);
+  CHECK(csv_field(text) == field);
 }
 
 }  // namespace gvi::data_test

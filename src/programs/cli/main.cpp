@@ -3,9 +3,9 @@
 
 #include "base/error.hpp"
 #include "cli/commands.hpp"
+#include "gvi/data/output.hpp"
 #include "gvi/models/model.hpp"
 #include "support/process.hpp"
-#include "table/io/file.hpp"
 
 namespace gvi::cli {
 namespace {
@@ -104,7 +104,7 @@ void check_output(const std::string& output, const std::string& input) {
     detail::refuse("writing ", output, " would overwrite ", input,
                    ", which this command also uses");
   }
-  detail::check_writable(output);
+  OutputFile::check(output);
 }
 
 }  // namespace gvi::cli

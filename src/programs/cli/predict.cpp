@@ -3,8 +3,7 @@
 #include <memory>
 
 #include "cli/scoring.hpp"
-#include "table/data/csv_writer.hpp"
-#include "table/io/file.hpp"
+#include "gvi/data/output.hpp"
 
 namespace gvi::cli {
 namespace {
@@ -23,7 +22,7 @@ std::string header_line(const Encoding& encoding, const Table& table) {
     names.insert(names.end(), {"entropy", "mutual_information"});
   }
   std::string line;
-  for (const std::string& name : names) line += detail::csv_text(name) + ",";
+  for (const std::string& name : names) line += csv_field(name) + ",";
   line.back() = '\n';
   return line;
 }
@@ -48,10 +47,9 @@ std::string csv_lines(const Encoding& encoding, const Table& table, const Predic
   std::string text;
   for (std::int64_t row = 0; row < table.rows(); ++row) {
     for (std::int64_t k = 0; k < std::ssize(table.kept_names()); ++k)
-      text += detail::csv_text(table.kept(row, k)) + ",";
+      text += csv_field(table.kept(row, k)) + ",";
     if (classes > 0)
-      text +=
-          detail::csv_text(encoding.classes()[std::max_element(cell, cell + classes) - cell]) + ",";
+      text += csv_field(encoding.classes()[std::max_element(cell, cell + classes) - cell]) + ",";
     for (std::int64_t j = 0; j < numbers.size(1); ++j)
       fmt::format_to(std::back_inserter(text), "{},", *cell++);
     text.back() = '\n';
@@ -74,7 +72,7 @@ Action predict_command(CLI::App& app) {
   app.footer("Example:\n  gvi predict sales.gvi new.csv --keep id --level 0.9 -o forecast.csv");
   return [arguments, output] {
     const Model model = Model::load(arguments->model);
-    std::optional<detail::AtomicFile> file;
+    std::optional<OutputFile> file;
     if (*output != "-") {
       check_output(*output, arguments->data);
       check_output(*output, arguments->model);
@@ -85,7 +83,11 @@ Action predict_command(CLI::App& app) {
       const std::string text =
           (std::exchange(first, false) ? header_line(model.encoding(), table) : "") +
           csv_lines(model.encoding(), table, predictive, arguments->level);
-      file ? file->write(text) : print(text);
+      if (file) {
+        file->write(text);
+      } else {
+        print(text);
+      }
     });
     if (file) file->commit();
   };

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "cli/scoring.hpp"
+#include "gvi/data/output.hpp"
 #include "plot/plot.hpp"
-#include "table/io/file.hpp"
 
 namespace gvi::cli {
 namespace {
@@ -191,7 +191,7 @@ Action report_command(CLI::App& app) {
   return [arguments, output] {
     check_output(*output, arguments->data);
     check_output(*output, arguments->model);
-    detail::write_file(*output, report_page(Model::load(arguments->model), *arguments));
+    OutputFile(*output).write(report_page(Model::load(arguments->model), *arguments)).commit();
   };
 }
 

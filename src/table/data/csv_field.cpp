@@ -1,4 +1,4 @@
-#include "table/data/csv_writer.hpp"
+#include "gvi/data/output.hpp"
 
 #include "table/data/text.hpp"
 #include "table/data/values.hpp"
@@ -19,16 +19,15 @@ bool starts_formula(std::string_view text) {
 }
 
 }  // namespace
+}  // namespace gvi::detail
 
-std::string csv_text(std::string_view text) {
+std::string gvi::csv_field(std::string_view text) {
   const bool needs_quotes = text.find_first_of(",;\t\"\r\n") != std::string_view::npos ||
-                            trim(text) != text || text.starts_with('#');
+                            detail::trim(text) != text || text.starts_with('#');
   std::string field;
   if (needs_quotes) field += '"';
-  if (starts_formula(text)) field += '\'';
+  if (detail::starts_formula(text)) field += '\'';
   for (const char c : text) field.append(c == '"' ? 2 : 1, c);
   if (needs_quotes) field += '"';
   return field;
 }
-
-}  // namespace gvi::detail

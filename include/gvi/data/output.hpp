@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace gvi {
+
+/// A file that appears whole or not at all. Until commit(), any earlier file is untouched.
+///
+///     gvi::OutputFile("forecast.csv").write(text).commit();
+class OutputFile {
+ public:
+  /// Throws std::invalid_argument if the path cannot be written.
+  explicit OutputFile(const std::filesystem::path& path);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  /// Throws what the constructor would, and leaves nothing behind. Call it before long work.
+  static void check(const std::filesystem::path& path);
+
+  OutputFile& write(std::string_view bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void fail() const;
+
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;  // empty for a device or a pipe, which is written in place
+  std::FILE* file_ = nullptr;
+};
+
+/// Text as one CSV field. It is quoted where needed, and gets a leading apostrophe where a
+/// spreadsheet would run it as a formula. Plain numbers such as -3.5 are left alone.
+std::string csv_field(std::string_view text);
+
+}  // namespace gvi
