@@ -28,6 +28,7 @@
 #include "gvi/loss/loss.hpp"
 #include "gvi/loss/residual.hpp"
 #include "gvi/loss/scores.hpp"
+#include "gvi/message.hpp"
 #include "gvi/models/architectures.hpp"
 #include "gvi/models/model.hpp"
 #include "gvi/models/names.hpp"

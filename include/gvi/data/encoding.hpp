@@ -8,15 +8,13 @@
 #include <vector>
 
 #include "gvi/data/table.hpp"
+#include "gvi/message.hpp"
 
 namespace gvi {
 
 namespace detail {
 struct Schema;
 }  // namespace detail
-
-/// Receives one sentence about something that a user should know, such as a column left out.
-using Notice = std::function<void(const std::string&)>;
 
 struct Matrix {
   int64_t rows = 0;
@@ -50,7 +48,7 @@ class Encoding {
 
   /// Learns from the rows that have a target. Identifiers and constant columns are left out.
   static Encoding learn(const Table& table, const EncodingOptions& options,
-                        const Notice& notice = {});
+                        const Notice& notice = {}, const OnMessage& on_message = {});
 
   /// For a model fitted on plain tensors: columns "1" to "n" with the targets last, and class
   /// labels counted from "0". It knows no typical values, so it refuses missing inputs.
@@ -60,7 +58,8 @@ class Encoding {
   ///
   /// Columns match by name, ignoring case and outer spaces. If this table or the one learned from
   /// has no header they match by position, with or without the target columns.
-  [[nodiscard]] Matrix inputs(const Table& table, const Notice& notice = {}) const;
+  [[nodiscard]] Matrix inputs(const Table& table, const Notice& notice = {},
+                              const OnMessage& on_message = {}) const;
 
   /// The targets, NaN where missing. For classification, the index into `classes()`.
   [[nodiscard]] Matrix targets(const Table& table) const;

@@ -120,8 +120,8 @@ double ColumnReader::date(const std::string& text, size_t row) {
 }
 
 void ColumnReader::refuse_cell(size_t row, const std::string& complaint) const {
-  refuse(table_.where(row, column_),
-         in_quotes(cell_text(table_, table_.columns[column_][row])) + ' ' + complaint);
+  refuse_at(table_.where(row, column_),
+            in_quotes(cell_text(table_, table_.columns[column_][row])) + ' ' + complaint);
 }
 
 }  // namespace gvi::detail

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <span>
 
+#include "base/messages.hpp"
 #include "table/data/column_reader.hpp"
 #include "table/data/limits.hpp"
 
@@ -28,8 +29,8 @@ std::vector<size_t> match_by_name(const std::vector<ColumnCode>& codes, const Ta
     columns.push_back(*column);
   }
   if (!absent.empty()) {
-    refuse(table.source, (absent.size() == 1 ? "has no column " : "has no columns ") +
-                             listed(absent) + "; its columns are " + listed(table.names));
+    refuse_at(table.source, (absent.size() == 1 ? "has no column " : "has no columns ") +
+                                listed(absent) + "; its columns are " + listed(table.names));
   }
   return columns;
 }
@@ -42,13 +43,14 @@ std::vector<size_t> match_columns(const Schema& schema, const std::vector<Column
   const size_t without_targets = schema.columns - schema.targets.size();
   const bool needs_targets = &codes == &schema.targets;
   if (width != schema.columns && (needs_targets || width != without_targets)) {
-    refuse(table.source,
-           "has " + counted(width, "column") + ", but needs " + std::to_string(schema.columns) +
-               (needs_targets ? " with the target"
-                              : ", or " + std::to_string(without_targets) + " without the target") +
-               ". Columns match by position, because " +
-               (table.has_header ? "the model's data had no header"
-                                 : "it has no header; if it has, give --header"));
+    refuse_at(
+        table.source,
+        "has " + counted(width, "column") + ", but needs " + std::to_string(schema.columns) +
+            (needs_targets ? " with the target"
+                           : ", or " + std::to_string(without_targets) + " without the target") +
+            ". Columns match by position, because " +
+            (table.has_header ? "the model's data had no header"
+                              : "it has no header; if it has, give --header"));
   }
   std::vector<size_t> columns;
   for (const ColumnCode& code : codes) {
@@ -63,9 +65,10 @@ std::vector<size_t> match_columns(const Schema& schema, const std::vector<Column
 
 Matrix zero_matrix(const TableData& table, size_t width) {
   if (table.rows() * width > max_matrix_values) {
-    refuse(table.source, counted(table.rows(), "row") + " of " + counted(width, "input") +
-                             " are more than the limit of " + counted(max_matrix_values, "number") +
-                             "; leave out columns of many categories with --ignore");
+    refuse_at(table.source, counted(table.rows(), "row") + " of " + counted(width, "input") +
+                                " are more than the limit of " +
+                                counted(max_matrix_values, "number") +
+                                "; leave out columns of many categories with --ignore");
   }
   return {.rows = static_cast<int64_t>(table.rows()),
           .columns = static_cast<int64_t>(width),
@@ -88,8 +91,8 @@ class InputWriter {
     const bool is_absent = std::isnan(value);
     if (is_absent) {
       if (!imputes_)
-        refuse(table_.where(row, column_),
-               "is missing, and this model does not impute (--missing error)");
+        refuse_at(table_.where(row, column_),
+                  "is missing, and this model does not impute (--missing error)");
       ++missing_;
     }
     if (code_.kind != ColumnCode::Kind::category) {
@@ -103,20 +106,23 @@ class InputWriter {
     return out.subspan(code_.width());
   }
 
-  void report(const Notice& notice) const {
+  void report(const OnMessage& tell) const {
+    const auto note = [&](const char* code, const auto&... parts) {
+      tell(about(code_.name, info(code, parts...)));
+    };
     if (missing_ > 0) {
-      notice(table_.where(column_) + ": imputed " + counted(missing_, "missing cell"));
+      note("imputed", table_.where(column_), ": imputed ", counted(missing_, "missing cell"));
     }
     if (unseen_ > 0) {
-      notice(table_.where(first_unseen_, column_) + ": " +
-             in_quotes(cell_text(table_, table_.columns[column_][first_unseen_])) +
-             " was not seen in training; took " + counted(unseen_, "such cell") +
-             " as an average of the known categories");
+      note("unseen-category", table_.where(first_unseen_, column_), ": ",
+           in_quotes(cell_text(table_, table_.columns[column_][first_unseen_])),
+           " was not seen in training; took ", counted(unseen_, "such cell"),
+           " as an average of the known categories");
     }
     if (reader_.assumed_date_order()) {
-      notice(table_.where(column_) + ": read dates with the " +
-             (code_.date_order == DateOrder::dmy ? "day" : "month") +
-             " first, as in training; --dates sets the order");
+      note("date-order", table_.where(column_), ": read dates with the ",
+           code_.date_order == DateOrder::dmy ? "day" : "month",
+           " first, as in training; --dates sets the order");
     }
   }
 
@@ -133,7 +139,7 @@ class InputWriter {
 
 }  // namespace
 
-Matrix encode_inputs(const Schema& schema, const TableData& table, const Notice& notice) {
+Matrix encode_inputs(const Schema& schema, const TableData& table, const OnMessage& tell) {
   const std::vector<size_t> columns = match_columns(schema, schema.inputs, table);
   std::vector<InputWriter> writers;
   writers.reserve(columns.size());
@@ -145,10 +151,8 @@ Matrix encode_inputs(const Schema& schema, const TableData& table, const Notice&
   for (size_t row = 0; row < table.rows(); ++row) {
     for (InputWriter& writer : writers) out = writer.write(row, out);
   }
-  if (notice) {
-    for (const std::string& remark : table.remarks) notice(remark);
-    for (const InputWriter& writer : writers) writer.report(notice);
-  }
+  for (const Message& remark : table.remarks) tell(remark);
+  for (const InputWriter& writer : writers) writer.report(tell);
   return matrix;
 }
 
@@ -161,9 +165,9 @@ Matrix encode_targets(const Schema& schema, const TableData& table) {
     for (size_t row = 0; row < table.rows(); ++row) {
       const double value = reader.value(row);
       if (code.kind == ColumnCode::Kind::category && value == ColumnReader::unseen) {
-        refuse(table.where(row, columns[i]),
-               in_quotes(cell_text(table, table.columns[columns[i]][row])) +
-                   " is not one of the classes seen in training");
+        refuse_at(table.where(row, columns[i]),
+                  in_quotes(cell_text(table, table.columns[columns[i]][row])) +
+                      " is not one of the classes seen in training");
       }
       matrix.values[(row * columns.size()) + i] = value;
     }

@@ -6,7 +6,7 @@
 
 namespace gvi::detail {
 
-Matrix encode_inputs(const Schema& schema, const TableData& table, const Notice& notice);
+Matrix encode_inputs(const Schema& schema, const TableData& table, const OnMessage& tell);
 Matrix encode_targets(const Schema& schema, const TableData& table);
 
 }  // namespace gvi::detail

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/messages.hpp"
 #include "table/data/encode.hpp"
 #include "table/data/learn.hpp"
 #include "table/data/limits.hpp"
@@ -12,8 +13,9 @@ namespace {
 
 size_t checked_count(const std::string& name, int64_t count, int64_t least, size_t most) {
   if (count < least || std::cmp_greater(count, most)) {
-    detail::refuse("gvi::Encoding", name + " is " + std::to_string(count) + ", but must be from " +
-                                        std::to_string(least) + " to " + std::to_string(most));
+    detail::refuse_at("gvi::Encoding", name + " is " + std::to_string(count) +
+                                           ", but must be from " + std::to_string(least) + " to " +
+                                           std::to_string(most));
   }
   return static_cast<size_t>(count);
 }
@@ -36,8 +38,10 @@ Encoding::Encoding(detail::Schema schema)
   }
 }
 
-Encoding Encoding::learn(const Table& table, const EncodingOptions& options, const Notice& notice) {
-  return Encoding(detail::learn_schema(*table.data_, options, notice));
+Encoding Encoding::learn(const Table& table, const EncodingOptions& options, const Notice& notice,
+                         const OnMessage& on_message) {
+  return Encoding(
+      detail::learn_schema(*table.data_, options, detail::listener(notice, on_message)));
 }
 
 Encoding Encoding::numeric(int64_t inputs, int64_t targets, int64_t classes) {
@@ -61,8 +65,9 @@ Encoding Encoding::numeric(int64_t inputs, int64_t targets, int64_t classes) {
   return Encoding(std::move(schema));
 }
 
-Matrix Encoding::inputs(const Table& table, const Notice& notice) const {
-  return detail::encode_inputs(*schema_, *table.data_, notice);
+Matrix Encoding::inputs(const Table& table, const Notice& notice,
+                        const OnMessage& on_message) const {
+  return detail::encode_inputs(*schema_, *table.data_, detail::listener(notice, on_message));
 }
 
 Matrix Encoding::targets(const Table& table) const {

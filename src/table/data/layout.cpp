@@ -129,10 +129,11 @@ bool detect_header(const Sample& sample, SampleRows rows, size_t width) {
   if (votes.names > votes.values) return true;
   if (votes.values == 0 && votes.years == 0) return 2 * votes.repeats <= first.filled();
   if (votes.names == 0 && votes.values > 0 && !counts_columns) return false;
-  refuse(at_line(sample.source, first.line),
-         "this row " +
-             (votes.word.empty() ? "" : "has " + in_quotes(votes.word) + " above numbers, and ") +
-             "could be column names or data; say which with --header or --no-header");
+  refuse_at(
+      at_line(sample.source, first.line),
+      "this row " +
+          (votes.word.empty() ? "" : "has " + in_quotes(votes.word) + " above numbers, and ") +
+          "could be column names or data; say which with --header or --no-header");
 }
 
 /// NumPy and gnuplot write the names as a comment just above the data.
@@ -173,10 +174,10 @@ void check_not_one_column(const Sample& sample, const SampleRecord& title, Sampl
         .has_value();
   });
   if (!all_numbers) return;
-  refuse(at_line(sample.source, title.line),
-         "this could be the name of one column with commas in its numbers (give --delimiter "
-         "semicolon), or a title above two columns (give --skip " +
-             std::to_string(title.line) + ")");
+  refuse_at(at_line(sample.source, title.line),
+            "this could be the name of one column with commas in its numbers (give --delimiter "
+            "semicolon), or a title above two columns (give --skip " +
+                std::to_string(title.line) + ")");
 }
 
 }  // namespace
@@ -190,7 +191,7 @@ Layout detect_layout(const Sample& sample, std::vector<SampleRecord> records, ch
     if (record.is_comment) comments.push_back(record);
     return record.fault == Record::Fault::none && record.is_filler(width);
   });
-  if (records.empty()) refuse(sample.source, "has no rows");
+  if (records.empty()) refuse_at(sample.source, "has no rows");
 
   Layout layout;
   layout.title_rows = find_titles ? count_title_rows(records, width) : 0;
@@ -199,7 +200,7 @@ Layout detect_layout(const Sample& sample, std::vector<SampleRecord> records, ch
   check_record(first, sample.source, first.line);
   if (layout.title_rows > 0 && delimiter == ',') check_not_one_column(sample, records[0], rows);
   width = std::max(first.extent(), std::min(first.fields.size(), used_width(rows, field_count)));
-  if (width == 0) refuse(sample.source, "has no rows");
+  if (width == 0) refuse_at(sample.source, "has no rows");
 
   layout.offset = first.offset;
   layout.line = first.line;
@@ -221,15 +222,16 @@ Layout detect_layout(const Sample& sample, std::vector<SampleRecord> records, ch
 
 void check_record(const Record& record, const std::string& source, int64_t line) {
   if (record.fault == Record::Fault::unclosed_quote) {
-    refuse(at_line(source, line), "a quote is opened and never closed");
+    refuse_at(at_line(source, line), "a quote is opened and never closed");
   }
   if (record.fault == Record::Fault::text_after_quote) {
-    refuse(at_line(source, line),
-           "text follows a closing quote. A quote inside a quoted cell must be doubled, and the "
-           "--delimiter must come next");
+    refuse_at(at_line(source, line),
+              "text follows a closing quote. A quote inside a quoted cell must be doubled, and the "
+              "--delimiter must come next");
   }
   if (record.fields.size() > max_columns) {
-    refuse(at_line(source, line), "has more than the limit of " + counted(max_columns, "column"));
+    refuse_at(at_line(source, line),
+              "has more than the limit of " + counted(max_columns, "column"));
   }
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <stdexcept>
 
+#include "base/messages.hpp"
 #include "table/data/column_profile.hpp"
 #include "table/data/column_reader.hpp"
 #include "table/data/limits.hpp"
@@ -18,10 +19,10 @@ class SchemaLearner {
   using Task = EncodingOptions::Task;
 
  public:
-  SchemaLearner(const TableData& table, const EncodingOptions& options, const Notice& notice)
+  SchemaLearner(const TableData& table, const EncodingOptions& options, const OnMessage& tell)
       : table_(table),
         options_(options),
-        notice_(notice),
+        tell_(tell),
         index_(table.source, table.names),
         is_ignored_(chosen(options.ignore, "--ignore")),
         is_categorical_(chosen(options.categorical, "--categorical")),
@@ -46,17 +47,18 @@ class SchemaLearner {
       if (!input) continue;
       width += input->width();
       if (width > max_columns) {
-        refuse(table_.source, "its categories make more than the limit of " +
-                                  counted(max_columns, "input") + "; leave some out with --ignore");
+        refuse_at(table_.source, "its categories make more than the limit of " +
+                                     counted(max_columns, "input") +
+                                     "; leave some out with --ignore");
       }
       schema_.inputs.push_back(*std::move(input));
     }
     if (width == 0) {
-      refuse(table_.source,
-             schema_.columns == 1
-                 ? "has one column, so there are no inputs; is the --delimiter right?"
-                 : "has no inputs: every column is a target, is ignored, is "
-                   "constant or is an identifier");
+      refuse_at(table_.source,
+                schema_.columns == 1
+                    ? "has one column, so there are no inputs; is the --delimiter right?"
+                    : "has no inputs: every column is a target, is ignored, is "
+                      "constant or is an identifier");
     }
     return std::move(schema_);
   }
@@ -74,14 +76,14 @@ class SchemaLearner {
       for (size_t column = table_.names.size(); column-- > 0;) {
         if (!is_ignored_[column]) return {column};
       }
-      refuse(table_.source, "--ignore leaves no columns");
+      refuse_at(table_.source, "--ignore leaves no columns");
     }
     std::vector<size_t> columns;
     for (const std::string& choice : options_.target) {
       const size_t column = index_.choose(choice, "--target");
-      if (is_ignored_[column]) refuse(table_.where(column), "is in both --target and --ignore");
+      if (is_ignored_[column]) refuse_at(table_.where(column), "is in both --target and --ignore");
       if (std::ranges::count(columns, column) > 0) {
-        refuse(table_.where(column), "is in --target twice");
+        refuse_at(table_.where(column), "is in --target twice");
       }
       columns.push_back(column);
     }
@@ -94,13 +96,13 @@ class SchemaLearner {
     const bool is_label = is_text || (code.kind == Kind::boolean && targets == 1);
     if (options_.task == Task::regression || (options_.task == Task::automatic && !is_label)) {
       if (is_categorical_[column]) {
-        refuse(table_.where(column), "is --categorical, but this model needs a numeric target");
+        refuse_at(table_.where(column), "is --categorical, but this model needs a numeric target");
       }
       if (is_text) code.kind = Kind::number;  // so that its first word is refused, with its line
       return code;
     }
     if (targets > 1) {
-      refuse(table_.where(column), "holds classes, so it must be the only --target");
+      refuse_at(table_.where(column), "holds classes, so it must be the only --target");
     }
     // Numeric labels are read as numbers first, so that a stray word does not become a class.
     std::vector<size_t> labelled = rows_;
@@ -111,13 +113,15 @@ class SchemaLearner {
     const CategoryCensus census = count_categories(table_, column, labelled);
     const size_t classes = census.categories.size();
     if (classes > max_categories) {
-      refuse(table_.where(column), "has more than the limit of " + std::to_string(max_categories) +
-                                       " classes; is it the right --target?");
+      refuse_at(table_.where(column), "has more than the limit of " +
+                                          std::to_string(max_categories) +
+                                          " classes; is it the right --target?");
     }
     if (classes < 2 || is_nearly_distinct(census)) {
-      refuse(table_.where(column),
-             "has " + counted(classes, "distinct value") + " in " + counted(census.cells, "cell") +
-                 ", which are not classes to learn; is it the right --target?");
+      refuse_at(table_.where(column),
+                "has " + counted(classes, "distinct value") + " in " +
+                    counted(census.cells, "cell") +
+                    ", which are not classes to learn; is it the right --target?");
     }
     return category_code(column, census);
   }
@@ -133,16 +137,17 @@ class SchemaLearner {
           has_target[row] = true;
           ++present;
         } else if (!schema_.imputes) {
-          refuse(table_.where(row, target.position), "is missing, and --missing is error");
+          refuse_at(table_.where(row, target.position), "is missing, and --missing is error");
         }
       }
       if (present == 0) {
-        refuse(table_.where(target.position), "has no values; is it the right --target?");
+        refuse_at(table_.where(target.position), "has no values; is it the right --target?");
       }
     }
     const size_t skipped = std::erase_if(rows_, [&](size_t row) { return !has_target[row]; });
     if (skipped > 0) {
-      notice_(table_.source + ": skipped " + counted(skipped, "row") + " with no target");
+      tell_(info("no-target", table_.source, ": skipped ", counted(skipped, "row"),
+                 " with no target"));
     }
   }
 
@@ -181,16 +186,18 @@ class SchemaLearner {
                        "nearly every row differs, as in an identifier; --categorical keeps it");
     }
     if (count > max_categories) {
-      refuse(table_.where(column), "has more than the limit of " + std::to_string(max_categories) +
-                                       " categories; leave it out with --ignore");
+      refuse_at(table_.where(column), "has more than the limit of " +
+                                          std::to_string(max_categories) +
+                                          " categories; leave it out with --ignore");
     }
     return category_code(column, census);
   }
 
   [[nodiscard]] ColumnCode category_code(size_t column, const CategoryCensus& census) const {
     if (!census.merged.empty()) {
-      notice_(table_.where(column) + ": spellings such as " + listed(census.merged) +
-              " count as one category");
+      tell_(about(table_.names[column],
+                  info("merged-spellings", table_.where(column), ": spellings such as ",
+                       listed(census.merged), " count as one category")));
     }
     return {.name = table_.names[column],
             .position = column,
@@ -216,13 +223,14 @@ class SchemaLearner {
   }
 
   [[nodiscard]] std::nullopt_t leave_out(size_t column, const std::string& reason) const {
-    notice_(table_.where(column) + ": left out, because " + reason);
+    tell_(about(table_.names[column],
+                info("column-left-out", table_.where(column), ": left out, because ", reason)));
     return std::nullopt;
   }
 
   const TableData& table_;
   const EncodingOptions& options_;
-  const Notice& notice_;
+  const OnMessage& tell_;
   NameIndex index_;
   std::vector<bool> is_ignored_;
   std::vector<bool> is_categorical_;
@@ -232,13 +240,12 @@ class SchemaLearner {
 
 }  // namespace
 
-Schema learn_schema(const TableData& table, const EncodingOptions& options, const Notice& notice) {
+Schema learn_schema(const TableData& table, const EncodingOptions& options, const OnMessage& tell) {
   if (options.missing != "impute" && options.missing != "error") {
     throw std::invalid_argument("--missing is " + in_quotes(options.missing) +
                                 ", but must be impute or error");
   }
-  const Notice ignore = [](const std::string&) {};
-  return SchemaLearner(table, options, notice ? notice : ignore).learn();
+  return SchemaLearner(table, options, tell).learn();
 }
 
 }  // namespace gvi::detail

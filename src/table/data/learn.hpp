@@ -7,6 +7,6 @@
 namespace gvi::detail {
 
 /// Decides which columns are inputs and targets, and how each becomes numbers.
-Schema learn_schema(const TableData& table, const EncodingOptions& options, const Notice& notice);
+Schema learn_schema(const TableData& table, const EncodingOptions& options, const OnMessage& tell);
 
 }  // namespace gvi::detail

@@ -22,7 +22,7 @@ constexpr std::array<std::string_view, 5> column_kind_names{"number", "boolean",
 constexpr std::array<std::string_view, 3> date_order_names{"", "dmy", "mdy"};
 
 void require_of_schema(bool holds, const std::string& fault) {
-  if (!holds) refuse("column encoding", fault);
+  if (!holds) refuse_at("column encoding", fault);
 }
 
 size_t json_count(const nlohmann::json& object, const std::string& key, size_t most) {
@@ -138,7 +138,7 @@ Schema schema_from_json(std::string_view text) {
     check_schema(schema);
     return schema;
   } catch (const nlohmann::json::exception& error) {
-    refuse("column encoding", std::string("is malformed: ") + error.what());
+    refuse_at("column encoding", std::string("is malformed: ") + error.what());
   }
 }
 

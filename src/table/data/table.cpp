@@ -35,7 +35,7 @@ const std::string& Table::kept(int64_t row, int64_t k) const {
 
 Table read_table(const std::filesystem::path& path, const ReadOptions& options) {
   auto table = TableReader(path, options).next(std::numeric_limits<int64_t>::max());
-  if (!table) detail::refuse(path.string(), "has no rows");
+  if (!table) detail::refuse_at(path.string(), "has no rows");
   return *std::move(table);
 }
 
@@ -50,8 +50,8 @@ TableReader::~TableReader() = default;
 
 std::optional<Table> TableReader::next(int64_t max_rows) {
   if (max_rows < 1) {
-    detail::refuse("gvi::TableReader",
-                   "max_rows is " + std::to_string(max_rows) + ", but must be at least 1");
+    detail::refuse_at("gvi::TableReader",
+                      "max_rows is " + std::to_string(max_rows) + ", but must be at least 1");
   }
   detail::TableData data = parser_->parse(static_cast<size_t>(max_rows));
   if (data.rows() == 0) return std::nullopt;

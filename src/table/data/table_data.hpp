@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "gvi/message.hpp"
 #include "table/data/dates.hpp"
 #include "table/data/text.hpp"
 #include "table/data/values.hpp"
@@ -42,7 +43,7 @@ struct TableData {
   bool has_header = false;
   Decimal decimal = Decimal::unknown;
   std::vector<DateOrder> date_orders;  ///< For each column, as given or as its cells have shown.
-  std::vector<std::string> remarks;    ///< What the reader assumed or left out.
+  std::vector<Message> remarks;        ///< What the reader assumed or left out.
 
   std::vector<int64_t> lines;
   std::vector<std::vector<Cell>> columns;

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/messages.hpp"
 #include "table/data/layout.hpp"
 #include "table/data/limits.hpp"
 #include "table/data/read_options.hpp"
@@ -46,9 +47,9 @@ TableParser::TableParser(TextSource source, const ReadOptions& options,
 void TableParser::read_more() {
   text_.erase(0, std::exchange(at_, 0));
   if (text_.size() > max_line_bytes) {
-    refuse(at_line(blank_.source, line_), "is longer than the limit of " +
-                                              std::to_string(max_line_bytes >> 20U) +
-                                              " MiB, or opens a quote that is never closed");
+    refuse_at(at_line(blank_.source, line_), "is longer than the limit of " +
+                                                 std::to_string(max_line_bytes >> 20U) +
+                                                 " MiB, or opens a quote that is never closed");
   }
   const size_t wanted = std::min(2 * text_.size(), max_line_bytes);
   while (has_more_text_ && text_.size() <= wanted) has_more_text_ = source_.append_to(text_);
@@ -101,8 +102,9 @@ void TableParser::detect(const ReadOptions& options) {
   blank_.columns.resize(blank_.names.size());
   blank_.date_orders.assign(blank_.names.size(), date_order);
   if (layout.title_rows > 0) {
-    blank_.remarks.push_back(blank_.source + ": passed over " + counted(layout.title_rows, "row") +
-                             " above the table; --skip sets where it starts");
+    blank_.remarks.push_back(info("title-rows", blank_.source, ": passed over ",
+                                  counted(layout.title_rows, "row"),
+                                  " above the table; --skip sets where it starts"));
   }
   for (const SampleRecord& record : records) {
     if (record.offset < layout.offset || record.is_comment) continue;
@@ -120,16 +122,16 @@ TableData TableParser::parse(size_t max_rows) {
   while (table.rows() < max_rows && peek_row()) {
     if (line_passed_over_ > 0 && !std::exchange(has_noted_passing_, true)) {
       table.remarks.push_back(
-          at_line(table.source, line_passed_over_) +
-          ": passed over a row that is empty or commented out, and any later ones");
+          info("row-passed-over", at_line(table.source, line_passed_over_),
+               ": passed over a row that is empty or commented out, and any later ones"));
     }
     append_row(table);
     const bool is_total = is_first_total();
     at_ += record_.bytes;
     line_ += record_.lines;
     if (is_total && rows_read_ > 1 && !peek_row()) {
-      table.remarks.push_back(at_line(table.source, table.lines.back()) +
-                              ": left out the row of totals");
+      table.remarks.push_back(info("totals-row", at_line(table.source, table.lines.back()),
+                                   ": left out the row of totals"));
       table.lines.pop_back();
       for (auto& column : table.columns) column.pop_back();
       table.kept.resize(table.kept.size() - kept_columns_.size());
@@ -137,11 +139,13 @@ TableData TableParser::parse(size_t max_rows) {
     ++rows_read_;
   }
   if (rows_read_ == 0) {
-    refuse(table.source, "has column names but no rows; if its one row is data, give --no-header");
+    refuse_at(table.source,
+              "has column names but no rows; if its one row is data, give --no-header");
   }
   if (source_.assumed_windows_1252() && !std::exchange(has_noted_encoding_, true)) {
     table.remarks.push_back(
-        table.source + ": is not UTF-8, so it was read as Windows-1252; --encoding sets another");
+        info("windows-1252", table.source,
+             ": is not UTF-8, so it was read as Windows-1252; --encoding sets another"));
   }
   table.decimal = blank_.decimal;
   table.date_orders = blank_.date_orders;
@@ -180,10 +184,11 @@ void TableParser::append_row(TableData& table) {
   check_record(record_, table.source, line_);
   if (record_.fields.size() < width || record_.extent() > width) {
     const size_t count = record_.fields.size() < width ? record_.fields.size() : record_.extent();
-    refuse(at_line(table.source, line_),
-           "has " + counted(count, "cell") + " when split at " + delimiter_name(delimiter_) +
-               ", but the table has " + counted(width, "column") +
-               ". If the table was misjudged, give its --delimiter, or --skip the lines above it");
+    refuse_at(
+        at_line(table.source, line_),
+        "has " + counted(count, "cell") + " when split at " + delimiter_name(delimiter_) +
+            ", but the table has " + counted(width, "column") +
+            ". If the table was misjudged, give its --delimiter, or --skip the lines above it");
   }
   table.lines.push_back(line_);
   for (size_t column = 0; column < width; ++column) {

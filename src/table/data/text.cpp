@@ -106,7 +106,7 @@ std::string at_line(const std::string& source, int64_t line) {
   return source + ", line " + std::to_string(line);
 }
 
-void refuse(const std::string& where, const std::string& what) {
+void refuse_at(const std::string& where, const std::string& what) {
   throw std::invalid_argument(where + ": " + what);
 }
 
@@ -133,8 +133,8 @@ size_t NameIndex::choose(const std::string& choice, std::string_view option) con
   const char* end = begin + digits.size();
   const char* stop = std::from_chars(begin, end, number).ptr;
   if (stop == end && number >= 1 && number <= names_.size()) return number - 1;
-  refuse(source_, std::string(option) + " names " + in_quotes(choice) + ", but the columns are " +
-                      listed(names_));
+  refuse_at(source_, std::string(option) + " names " + in_quotes(choice) +
+                         ", but the columns are " + listed(names_));
 }
 
 }  // namespace gvi::detail

@@ -39,7 +39,7 @@ std::string counted(size_t count, std::string_view noun);
 std::string at_line(const std::string& source, int64_t line);
 
 /// Throws `std::invalid_argument` with the message "where: what".
-[[noreturn]] void refuse(const std::string& where, const std::string& what);
+[[noreturn]] void refuse_at(const std::string& where, const std::string& what);
 
 /// Finds columns by name: exactly, or else by the only name that is equal when folded.
 class NameIndex {

@@ -55,7 +55,7 @@ TextSource TextSource::from_file(const std::filesystem::path& path, std::string 
   source.name_ = path == "-" ? "standard input" : path.string();
   source.file_.reset(path == "-" ? stdin : std::fopen(source.name_.c_str(), "rb"));
   if (!source.file_) {
-    refuse(source.name_, "cannot be opened: " + std::generic_category().message(errno));
+    refuse_at(source.name_, "cannot be opened: " + std::generic_category().message(errno));
   }
   return source;
 }
@@ -75,13 +75,13 @@ bool TextSource::append_to(std::string& text) {
   if (undecided_ && is_ascii(bytes_)) text += std::exchange(bytes_, {});
   while (!convert(text, more)) {
     if (!undecided_) {
-      refuse(name_, "is not valid " + encoding_ + " throughout; give its --encoding");
+      refuse_at(name_, "is not valid " + encoding_ + " throughout; give its --encoding");
     }
     assumed_windows_1252_ = true;
     open_converter("WINDOWS-1252");
   }
   if (text.find('\0', start) != std::string::npos) {
-    refuse(name_, "holds zero bytes, so it is not a text file. If it is, give its --encoding");
+    refuse_at(name_, "holds zero bytes, so it is not a text file. If it is, give its --encoding");
   }
   return more;
 }
@@ -97,7 +97,7 @@ bool TextSource::read_block() {
   bytes_.resize(held + block_bytes);
   const size_t count = std::fread(&bytes_[held], 1, block_bytes, file_.get());
   if (std::ferror(file_.get()) != 0) {
-    refuse(name_, "cannot be read: " + std::generic_category().message(errno));
+    refuse_at(name_, "cannot be read: " + std::generic_category().message(errno));
   }
   bytes_.resize(held + count);
   return count == block_bytes;
@@ -105,7 +105,7 @@ bool TextSource::read_block() {
 
 void TextSource::choose_encoding() {
   for (const auto& [signature, format] : binary_formats) {
-    if (bytes_.starts_with(signature)) refuse(name_, std::string("is ") + format);
+    if (bytes_.starts_with(signature)) refuse_at(name_, std::string("is ") + format);
   }
   for (const auto& [mark, encoding] : byte_order_marks) {
     if (!bytes_.starts_with(mark)) continue;
@@ -123,8 +123,8 @@ void TextSource::open_converter(std::string encoding) {
   undecided_ = false;
   iconv_t converter = iconv_open("UTF-8", encoding_.c_str());
   if (reinterpret_cast<intptr_t>(converter) == -1) {
-    refuse(name_, "--encoding is " + in_quotes(encoding_) +
-                      ", but must be a name such as utf-8, utf-16 or windows-1252");
+    refuse_at(name_, "--encoding is " + in_quotes(encoding_) +
+                         ", but must be a name such as utf-8, utf-16 or windows-1252");
   }
   converter_.reset(converter);
 }
