@@ -91,19 +91,25 @@ TEST_CASE("With a fifth of digit labels flipped, a robust loss is more accurate"
   const Encoding encoding = Encoding::learn(table, {});
   const Tensor x = values(encoding.inputs(table).values).view({table.rows(), -1}) / 16;
   const Tensor y = values(encoding.targets(table).values);
-  const std::uint64_t seed = GENERATE(0, 1, 2);
-  const RandomScope scope(seed);
-  const Tensor test = randn({table.rows()}) > 0.67;
-  const Tensor other =
-      (y + 1 + (9 * torch::special_ndtr(randn({table.rows()}))).floor()).remainder(10);
-  const Tensor noisy = torch::where(torch::special_ndtr(randn({table.rows()})) < 0.2, other, y);
-  const auto accuracy = [&](const std::string& loss) {
-    const Model model = Model::fit({x.index({~test}), noisy.index({~test})},
-                                   {.likelihood = "categorical", .loss = loss, .seed = seed});
-    return classification_metrics(model.predict(x.index({test})).probabilities(), y.index({test}))
-        .accuracy;
-  };
-  CHECK(accuracy("gamma:1.5") > accuracy("nll"));
+  double gain = 0;  // rounding alone moves one fit's accuracy by a point, so this is a mean
+  for (const std::uint64_t seed : {0, 1, 2}) {
+    const RandomScope scope(seed);
+    const Tensor test = randn({table.rows()}) > 0.67;
+    const Tensor other =
+        (y + 1 + (9 * torch::special_ndtr(randn({table.rows()}))).floor()).remainder(10);
+    const Tensor noisy = torch::where(torch::special_ndtr(randn({table.rows()})) < 0.2, other, y);
+    const auto scores = [&](const std::string& loss) {
+      const Model model = Model::fit({x.index({~test}), noisy.index({~test})},
+                                     {.likelihood = "categorical", .loss = loss, .seed = seed});
+      return classification_metrics(model.predict(x.index({test})).probabilities(),
+                                    y.index({test}));
+    };
+    const ClassificationMetrics robust = scores("gamma:1.5");
+    const ClassificationMetrics plain = scores("nll");
+    CHECK(robust.brier < 0.6 * plain.brier);
+    gain += (robust.accuracy - plain.accuracy) / 3;
+  }
+  CHECK(gain > 0.005);
 }
 
 }  // namespace gvi::test
