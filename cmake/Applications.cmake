@@ -4,6 +4,7 @@ find_package(CLI11 REQUIRED)
 
 add_library(gvi_support STATIC src/programs/plot/plot.cpp src/programs/plot/scale.cpp)
 gvi_configure(gvi_support)
+target_include_directories(gvi_support PRIVATE src/programs)
 target_link_libraries(gvi_support PUBLIC spdlog::spdlog)
 
 # Gives an installed target one search path in both trees. CMake would otherwise pad the build tree's
@@ -21,6 +22,7 @@ endif()
 if(GVI_WITH_MPI AND MPI_CXX_FOUND)
   add_library(gvi_mpi MODULE src/programs/mpi/plugin.cpp)
   gvi_configure(gvi_mpi)
+  target_include_directories(gvi_mpi PRIVATE src/programs)
   target_link_libraries(gvi_mpi PRIVATE MPI::MPI_CXX)
   set_target_properties(gvi_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/lib>)
   gvi_fix_rpath(gvi_mpi)

@@ -1,7 +1,7 @@
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gvi)
-install(TARGETS gvi EXPORT gviTargets)
+install(TARGETS gvi gvi_table EXPORT gviTargets)
 install(DIRECTORY include/gvi TYPE INCLUDE)
 install(FILES LICENSE README.md TYPE DOC)
 install(EXPORT gviTargets NAMESPACE gvi:: DESTINATION ${package_dir})

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
+#include "base/messages.hpp"
 #include "gvi/data/output.hpp"
+#include "gvi/models/setting_list.hpp"
 #include "serialise.hpp"
 #include "table/io/json.hpp"
 
@@ -22,7 +23,7 @@ std::uint32_t fingerprint(const std::vector<Tensor>& tensors) {
 }  // namespace
 
 Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const Dataset& data)
-    : path_(run.checkpoint) {
+    : path_(run.checkpoint), version_(format_version_for(settings)) {
   if (path_.empty()) {
     if (run.resume) refuse("resuming needs a checkpoint file");
     return;
@@ -41,20 +42,18 @@ Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const Da
   identity_ = identity.dump();
   std::error_code absent;
   const bool exists = std::filesystem::file_size(path_, absent) > 0 && !absent;
+  const OnMessage tell = listener(run.notice, run.on_message);
   if (!run.resume) {
     if (!exists) return;
     read_archive(path_, "checkpoint");  // any other file is refused, not overwritten
-    if (run.notice)
-      run.notice(text("starting afresh over ", path_.string(), "; --resume would go on from it"));
+    tell(info("afresh", "starting afresh over ", path_.string(), "; --resume would go on from it"));
     return;
   }
   if (exists) read();
-  if (run.notice) {
-    run.notice(
-        states_.empty()
-            ? text("there is nothing to resume in ", path_.string(), ", so the fit starts afresh")
-            : text("resuming after epoch ", states_.rbegin()->second.history.size()));
-  }
+  tell(states_.empty()
+           ? info("afresh", "there is nothing to resume in ", path_.string(),
+                  ", so the fit starts afresh")
+           : info("resuming", "resuming after epoch ", states_.rbegin()->second.history.size()));
 }
 
 void Checkpoint::read() {
@@ -62,15 +61,17 @@ void Checkpoint::read() {
   try {
     const Json description = parse_description(archive);
     const Json identity = Json::parse(identity_);
+    Json earlier = settings_to_json({});  // for the settings that an older release lacked
+    earlier.update(description.at("run"));
     for (const auto& item : identity.items()) {
-      const Json& was = description.at("run").at(item.key());
+      const Json& was = earlier.at(item.key());
       if (was == item.value()) continue;
       std::string name = item.key();
+      const auto setting = std::ranges::find(setting_list(), name, &SettingInfo::name);
+      const bool has_auto = setting != setting_list().end() && setting->least == 0;
       std::ranges::replace(name, '_', '-');
       const auto shown = [&](const Json& value) {
-        return value == 0 && (name == "epochs" || name == "batch-size" || name == "draws")
-                   ? "auto"
-                   : value.dump();
+        return value == 0 && has_auto ? "auto" : value.dump();
       };
       refuse(path_.string(), " belongs to another run: its ", name, " is ", shown(was),
              ", and this run's is ", shown(item.value()));
@@ -79,6 +80,7 @@ void Checkpoint::read() {
       const std::int64_t k = whole_field(entry, "member");
       TrainingState& state = states_[k];
       state.rate_factor = entry.at("rate_factor");
+      state.names = entry.value("names", std::vector<std::string>());
       state.history =
           history_from_tensor(restore(archive.tensors.at(text("members.", k, ".history"))));
       for (std::int64_t i = 0; i < whole_field(entry, "tensors").get<std::int64_t>(); ++i) {
@@ -100,10 +102,12 @@ std::optional<TrainingState> Checkpoint::state(std::int64_t member) const {
 void Checkpoint::write(std::int64_t member, const TrainingState& state) {
   states_[member] = state;
   Json description{{"run", Json::parse(identity_)}, {"members", Json::array()}};
-  Archive archive;
+  Archive archive{.description = {}, .tensors = {}, .version = version_};
   for (const auto& [k, each] : states_) {
-    description["members"].push_back(
-        {{"member", k}, {"rate_factor", each.rate_factor}, {"tensors", each.tensors.size()}});
+    description["members"].push_back({{"member", k},
+                                      {"rate_factor", each.rate_factor},
+                                      {"tensors", each.tensors.size()},
+                                      {"names", each.names}});
     archive.tensors[text("members.", k, ".history")] = store(history_to_tensor(each.history));
     for (std::size_t i = 0; i < each.tensors.size(); ++i) {
       archive.tensors[text("members.", k, ".state.", i)] = store(each.tensors[i]);

@@ -21,6 +21,7 @@ class Checkpoint {
   void read();
 
   std::filesystem::path path_;
+  int version_;
   std::string identity_;  // JSON
   std::map<std::int64_t, TrainingState> states_;
 };

@@ -1,30 +1,15 @@
+#include "dataset.hpp"
+
 #include <utility>
 
-#include "base/error.hpp"
-#include "state.hpp"
+#include "base/messages.hpp"
+#include "catalogue/catalogue.hpp"
+#include "scaling.hpp"
 
 namespace gvi::detail {
-namespace {
-
-/// A constant column has no spread to divide by, and rounding can fake a tiny one.
-bool usable_spread(double spread, double centre) { return spread > 1e-14 * std::abs(centre); }
-
-/// Codes such as -999 would swamp the sd, and leave the real noise under its floor.
-Tensor without_wild_values(const Tensor& values) {
-  const std::int64_t n = values.numel();
-  const auto at = [&](std::int64_t rank) {
-    return std::get<0>(values.kthvalue(rank)).item<double>();
-  };
-  const double low = at(1 + n / 4);
-  const double high = at(n - n / 4);
-  return high > low ? values.masked_select((values - (low + high) / 2).abs() <= 50 * (high - low))
-                    : values;
-}
-
-}  // namespace
 
 void check_counts(const Table& table, const Encoding& encoding, const Settings& settings) {
-  if (settings.likelihood != "poisson") return;
+  if (settings.likelihood == "auto" || outcome_of(settings) != Outcome::counts) return;
   const Matrix y = encoding.targets(table);
   const auto bad =
       std::ranges::find_if(y.values, [](double v) { return v < 0 || v > std::floor(v); });
@@ -44,7 +29,8 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
                      const RunOptions& run) {
   if (settings.likelihood != "auto") {
     using Task = EncodingOptions::Task;
-    const Task task = is_classifier(settings) ? Task::classification : Task::regression;
+    const Task task =
+        outcome_of(settings) == Outcome::classes ? Task::classification : Task::regression;
     if (columns.task != Task::automatic && columns.task != task) {
       refuse("likelihood ", settings.likelihood,
              " does not suit the task that was chosen for the columns");
@@ -57,24 +43,23 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
         "the model that supplies the prior also supplies the columns, so they cannot be chosen "
         "again");
   }
+  const OnMessage tell = listener(run.notice, run.on_message);
   const Encoding encoding = run.prior_from != nullptr ? run.prior_from->encoding()
-                                                      : Encoding::learn(table, columns, run.notice);
-  if (run.notice) {
-    std::string names;
-    for (const std::string& name : encoding.target_names())
-      names += text(names.empty() ? "" : ", ", '"', name, '"');
-    const std::size_t classes = encoding.classes().size();
-    run.notice(text("read ", table.rows(), " rows from ", table.source(), "; the target is column ",
-                    names, classes > 0 ? text(", with ", classes, " classes") : "", "; there are ",
-                    encoding.input_names().size(), " inputs"));
-  }
+                                                      : Encoding::learn(table, columns, {}, tell);
+  std::string names;
+  for (const std::string& name : encoding.target_names())
+    names += text(names.empty() ? "" : ", ", '"', name, '"');
+  const std::size_t classes = encoding.classes().size();
+  tell(info("read", "read ", table.rows(), " rows from ", table.source(), "; the target is column ",
+            names, classes > 0 ? text(", with ", classes, " classes") : "", "; there are ",
+            encoding.input_names().size(), " inputs"));
   check_counts(table, encoding, settings);
-  return encode_rows(table, encoding, run.notice);
+  return encode_rows(table, encoding, tell);
 }
 
-Dataset encode_rows(const Table& table, const Encoding& encoding, const Notice& notice) {
+Dataset encode_rows(const Table& table, const Encoding& encoding, const OnMessage& tell) {
   const Dataset data{.encoding = encoding,
-                     .x = to_tensor(encoding.inputs(table, notice)),
+                     .x = to_tensor(encoding.inputs(table, {}, tell)),
                      .y = to_tensor(encoding.targets(table)),
                      .lines = torch::empty({table.rows()}, torch::kLong)};
   auto* lines = data.lines.data_ptr<std::int64_t>();
@@ -103,8 +88,10 @@ Dataset make_dataset(const Data& data, const Settings& settings) {
   if (bad.numel() > 0) {
     refuse("gvi::Model::fit: row ", bad[0].item<std::int64_t>(), " (from 0) is not finite");
   }
+  const bool has_classes =
+      settings.likelihood != "auto" && outcome_of(settings) == Outcome::classes;
   const auto classes =
-      is_classifier(settings) ? y.nan_to_num(1).max().clamp(1, 1e6).item<std::int64_t>() + 1 : 0;
+      has_classes ? y.nan_to_num(1).max().clamp(1, 1e6).item<std::int64_t>() + 1 : 0;
   return {.encoding = Encoding::numeric(x.size(1), y.size(1), classes),
           .x = x,
           .y = y,
@@ -113,47 +100,15 @@ Dataset make_dataset(const Data& data, const Settings& settings) {
 
 Overview overview_of(const Dataset& data, const Settings& settings) {
   if (data.whole) return *data.whole;
-  const bool discrete = data.has_classes() || settings.likelihood == "poisson";
-  const std::int64_t wanted = settings.model == "dgp" ? 100'000 : 1;
-  return {.rows = data.rows(),
-          .inputs =
-              Scaling::learn(data.x, settings.scaling == "trimmed" ? "standard" : settings.scaling,
-                             data.encoding.input_names()),
-          .targets = Scaling::learn(data.y, discrete ? "none" : settings.scaling,
-                                    data.encoding.target_names()),
-          .sample = data.x.slice(0, 0, std::nullopt, (data.rows() + wanted - 1) / wanted)};
-}
-
-Scaling Scaling::learn(const Tensor& columns, const std::string& method,
-                       const std::vector<std::string>& names) {
-  Scaling scaling{.shift = columns.new_zeros({columns.size(1)}),
-                  .scale = columns.new_ones({columns.size(1)})};
-  if (method == "none") return scaling;
-  for (std::int64_t j = 0; j < columns.size(1); ++j) {
-    const Tensor cells = columns.select(1, j).contiguous();
-    Tensor values = cells.masked_select(cells.isnan().logical_not());
-    if (values.numel() == 0) continue;
-    if (method == "trimmed") values = without_wild_values(values);
-    const auto centre = (method == "robust" ? values.median() : values.mean()).item<double>();
-    // The MAD is 0 when most values are tied, and the sd then stands in.
-    double spread = method == "robust"
-                        ? 1.482602218505602 * (values - centre).abs().median().item<double>()
-                        : 0;
-    if (!usable_spread(spread, centre)) spread = values.std(/*unbiased=*/false).item<double>();
-    if (!std::isfinite(spread)) refuse("column \"", names[j], "\" has values too large to scale");
-    scaling.shift[j] = centre;
-    if (usable_spread(spread, centre)) scaling.scale[j] = spread;
-  }
-  return scaling;
-}
-
-Tensor Scaling::apply(const Tensor& columns, torch::ScalarType dtype) const {
-  constexpr std::int64_t piece = 8192;  // no float64 copy of a large table
-  const Tensor scaled = torch::empty(columns.sizes(), dtype);
-  for (std::int64_t row = 0; row < columns.size(0); row += piece) {
-    scaled.slice(0, row, row + piece).copy_((columns.slice(0, row, row + piece) - shift) / scale);
-  }
-  return scaled;
+  const bool discrete = outcome_of(settings) != Outcome::numbers;
+  const std::int64_t wanted = model_traits(settings).sample_rows;
+  return {
+      .rows = data.rows(),
+      .inputs = learn_scaling(data.x, settings.scaling == "trimmed" ? "standard" : settings.scaling,
+                              data.encoding.input_names()),
+      .targets =
+          learn_scaling(data.y, discrete ? "none" : settings.scaling, data.encoding.target_names()),
+      .sample = data.x.slice(0, 0, std::nullopt, (data.rows() + wanted - 1) / wanted)};
 }
 
 }  // namespace gvi::detail

@@ -3,15 +3,17 @@
 #include <mutex>
 #include <numeric>
 
-#include "base/error.hpp"
+#include "base/messages.hpp"
 #include "base/parallel.hpp"
 #include "base/seed.hpp"
+#include "catalogue/catalogue.hpp"
 #include "checkpoint.hpp"
 #include "gvi/gp/layer.hpp"
 #include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
 #include "inference/train/collapse.hpp"
-#include "named.hpp"
+#include "inference/train/planned_fit.hpp"
+#include "scaling.hpp"
 #include "state.hpp"
 
 namespace gvi::detail {
@@ -37,11 +39,8 @@ void adopt_prior_model(ModelState& state, const ModelState& earlier) {
   same(&Settings::model, "--model");
   same(&Settings::hidden, "--hidden");
   same(&Settings::likelihood, "--likelihood");
-
-  if (now.model == "dgp") {
-    same(&Settings::layers, "--layers");
-    same(&Settings::kernel, "--kernel");
-  }
+  if (reads_setting(now, "layers")) same(&Settings::layers, "--layers");
+  if (reads_setting(now, "kernel")) same(&Settings::kernel, "--kernel");
   if (earlier.encoding.input_names() != state.encoding.input_names() ||
       earlier.encoding.target_names() != state.encoding.target_names()) {
     refuse("the model that supplies the prior has other columns");
@@ -109,29 +108,46 @@ ModelState untrained_state(const Dataset& data, const Overview& whole, const Set
   return state;
 }
 
-const char* estimator_name(Estimator estimator) {
-  if (estimator == Estimator::moments) return "moments";
-  return estimator == Estimator::local ? "local" : "weights";
+Data scaled_rows(const Dataset& data, const ModelState& state, torch::Device device) {
+  return {.x = scaled(data.x, state.inputs, dtype_of(state.settings)).to(device),
+          .y = scaled(data.y, state.targets, dtype_of(state.settings)).to(device)};
+}
+
+Member untrained_member(const ModelState& state, const Overview& whole, const RunOptions& run,
+                        std::int64_t k) {
+  const RandomScope scope(mix(state.settings.seed, k));
+  if (run.prior_from == nullptr)
+    return build_member(state, scaled(whole.sample, state.inputs, torch::kFloat64));
+  const std::vector<Member>& earlier = ModelState::of(*run.prior_from).members;
+  return continue_from(state, earlier[k % earlier.size()]);
 }
 
 }  // namespace
+
+Plan plan_members(const Dataset& data, const Settings& settings, const RunOptions& run) {
+  const Overview whole = overview_of(data, settings);
+  const ModelState state = untrained_state(data, whole, settings, run);
+  const Member member = untrained_member(state, whole, run, 0);
+  return make_plan(member.network, build_objective(settings, member, whole.rows),
+                   scaled_rows(data, state, torch::kCPU), fit_options_of(settings));
+}
 
 ModelState fit_members(const Dataset& data, const Settings& settings, const RunOptions& run) {
   const torch::Device device = device_named(run.device);
   const Overview whole = overview_of(data, settings);
   ModelState state = untrained_state(data, whole, settings, run);
-  const Data scaled{.x = state.inputs.apply(data.x, dtype_of(settings)).to(device),
-                    .y = state.targets.apply(data.y, dtype_of(settings)).to(device)};
+  const Data rows = scaled_rows(data, state, device);
   Checkpoint checkpoint(run, state.settings, data);
   std::mutex mutex;  // guards the callbacks, the checkpoint and `shares`
   std::vector<double> shares(settings.ensemble);
-  const auto tell = [&](const std::string& message) {
+  const auto tell = [&, listen = listener(run.notice, run.on_message)](const Message& message) {
     const std::scoped_lock lock(mutex);
-    if (run.notice) run.notice(message);
+    listen(message);
   };
 
   if (run.prior_from != nullptr && run.prior_from->settings().ensemble > settings.ensemble) {
-    tell(text("only ", settings.ensemble, " of the prior's ", run.prior_from->settings().ensemble,
+    tell(info("members-dropped", "only ", settings.ensemble, " of the prior's ",
+              run.prior_from->settings().ensemble,
               " members are continued; --ensemble sets how many"));
   }
 
@@ -139,16 +155,7 @@ ModelState fit_members(const Dataset& data, const Settings& settings, const RunO
     FitOptions options = fit_options_of(settings);
     options.seed = mix(settings.seed, k);
     if (data.whole) options.cluster = run.cluster;
-    Member& member = state.members[k];
-    {
-      const RandomScope scope(options.seed);
-      if (run.prior_from != nullptr) {
-        const std::vector<Member>& earlier = ModelState::of(*run.prior_from).members;
-        member = continue_from(state, earlier[k % earlier.size()]);
-      } else {
-        member = build_member(state, state.inputs.apply(whole.sample, torch::kFloat64));
-      }
-    }
+    Member& member = state.members[k] = untrained_member(state, whole, run, k);
     member.network->to(device);
     const Objective objective = build_objective(settings, member, whole.rows);
     if (run.on_progress) {
@@ -169,27 +176,30 @@ ModelState fit_members(const Dataset& data, const Settings& settings, const RunO
       };
     }
 
-    const FitSummary summary = fit(member.network, objective, scaled, options);
+    PlannedFit planned(member.network, objective, rows, options);
+    if (k == 0 && run.on_plan) run.on_plan(planned.plan());
+    const FitSummary summary = std::move(planned).run();
     if (summary.stop == FitSummary::Stop::callback) throw Stopped("the fit was stopped");
-    for (const std::string& notice : summary.notices) tell(notice);
+    for (const Message& message : summary.messages) tell(message);
     member.network->to(torch::kCPU);
     member.likelihood.ptr()->to(torch::kCPU);
     member.network->eval();
     if (!objective->loss()->likelihood() && !settings.noise) {
-      set_noise_from_residuals(member, scaled);
-      if (k == 0) tell("this loss fits no noise, so intervals use the training residuals' spread");
+      set_noise_from_residuals(member, rows);
+      if (k == 0)
+        tell(info("residual-noise",
+                  "this loss fits no noise, so intervals use the training residuals' spread"));
     }
     if (k > 0) return;
     state.history = summary.history;
-    tell(text(summary.history.size(), " epochs, ", summary.steps, " steps of ", summary.batch_size,
-              " rows, estimator ", estimator_name(summary.estimator),
-              summary.fused ? ", fused" : ""));
+    tell(info("plan", summary.history.size(), " epochs, ", summary.steps, " steps of ",
+              summary.batch_size, " rows, ", summary.plan.describe()));
   });
 
   if (const auto* layer = state.members[0].network->ptr(0)->as<GpLayerImpl>()) {
     const std::int64_t points = layer->inducing().size(0);
     if (points < state.settings.inducing) {
-      tell(text("there are only ", points,
+      tell(info("inducing-capped", "there are only ", points,
                 " distinct rows, so there are that many inducing points"));
     }
     state.settings.inducing = points;

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "catalogue/catalogue.hpp"
 #include "inference/train/predict.hpp"
-#include "named.hpp"
+#include "scaling.hpp"
 #include "state.hpp"
 #include "validation.hpp"
 
@@ -15,25 +16,25 @@ namespace {
 /// Under the beta and gamma losses a row's gradient is the log loss's times p^(parameter - 1).
 std::vector<DiscountedRow> find_discounted(const ModelState& state, const Dataset& data,
                                            const Cluster& cluster) {
-  constexpr std::int64_t piece = 2048;
-  const Spec loss("loss", state.settings.loss);
-  if (loss.name != "beta" && loss.name != "gamma") return {};
-  const double power = loss.parameter.value_or(1.25) - 1;
+  constexpr std::int64_t chunk = 2048;
+  const auto loss = losses().find(state.settings.loss);
+  if (!loss.entry.traits.discounts) return {};
+  const double power = loss.parameter - 1;
   // A class's probability cannot fall as far as a density in the tails does.
   const double threshold = data.has_classes() ? 0.5 : 0.1;
-  std::vector<Tensor> pieces;
-  for (std::int64_t start = 0; start < data.rows(); start += piece) {
-    const Predictive p = state.predict(data.x.slice(0, start, start + piece));
-    const Tensor y = data.y.slice(0, start, start + piece);
+  std::vector<Tensor> chunks;
+  for (std::int64_t start = 0; start < data.rows(); start += chunk) {
+    const Predictive p = state.predict(data.x.slice(0, start, start + chunk));
+    const Tensor y = data.y.slice(0, start, start + chunk);
     Tensor best = data.has_classes() ? p.probabilities().argmax(1, true).to(y.dtype()) : p.mean();
-    if (state.settings.likelihood == "poisson") best = best.floor();
+    if (outcome_of(state.settings) == Outcome::counts) best = best.floor();
     const Tensor gap = p.log_density(y) - p.log_density(torch::where(y.isnan(), y, best));
     const Tensor weights = (power * gap).exp();
-    const Tensor lines = data.lines.slice(0, start, start + piece).to(torch::kFloat64);
-    pieces.push_back(torch::stack({lines, weights, y.select(1, 0), best.select(1, 0)}, 1)
+    const Tensor lines = data.lines.slice(0, start, start + chunk).to(torch::kFloat64);
+    chunks.push_back(torch::stack({lines, weights, y.select(1, 0), best.select(1, 0)}, 1)
                          .index({weights < threshold}));
   }
-  const Tensor all = gather_rows(cluster, torch::cat(pieces));
+  const Tensor all = gather_rows(cluster, torch::cat(chunks));
   const auto cells = all.accessor<double, 2>();
   std::vector<DiscountedRow> found(all.size(0));
   for (std::int64_t i = 0; i < all.size(0); ++i) {
@@ -45,17 +46,24 @@ std::vector<DiscountedRow> find_discounted(const ModelState& state, const Datase
 
 }  // namespace
 
+const Member& ModelState::member(std::int64_t k) const {
+  require(k >= 0 && k < std::ssize(members), "gvi::Model", "member", k,
+          text("from 0 to ", members.size() - 1));
+  return members[k];
+}
+
 Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
   require(x.dim() == 2 && x.size(1) == inputs.shift.size(0), "gvi::Model::predict", "x's shape",
           x.sizes(), text("[rows, ", inputs.shift.size(0), "]"));
-  const Tensor scaled = inputs.apply(x.detach().cpu(), dtype_of(settings));
+  const Tensor rows = scaled(x.detach().cpu(), inputs, dtype_of(settings));
   options.seed += settings.seed;
   options.draws = std::max<std::int64_t>(options.draws / (2 * std::ssize(members)), 1) * 2;
-  const bool classes = is_classifier(settings);
+  const Outcome outcome = outcome_of(settings);
+  const bool classes = outcome == Outcome::classes;
   std::vector<Predictive> parts;
   for (const Member& member : members) {
-    Latent latent = predict_latent(member.network, scaled, options);
-    if (settings.likelihood == "poisson") check_rows(latent.mean.amax({0, 2}) < 30);
+    Latent latent = predict_latent(member.network, rows, options);
+    if (outcome == Outcome::counts) check_rows(latent.mean.amax({0, 2}) < 30);
     if (classes) {
       latent.mean = latent.mean * calibration[0];
       if (latent.covariance.defined())
@@ -100,7 +108,7 @@ Model Model::fit(const Table& table, const EncodingOptions& columns, const Setti
 Model Model::fit(const std::filesystem::path& file, const ReadOptions& read,
                  const EncodingOptions& columns, const Settings& settings, const RunOptions& run) {
   const detail::Dataset data =
-      run.cluster.size > 1 ? detail::make_share(file, read, columns, settings, run)
+      run.cluster.size > 1 ? detail::make_shard(file, read, columns, settings, run)
                            : detail::make_dataset(read_table(file, read), columns, settings, run);
   return detail::fit_model(data, settings, run);
 }
@@ -113,10 +121,10 @@ Predictive Model::predict(const Tensor& x, const PredictOptions& options) const 
   return state_->predict(x, options);
 }
 
-Predictive Model::predict(const Table& table, const PredictOptions& options,
-                          const Notice& notice) const {
+Predictive Model::predict(const Table& table, const PredictOptions& options, const Notice& notice,
+                          const OnMessage& on_message) const {
   try {
-    return predict(detail::to_tensor(encoding().inputs(table, notice)), options);
+    return predict(detail::to_tensor(encoding().inputs(table, notice, on_message)), options);
   } catch (const detail::RowOutOfRange& error) {
     detail::refuse(table.source(), ", line ", table.line(error.row),
                    ": an input is so far out of range that the prediction overflows");
@@ -124,6 +132,7 @@ Predictive Model::predict(const Table& table, const PredictOptions& options,
 }
 
 Tensor Model::targets(const Table& table) const {
+  detail::check_counts(table, encoding(), settings());
   return detail::to_tensor(encoding().targets(table));
 }
 
@@ -133,10 +142,20 @@ const std::vector<Epoch>& Model::history() const { return state_->history; }
 const std::vector<DiscountedRow>& Model::discounted_rows() const { return state_->discounted; }
 
 torch::nn::Sequential Model::network(std::int64_t member) const {
-  detail::require(member >= 0 && member < std::ssize(state_->members), "gvi::Model::network",
-                  "member", member, detail::text("from 0 to ", state_->members.size() - 1));
   return std::static_pointer_cast<torch::nn::SequentialImpl>(
-      state_->members[member].network->clone());
+      state_->member(member).network->clone());
+}
+
+Likelihood Model::likelihood(std::int64_t member) const {
+  return state_->member(member).likelihood.clone();
+}
+
+Scaling Model::input_scaling() const {
+  return {state_->inputs.shift.clone(), state_->inputs.scale.clone()};
+}
+
+Scaling Model::target_scaling() const {
+  return {state_->targets.shift.clone(), state_->targets.scale.clone()};
 }
 
 }  // namespace gvi

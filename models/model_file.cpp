@@ -1,6 +1,8 @@
 #include "base/error.hpp"
+#include "catalogue/catalogue.hpp"
 #include "gvi/data/output.hpp"
 #include "gvi/models/names.hpp"
+#include "gvi/models/setting_list.hpp"
 #include "gvi/random.hpp"
 #include "serialise.hpp"
 #include "table/io/json.hpp"
@@ -49,7 +51,7 @@ void build_members(ModelState& state, double stored_numbers) {
     refuse("it holds fewer numbers than its architecture needs");
   }
   const RandomScope scope(0);
-  const std::int64_t rows = settings.model == "dgp" ? settings.inducing : 1;
+  const std::int64_t rows = reads_setting(settings, "inducing") ? settings.inducing : 1;
   const Tensor x = normal({rows, state.inputs.shift.size(0)}, torch::kFloat64);
   for (std::int64_t k = 0; k < settings.ensemble; ++k) {
     const Member& member = state.members.emplace_back(build_member(state, x));
@@ -67,7 +69,7 @@ ModelState state_from(const Archive& archive) {
   state.encoding = Encoding::from_json(description.at("encoding").dump());
   state.settings = resolve(settings_from_json(description.at("settings")), state.encoding);
   state.rows = whole_field(description, "rows");
-  state.prior_family = description.at("prior_family");
+  state.prior_family = description.value("prior_family", "");
   const auto ones = [](const auto& names) {
     return torch::ones({std::ssize(names)}, torch::kFloat64);
   };
@@ -89,11 +91,11 @@ ModelState state_from(const Archive& archive) {
   const auto wanted = named_tensors(state);
   for (const auto& [name, tensor] : wanted) {
     const Tensor value = read(name);
-    if (value.sizes() != tensor.sizes() || value.dtype() != tensor.dtype()) {
+    if (value.sizes() != tensor.sizes() || value.scalar_type() != stored_dtype(tensor)) {
       refuse("tensor ", name, " is ", value.sizes(), ", but the architecture needs ",
              tensor.sizes());
     }
-    const bool is_factor = name.ends_with(".scale") || name == "calibration";
+    const bool is_factor = !name.starts_with("members.") && !name.ends_with(".shift");
     if (!(is_factor ? value.log() : value).isfinite().all().item<bool>()) {
       refuse("tensor ", name, " holds an impossible value");
     }
@@ -123,6 +125,10 @@ ModelState state_from(const Archive& archive) {
 Model model_from_archive(const Archive& archive, const std::string& source) {
   try {
     return ModelState::wrap(state_from(archive));
+  } catch (const UnknownName& error) {
+    refuse(source, " uses the ", error.piece,
+           ", which this program lacks; a program must register a piece of its own before it loads "
+           "the model");
   } catch (const Json::exception& error) {
     refuse(source, " is not a valid gvi model: ", error.what());
   } catch (const std::invalid_argument& error) {
@@ -137,7 +143,9 @@ Model Model::load(const std::filesystem::path& path) {
 }
 
 void Model::save(const std::filesystem::path& path) const {
-  detail::Archive archive{.description = detail::description_of(*state_).dump(), .tensors = {}};
+  detail::Archive archive{.description = detail::description_of(*state_).dump(),
+                          .tensors = {},
+                          .version = detail::format_version_for(settings())};
   for (const auto& [name, tensor] : detail::named_tensors(*state_))
     archive.tensors[name] = detail::store(tensor);
   archive.tensors["history"] = detail::store(detail::history_to_tensor(history()));
@@ -158,19 +166,17 @@ std::string Model::describe() const {
     return std::vector<double>(values.data_ptr<double>(),
                                values.data_ptr<double>() + values.numel());
   };
-  Json json{{"format_version", detail::format_version}, {"rows", state_->rows}};
+  Json json{{"format_version", detail::format_version_for(settings())}, {"rows", state_->rows}};
   json["inputs"] = encoding().input_names();
   json["targets"] = encoding().target_names();
   if (!encoding().classes().empty()) json["classes"] = encoding().classes();
   json["settings"] = detail::settings_to_json(settings());
   if (!state_->prior_family.empty())
     json["settings"]["prior"] = "a fitted " + state_->prior_family + " posterior";
-  for (const char* name : {"layers", "inducing", "kernel"}) {
-    if (settings().model != "dgp") json["settings"].erase(name);
-  }
-  if (settings().model != "bnn") json["settings"].erase("hidden");
-  for (const char* name : {"draws", "epochs", "batch_size"}) {
-    if (json["settings"][name] == 0) json["settings"][name] = "auto";
+  for (const SettingInfo& setting : setting_list()) {
+    Json& shown = json["settings"];
+    if (setting.least == 0 && shown[setting.name] == 0) shown[setting.name] = "auto";
+    if (!setting.applies_to(settings().model)) shown.erase(setting.name);
   }
   std::int64_t parameters = 0;
   for (const auto& [name, tensor] : detail::named_tensors(*state_)) {
@@ -178,7 +184,7 @@ std::string Model::describe() const {
       parameters += tensor.numel();
   }
   json["parameters"] = parameters;
-  if (!detail::is_classifier(settings())) {  // at the centre of the training inputs
+  if (encoding().classes().empty()) {  // at the centre of the training inputs
     json["noise_sd"] = list(predict(state_->inputs.shift.unsqueeze(0)).noise_sd());
   }
   if (settings().calibrate) json["calibration"] = list(state_->calibration);

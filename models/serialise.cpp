@@ -3,63 +3,71 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "gvi/models/setting_list.hpp"
 #include "table/io/json.hpp"
 
 namespace gvi::detail {
 namespace {
 
-/// Calls visit(name, field) for every setting but the noise, which may be empty.
-template <class S, class Visit>
-void for_each_setting(S& s, Visit visit) {
-  visit("model", s.model);
-  visit("hidden", s.hidden);
-  visit("layers", s.layers);
-  visit("inducing", s.inducing);
-  visit("kernel", s.kernel);
-  visit("likelihood", s.likelihood);
-  visit("loss", s.loss);
-  visit("loss_weight", s.loss_weight);
-  visit("predictive", s.predictive);
-  visit("divergence", s.divergence);
-  visit("divergence_weight", s.divergence_weight);
-  visit("prior", s.prior);
-  visit("family", s.family);
-  visit("ensemble", s.ensemble);
-  visit("calibrate", s.calibrate);
-  visit("scaling", s.scaling);
-  visit("estimator", s.estimator);
-  visit("draws", s.draws);
-  visit("epochs", s.epochs);
-  visit("batch_size", s.batch_size);
-  visit("learning_rate", s.learning_rate);
-  visit("schedule", s.schedule);
-  visit("seed", s.seed);
-  visit("dtype", s.dtype);
-  visit("fused", s.fused);
+template <class Value>
+Json setting_to_json(const Value& value) {
+  return value;
+}
+
+Json setting_to_json(const std::optional<double>& value) {
+  return value ? Json(*value) : Json("learn");
+}
+
+template <class Value>
+void read_setting(const Json& json, const char* name, Value& value) {
+  constexpr bool whole = (std::integral<Value> && !std::same_as<Value, bool>) ||
+                         std::same_as<Value, std::vector<std::int64_t>>;
+  (whole ? whole_field(json, name) : json.at(name)).get_to(value);
+}
+
+void read_setting(const Json& json, const char* name, std::optional<double>& value) {
+  if (json.at(name) != "learn") value = json.at(name).get<double>();
 }
 
 }  // namespace
 
 Json settings_to_json(const Settings& settings) {
   Json json;
-  for_each_setting(settings, [&](const char* name, const auto& field) { json[name] = field; });
-  json["noise"] = settings.noise ? Json(*settings.noise) : Json("learn");
+  for (const SettingInfo& setting : setting_list()) {
+    std::visit([&](auto field) { json[setting.name] = setting_to_json(settings.*field); },
+               setting.field);
+  }
   return json;
 }
 
 Settings settings_from_json(const Json& json) {
+  if (!json.is_object()) refuse("its settings are not an object");
   Settings settings;
-  for_each_setting(settings, [&]<class Field>(const char* name, Field& field) {
-    constexpr bool whole = (std::integral<Field> && !std::same_as<Field, bool>) ||
-                           std::same_as<Field, std::vector<std::int64_t>>;
-    (whole ? whole_field(json, name) : json.at(name)).get_to(field);
-  });
-  if (json.at("noise") != "learn") settings.noise = json.at("noise").get<double>();
+  for (const SettingInfo& setting : setting_list()) {
+    if (!json.contains(setting.name)) continue;
+    std::visit([&](auto field) { read_setting(json, setting.name.c_str(), settings.*field); },
+               setting.field);
+  }
   return settings;
 }
 
+int format_version_for(const Settings& settings) {
+  const Settings defaults;
+  int version = 1;
+  for (const SettingInfo& setting : setting_list()) {
+    if (std::visit([&](auto field) { return settings.*field != defaults.*field; }, setting.field)) {
+      version = std::max(version, setting.format_version);
+    }
+  }
+  return version;
+}
+
+torch::ScalarType stored_dtype(const Tensor& tensor) {
+  return tensor.scalar_type() == torch::kFloat32 ? torch::kFloat32 : torch::kFloat64;
+}
+
 StoredTensor store(const Tensor& tensor) {
-  const Tensor values = tensor.detach().cpu().contiguous();
+  const Tensor values = tensor.detach().cpu().to(stored_dtype(tensor)).contiguous();
   return {.dtype = values.scalar_type() == torch::kFloat32 ? "F32" : "F64",
           .shape = values.sizes().vec(),
           .bytes = {static_cast<const char*>(values.data_ptr()), values.nbytes()}};

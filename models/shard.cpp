@@ -44,14 +44,14 @@ Dataset agree(const std::filesystem::path& file, const ReadOptions& read,
 
 Tensor gather_rows(const Cluster& cluster, const Tensor& rows) {
   if (cluster.size == 1) return rows;
-  const Share share = share_of(cluster, rows.size(0));
-  const Tensor all = rows.new_zeros({share.total, rows.size(1)});
-  all.narrow(0, share.first, share.count).copy_(rows);
+  const Shard shard = shard_of(cluster, rows.size(0));
+  const Tensor all = rows.new_zeros({shard.total, rows.size(1)});
+  all.narrow(0, shard.first, shard.count).copy_(rows);
   cluster.sum(all);
   return all;
 }
 
-Dataset make_share(const std::filesystem::path& file, const ReadOptions& read,
+Dataset make_shard(const std::filesystem::path& file, const ReadOptions& read,
                    const EncodingOptions& columns, const Settings& settings,
                    const RunOptions& run) {
   if (file == "-")
@@ -71,16 +71,16 @@ Dataset make_share(const std::filesystem::path& file, const ReadOptions& read,
     const auto table = reader.next(8192);
     if (!table)
       refuse(file.string(), " has fewer rows on rank ", run.cluster.rank, " than on rank 0");
-    const Dataset piece = encode_rows(*table, data.encoding, {});
+    const Dataset chunk = encode_rows(*table, data.encoding, {});
     const std::int64_t from = std::max(first, seen);
-    const std::int64_t count = std::min(end, seen + piece.rows()) - from;
+    const std::int64_t count = std::min(end, seen + chunk.rows()) - from;
     for (const auto field : {&Dataset::x, &Dataset::y, &Dataset::lines}) {
       if (count > 0)
         (data.*field)
             .narrow(0, from - first, count)
-            .copy_((piece.*field).narrow(0, from - seen, count));
+            .copy_((chunk.*field).narrow(0, from - seen, count));
     }
-    seen += piece.rows();
+    seen += chunk.rows();
   }
   return data;
 }

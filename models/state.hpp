@@ -3,59 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "gvi/models/model.hpp"
+#include "dataset.hpp"
 
 namespace gvi::detail {
-
-/// (value - shift) / scale, for each column.
-struct Scaling {
-  /// `method` is standard, trimmed, robust or none. NaN cells are left out.
-  static Scaling learn(const Tensor& columns, const std::string& method,
-                       const std::vector<std::string>& names);
-  Tensor apply(const Tensor& columns, torch::ScalarType dtype) const;
-
-  Tensor shift;
-  Tensor scale;
-};
-
-/// What a fit needs to know about all the training rows together.
-struct Overview {
-  std::int64_t rows = 0;
-  Scaling inputs;
-  Scaling targets;
-  Tensor sample;  // unscaled inputs, from which a GP takes its inducing points
-};
-
-/// Encoded, unscaled rows that have a target, in float64.
-struct Dataset {
-  Encoding encoding;
-  Tensor x;                            // [rows, inputs]
-  Tensor y;                            // [rows, targets]
-  Tensor lines;                        // [rows]
-  std::optional<Overview> whole = {};  // if these rows are one rank's share
-
-  std::int64_t rows() const { return x.size(0); }
-  bool has_classes() const { return !encoding.classes().empty(); }
-  Dataset select(const Tensor& rows) const {
-    return {encoding, x.index_select(0, rows), y.index_select(0, rows),
-            lines.index_select(0, rows)};
-  }
-};
-
-Tensor to_tensor(Matrix matrix);
-/// Refuses, by line and column, a target that is not a count under the Poisson likelihood.
-void check_counts(const Table& table, const Encoding& encoding, const Settings& settings);
-Dataset encode_rows(const Table& table, const Encoding& encoding, const Notice& notice);
-Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
-                     const RunOptions& run);
-Dataset make_dataset(const Data& data, const Settings& settings);
-
-/// This rank's share of a file.
-Dataset make_share(const std::filesystem::path& file, const ReadOptions& read,
-                   const EncodingOptions& columns, const Settings& settings, const RunOptions& run);
-/// Every rank's rows, in order.
-Tensor gather_rows(const Cluster& cluster, const Tensor& rows);
-Overview overview_of(const Dataset& data, const Settings& settings);
 
 struct Member {
   torch::nn::Sequential network = nullptr;
@@ -68,6 +18,7 @@ struct ModelState {
     return Model(std::make_shared<ModelState>(std::move(state)));
   }
 
+  const Member& member(std::int64_t k) const;
   Predictive predict(const Tensor& x, PredictOptions options = {}) const;
 
   Settings settings;
@@ -84,7 +35,8 @@ struct ModelState {
 
 /// Fills in every "auto" and checks every name and size.
 Settings resolve(Settings settings, const Encoding& encoding);
-bool is_classifier(const Settings& settings);
+/// Whether this kind of model has a use for the setting of this name.
+bool reads_setting(const Settings& settings, std::string_view name);
 torch::ScalarType dtype_of(const Settings& settings);
 FitOptions fit_options_of(const Settings& settings);
 /// A lower bound on the numbers in one member.
@@ -96,6 +48,8 @@ Objective build_objective(const Settings& settings, const Member& member, std::i
 
 /// The members alone: no calibration and no discounted rows. `settings` is resolved.
 ModelState fit_members(const Dataset& data, const Settings& settings, const RunOptions& run);
+/// The plan that fit_members would follow.
+Plan plan_members(const Dataset& data, const Settings& settings, const RunOptions& run);
 /// The whole fit. A `calibration` that is already known saves the cross-validation.
 Model fit_model(const Dataset& data, const Settings& settings, const RunOptions& run,
                 const Tensor& calibration = {});

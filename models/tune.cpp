@@ -6,8 +6,9 @@
 
 #include "base/error.hpp"
 #include "base/parallel.hpp"
+#include "catalogue/catalogue.hpp"
 #include "gvi/train/metrics.hpp"
-#include "named.hpp"
+#include "scaling.hpp"
 #include "validation.hpp"
 
 namespace gvi {
@@ -28,8 +29,8 @@ double held_out_score(const std::vector<Validated>& folds) {
       continue;
     }
     // Several targets need a common unit, which must not depend on the candidate.
-    const Tensor unit = Scaling::learn(held_out.y, held_out.y.size(1) == 1 ? "none" : "robust",
-                                       held_out.encoding.target_names())
+    const Tensor unit = learn_scaling(held_out.y, held_out.y.size(1) == 1 ? "none" : "robust",
+                                      held_out.encoding.target_names())
                             .scale;
     total += (p.crps(held_out.y.nan_to_num()) / unit)
                  .masked_select(held_out.y.isfinite())
@@ -53,11 +54,11 @@ std::vector<Axis> search_axes(const Settings& start, const std::set<std::string>
   using Names = std::vector<std::string>;
   std::vector<Axis> axes;
   if (!fixed.contains("loss") && !start.predictive) {
-    axes.push_back(varying(&Settings::loss, is_classifier(start)
+    axes.push_back(varying(&Settings::loss, outcome_of(start) == Outcome::classes
                                                 ? Names{"nll", "gamma:1.5", "beta:2"}
                                                 : Names{"nll", "gamma:1.1", "gamma:1.25"}));
   }
-  if (!fixed.contains("likelihood") && start.likelihood == "gaussian" && !start.noise) {
+  if (!fixed.contains("likelihood") && outcome_of(start) == Outcome::numbers && !start.noise) {
     axes.push_back(varying(&Settings::likelihood, Names{"gaussian", "heteroscedastic"}));
   }
   // A smaller weight and a Rényi order above 1 both narrow the posterior, so they are alternatives.
@@ -178,13 +179,14 @@ Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOpt
   const std::set<std::string> fixed = fixed_names(options);
   Settings start = resolve(options.settings, data.encoding);
   start.scaling = options.settings.scaling;  // "auto" follows each candidate's loss
-  // Where a fit takes a fraction of a second, try every combination. Otherwise go axis by axis.
-  const bool quick = start.hidden.size() == 1 && start.family == "mean-field" &&
-                     data.y.size(1) == 1 && start.fused && start.dtype == "float32" &&
-                     (start.likelihood == "gaussian" || start.likelihood == "heteroscedastic" ||
-                      start.likelihood == "categorical");
+  // A fused fit takes a fraction of a second, so try every combination. Otherwise go axis by axis.
+  // Turning the fast path off must not change the search.
+  Settings fast = resolve(start, data.encoding);
+  fast.fused = true;
+  const bool quick = plan_members(data, fast, run).fused();
   if (!fixed.contains("ensemble")) start.ensemble = quick ? default_ensemble : 1;
-  if (!fixed.contains("calibrate")) start.calibrate = start.likelihood != "poisson" && !start.noise;
+  if (!fixed.contains("calibrate"))
+    start.calibrate = outcome_of(start) != Outcome::counts && !start.noise;
 
   Search search(data, start, run);
   const std::vector<Axis> axes = search_axes(start, fixed);

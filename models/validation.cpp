@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/parallel.hpp"
+#include "catalogue/catalogue.hpp"
 #include "gvi/random.hpp"
 #include "gvi/train/metrics.hpp"
 
@@ -76,7 +77,7 @@ std::vector<Fold> make_folds(const Dataset& data, const Settings& settings) {
   const RandomScope scope(settings.seed);
   const Tensor order = normal({data.rows()}).argsort(/*stable=*/true, 0);
   const std::int64_t size = std::min<std::int64_t>(data.rows() / parts, 10'000);
-  const std::int64_t wanted_rows = settings.model == "dgp" ? 200 : 1500;
+  const std::int64_t wanted_rows = model_traits(settings).validation_rows;
   std::vector<Fold> folds;
   for (std::int64_t k = 0; k < parts && k * size < wanted_rows; ++k) {
     const Tensor rest = torch::cat({order.slice(0, 0, k * size), order.slice(0, (k + 1) * size)});

@@ -1,15 +1,17 @@
 #include "paper/sweep.hpp"
 
+#include <ATen/Parallel.h>
 #include <c10/util/hash.h>
 #include <spdlog/fmt/ranges.h>
 #include <spdlog/spdlog.h>
 #include <spdlog/stopwatch.h>
 
+#include <atomic>
 #include <fstream>
+#include <future>
 #include <numeric>
 #include <set>
 
-#include "base/parallel.hpp"
 #include "gvi/data/output.hpp"
 #include "gvi/piece.hpp"
 
@@ -151,8 +153,15 @@ std::optional<Results> sweep(const Context& context, const std::vector<Run>& run
   }
   spdlog::info("{}: {} of {} runs to do", context.name, mine.size(), runs.size());
   const spdlog::stopwatch watch;
-  detail::run_jobs(std::ssize(mine), context.jobs,
-                   [&](std::int64_t i) { perform(context, *mine[i]); });
+  std::atomic<std::size_t> next = 0;
+  std::vector<std::future<void>> workers(context.jobs);
+  for (std::future<void>& worker : workers) {
+    worker = std::async(std::launch::async, [&] {
+      at::init_num_threads();
+      for (std::size_t i = next++; i < mine.size(); i = next++) perform(context, *mine[i]);
+    });
+  }
+  for (std::future<void>& worker : workers) worker.get();
   spdlog::info("{}: took {:.1f} s; results are in {}", context.name, watch.elapsed().count(),
                context.folder().string());
   if (!std::ranges::all_of(runs, done)) {

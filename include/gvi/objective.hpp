@@ -16,7 +16,7 @@ struct ObjectiveOptions {
   double loss_weight = 1;
   std::vector<double> divergence_weight = {1};  // one for all blocks, or one for each
   std::int64_t divergence_draws = 16;           // where there is no closed form
-  bool fused = true;  // use the vectorised kernels where they apply, in gvi::fit too
+  bool fused = true;  // take the fast path where it applies, in gvi::fit too
 };
 
 /// Scalars, weighted and per row: total = loss + divergence.

@@ -10,10 +10,13 @@
 #include <sstream>
 #include <stdexcept>
 #include <string>
+#include <utility>
+#include <vector>
 
 namespace gvi {
 
 using torch::Tensor;
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
 /// A computation left the region where it is defined. Bad arguments throw std::invalid_argument.
 class NumericalError : public std::runtime_error {

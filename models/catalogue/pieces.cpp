@@ -1,103 +1,201 @@
-#include "gvi/models/names.hpp"
+// The built-in pieces, by name.
 
-#include <charconv>
+#include <numbers>
 
+#include "catalogue.hpp"
 #include "gvi/divergence/classical.hpp"
 #include "gvi/divergence/power.hpp"
+#include "gvi/likelihood/continuous.hpp"
+#include "gvi/likelihood/discrete.hpp"
 #include "gvi/loss/density.hpp"
 #include "gvi/loss/residual.hpp"
 #include "gvi/loss/scores.hpp"
-#include "named.hpp"
 
-namespace gvi {
-namespace detail {
+namespace gvi::detail {
+namespace {
 
-Spec::Spec(std::string_view what, const std::string& text) : name(text.substr(0, text.find(':'))) {
-  if (name.size() == text.size()) return;
-  double value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data() + name.size() + 1, end, value);
-  if (error != std::errc() || stop != end || !std::isfinite(value)) {
-    refuse(what, " \"", text, "\": the part after the colon is not a number");
+/// Makes a piece from as many of an entry's arguments as its constructor takes: all of them, all
+/// but the parameter, the parameter alone, or none.
+template <class Holder>
+struct Construct {
+  using Impl = Holder::ContainedType;
+
+  Holder operator()([[maybe_unused]] double parameter) const {
+    if constexpr (std::constructible_from<Impl, double>) {
+      return Holder(parameter);
+    } else {
+      return Holder();
+    }
   }
-  parameter = value;
+  Holder operator()([[maybe_unused]] const Likelihood& likelihood,
+                    [[maybe_unused]] double parameter) const {
+    if constexpr (std::constructible_from<Impl, Likelihood, double>) {
+      return Holder(likelihood, parameter);
+    } else if constexpr (std::constructible_from<Impl, Likelihood>) {
+      return Holder(likelihood);
+    } else {
+      return (*this)(parameter);
+    }
+  }
+};
+
+NoiseOptions noise_for(const LikelihoodSetup& setup, double scale_per_sd) {
+  return {.scale = setup.fixed_sd ? *setup.fixed_sd * scale_per_sd : 1,
+          .learn = !setup.fixed_sd,
+          .targets = setup.targets};
 }
 
-std::size_t one_of(std::string_view what, const std::string& text,
-                   std::initializer_list<std::string_view> choices) {
-  const auto* found = std::ranges::find(choices, text);
-  if (found != choices.end()) return found - choices.begin();
-  std::string known;
-  for (const std::string_view choice : choices)
-    known += detail::text(known.empty() ? "" : ", ", choice);
-  refuse(what, " is \"", text, "\", but must be one of ", known);
+std::int64_t whole_parameter(const char* where, double value) {
+  require(value == std::floor(value) && std::abs(value) < 1e9, where, "the parameter", value,
+          "a small whole number");
+  return static_cast<std::int64_t>(value);
 }
 
-}  // namespace detail
-
-Loss make_loss(const std::string& name, const Likelihood& likelihood) {
-  return detail::choose<Loss>(
-      "loss", name,
-      {{"nll", [&](double) { return NllLoss(likelihood); }},
-       {"beta:B", [&](double b) { return BetaLoss(likelihood, b); }, 1.25},
-       {"gamma:G", [&](double g) { return GammaLoss(likelihood, g); }, 1.25},
-       {"crps", [&](double) { return CrpsLoss(likelihood); }},
-       {"energy", [&](double) { return EnergyLoss(likelihood); }},
-       {"brier", [&](double) { return BrierLoss(likelihood); }},
-       {"spherical", [&](double) { return SphericalLoss(likelihood); }},
-       {"interval:A", [&](double a) { return IntervalLoss(likelihood, a); }, 0.1},
-       {"hyvarinen", [&](double) { return HyvarinenLoss(likelihood); }},
-       {"absolute", [](double) { return AbsoluteLoss(); }},
-       {"huber:D", [](double d) { return HuberLoss(d); }, 1},
-       {"quantile:T", [](double t) { return QuantileLoss(t); }, 0.5}});
-}
-
-Divergence make_divergence(const std::string& name) {
-  return detail::choose<Divergence>(
-      "divergence", name,
-      {{"kl", [](double) { return KlDivergence(); }},
-       {"renyi:A", [](double a) { return RenyiDivergence(a); }},
-       {"beta:B", [](double b) { return BetaDivergence(b); }},
-       {"gamma:G", [](double g) { return GammaDivergence(g); }},
-       {"alpha:A", [](double a) { return AlphaDivergence(a); }},
-       {"joint-beta:B", [](double b) { return BetaDivergence(b, Form::joint); }},
-       {"joint-alpha:A", [](double a) { return AlphaDivergence(a, Form::joint); }},
-       {"reverse-kl", [](double) { return ReverseKlDivergence(); }},
-       {"jeffreys", [](double) { return JeffreysDivergence(); }},
-       {"fisher", [](double) { return FisherDivergence(); }},
-       {"wasserstein", [](double) { return WassersteinDivergence(); }}});
-}
-
-FamilyFactory make_family(const std::string& name) {
-  const auto whole = [&](double value) {
-    return static_cast<std::int64_t>(
-        detail::require(value == std::floor(value) && std::abs(value) < 1e9, "family " + name,
-                        "the parameter", value, "a small whole number"));
-  };
-  return detail::choose<FamilyFactory>(
-      "family", name,
-      {{"mean-field", [](double) { return mean_field(); }},
-       {"full", [](double) { return full_covariance(); }},
-       {"low-rank:R", [&](double r) { return low_rank(whole(r)); }, 4},
-       {"flow:DEPTH", [&](double d) { return flow(whole(d)); }, 4}});
-}
-
-Prior make_prior(const std::string& name) {
-  return detail::choose<Prior>(
-      "prior", name,
-      {{"gaussian:SCALE", [](double s) { return GaussianPrior(s); }, 1},
-       {"laplace:SCALE", [](double s) { return LaplacePrior(s); }, 1},
-       {"student-t:SCALE", [](double s) { return StudentTPrior(s); }, 1},
-       {"mixture:SCALE", [](double s) { return ScaleMixturePrior(s, s / 10); }, 1}});
-}
-
-KernelFactory make_kernel(const std::string& name) {
-  const std::size_t index =
-      detail::one_of("kernel", name, {"rbf", "matern12", "matern32", "matern52"});
-  return [index](std::int64_t inputs, const KernelOptions& options) -> Kernel {
-    if (index == 0) return RbfKernel(inputs, options);
-    return MaternKernel(inputs, static_cast<double>(index) - 0.5, options);
+auto matern(double nu) {
+  return [nu](std::int64_t inputs, const KernelOptions& options, double) {
+    return MaternKernel(inputs, nu, options);
   };
 }
 
-}  // namespace gvi
+}  // namespace
+
+Shelf<LossEntry>& losses() {
+  static Shelf<LossEntry> shelf(
+      "loss",
+      {
+          {"nll", "the log loss of standard VI", Construct<NllLoss>(), {}, {.robust = false}},
+          {"beta:B", "ignores outliers", Construct<BetaLoss>(), 1.25, {.discounts = true}},
+          {"gamma:G",
+           "ignores outliers, with less bias in the noise",
+           Construct<GammaLoss>(),
+           1.25,
+           {.discounts = true}},
+          {"crps", "the continuous ranked probability score", Construct<CrpsLoss>()},
+          {"energy", "the CRPS over all targets together", Construct<EnergyLoss>()},
+          {"brier", "the quadratic score", Construct<BrierLoss>()},
+          {"spherical", "the spherical score", Construct<SphericalLoss>()},
+          {"interval:A", "scores the central 1 - A interval", Construct<IntervalLoss>(), 0.1},
+          {"hyvarinen", "the Hyvarinen score", Construct<HyvarinenLoss>()},
+          {"absolute", "fits the median", Construct<AbsoluteLoss>()},
+          {"huber:D", "squared up to D, and then absolute", Construct<HuberLoss>(), 1},
+          {"quantile:T", "fits the T quantile", Construct<QuantileLoss>(), 0.5},
+      });
+  return shelf;
+}
+
+Shelf<DivergenceEntry>& divergences() {
+  static Shelf<DivergenceEntry> shelf(
+      "divergence",
+      {
+          {"kl", "that of Bayes' rule", Construct<KlDivergence>()},
+          {"renyi:A", "the textbook's divided by A; wider below 1", Construct<RenyiDivergence>()},
+          {"beta:B", "summed over coordinates; wider below 1", Construct<BetaDivergence>()},
+          {"gamma:G", "wider below 1", Construct<GammaDivergence>()},
+          {"alpha:A", "summed over coordinates; bounded below 1", Construct<AlphaDivergence>()},
+          {"joint-beta:B", "for small blocks",
+           [](double b) { return BetaDivergence(b, Form::joint); }},
+          {"joint-alpha:A", "for small blocks",
+           [](double a) { return AlphaDivergence(a, Form::joint); }},
+          {"reverse-kl", "very wide", Construct<ReverseKlDivergence>()},
+          {"jeffreys", "KL both ways", Construct<JeffreysDivergence>()},
+          {"fisher", "very wide", Construct<FisherDivergence>()},
+          {"wasserstein", "very narrow", Construct<WassersteinDivergence>()},
+      });
+  return shelf;
+}
+
+Shelf<LikelihoodEntry>& likelihoods() {
+  using Setup = const LikelihoodSetup&;
+  static Shelf<LikelihoodEntry> shelf(
+      "likelihood", {
+                        {"gaussian", "constant noise",
+                         [](Setup s, double) { return GaussianLikelihood(noise_for(s, 1)); }},
+                        {"heteroscedastic", "noise that depends on the inputs",
+                         [](Setup s, double) { return HeteroscedasticLikelihood(s.targets); }},
+                        {"student-t:DOF", "heavy-tailed noise",
+                         [](Setup s, double dof) {
+                           return StudentTLikelihood(dof, noise_for(s, std::sqrt(1 - 2 / dof)));
+                         },
+                         4},
+                        {"laplace", "noise with exponential tails",
+                         [](Setup s, double) {
+                           return LaplaceLikelihood(noise_for(s, 1 / std::numbers::sqrt2));
+                         }},
+                        {"bernoulli",
+                         "two classes",
+                         [](Setup s, double) {
+                           require(s.classes == 2, "likelihood bernoulli", "the number of classes",
+                                   s.classes, "2");
+                           return BernoulliLikelihood();
+                         },
+                         {},
+                         {.outcome = Outcome::classes}},
+                        {"categorical",
+                         "any number of classes",
+                         [](Setup s, double) { return CategoricalLikelihood(s.classes); },
+                         {},
+                         {.outcome = Outcome::classes}},
+                        {"poisson",
+                         "counts",
+                         [](Setup s, double) { return PoissonLikelihood(s.targets); },
+                         {},
+                         {.outcome = Outcome::counts}},
+                    });
+  return shelf;
+}
+
+Shelf<PriorEntry>& priors() {
+  static Shelf<PriorEntry> shelf(
+      "prior",
+      {
+          {"gaussian:SCALE", "centred on 0", Construct<GaussianPrior>(), 1},
+          {"laplace:SCALE", "favours sparse weights", Construct<LaplacePrior>(), 1},
+          {"student-t:SCALE", "tolerates a few large weights", Construct<StudentTPrior>(), 1},
+          {"mixture:SCALE", "half at SCALE, and half at a tenth of it",
+           [](double s) { return ScaleMixturePrior(s, s / 10); }, 1},
+      });
+  return shelf;
+}
+
+Shelf<KernelEntry>& kernels() {
+  static Shelf<KernelEntry> shelf(
+      "kernel", {
+                    {"rbf", "very smooth",
+                     [](std::int64_t inputs, const KernelOptions& options, double) {
+                       return RbfKernel(inputs, options);
+                     }},
+                    {"matern12", "rough", matern(0.5)},
+                    {"matern32", "with one derivative", matern(1.5)},
+                    {"matern52", "with two derivatives", matern(2.5)},
+                });
+  return shelf;
+}
+
+const Shelf<FamilyEntry>& families() {
+  static const Shelf<FamilyEntry> shelf(
+      "family", {
+                    {"mean-field",
+                     "independent Gaussians",
+                     [](double) { return mean_field(); },
+                     {},
+                     {[](double size, double) { return 2 * size; }}},
+                    {"full",
+                     "a Gaussian with any covariance",
+                     [](double) { return full_covariance(); },
+                     {},
+                     {[](double size, double) { return size * (size + 2); }}},
+                    {"low-rank:R",
+                     "keeps the R strongest correlations",
+                     [](double r) { return low_rank(whole_parameter("family low-rank", r)); },
+                     4,
+                     {[](double size, double rank) { return size * (2 + std::min(rank, size)); }}},
+                    {"flow:DEPTH",
+                     "for curved posteriors",
+                     [](double d) { return flow(whole_parameter("family flow", d)); },
+                     4,
+                     {[](double size, double depth) { return size * (2 + 96 * depth); }}},
+                });
+  return shelf;
+}
+
+}  // namespace gvi::detail

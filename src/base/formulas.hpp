@@ -2,45 +2,32 @@
 
 #include <cmath>
 
-/// Pointwise closed forms, each written once for tensors and for the kernels' dual numbers.
+/// Pointwise closed forms, each written once for tensors and for symbols.
 /// docs/maths.md derives them. Throughout, `c` is a loss's or divergence's parameter less 1.
 namespace gvi::formulas {
 
 constexpr double half_log_two_pi = 0.91893853320467274178;
 
-// The Gaussian likelihood, for a latent N(y - residual, variance).
+// The Gaussian likelihood, for a latent N(y - residual, variance). `log_sd` is the noise's.
 
 template <class T>
-T expected_log_density(const T& residual, const T& variance, const T& log_noise) {
-  return (residual * residual + variance) * exp(log_noise * -2.0) * -0.5 - log_noise -
-         half_log_two_pi;
+T expected_log_density(const T& residual, const T& variance, const T& log_sd) {
+  return (residual * residual + variance) * exp(log_sd * -2.0) * -0.5 - log_sd - half_log_two_pi;
 }
 
 /// log E[p^c]
 template <class T>
-T log_expected_power(const T& residual, const T& variance, const T& log_noise, double c) {
-  const T precision = exp(log_noise * -2.0) * c;
+T log_expected_power(const T& residual, const T& variance, const T& log_sd, double c) {
+  const T precision = exp(log_sd * -2.0) * c;
   const T widening = variance * precision;
-  return (log_noise + half_log_two_pi) * -c -
+  return (log_sd + half_log_two_pi) * -c -
          (log1p(widening) + residual * residual * precision / (widening + 1.0)) * 0.5;
 }
 
 /// log of the integral of p^(1+c)
 template <class T>
-T log_power_integral(const T& log_noise, double c) {
-  return (log_noise + half_log_two_pi) * -c - 0.5 * std::log1p(c);
-}
-
-// Robust losses, from log E[p^c] and the log of the integral of p^(1+c).
-
-template <class T>
-T beta_loss(const T& log_power, const T& log_integral, double c) {
-  return expm1(log_integral) * (1 / (1 + c)) - expm1(log_power) * (1 / c);
-}
-
-template <class T>
-T gamma_loss(const T& log_power, const T& log_integral, double c) {
-  return expm1(log_power - log_integral * (c / (1 + c))) * (-(1 + c) / c);
+T log_power_integral(const T& log_sd, double c) {
+  return (log_sd + half_log_two_pi) * -c - 0.5 * std::log1p(c);
 }
 
 // Divergences between scalar Gaussians. `shift` is the means' gap over the prior's sd, and
@@ -74,7 +61,6 @@ T beta(const T& shift, const T& log_ratio, double c) {
 
 template <class T>
 T beta_factor(const T& prior_log_scale, double c) {
-  using std::exp;
   return exp(log_power_integral(prior_log_scale, c));
 }
 

@@ -1,7 +1,7 @@
 #include "gvi/random.hpp"
 
 #include "base/seed.hpp"
-#include "cpu/loops/loops.hpp"
+#include "base/simd/normal.hpp"
 
 namespace gvi {
 namespace {
@@ -31,7 +31,7 @@ Tensor normal(at::IntArrayRef shape, const torch::TensorOptions& options) {
   }
   // Every dtype gets the same numbers, so float32 and float64 runs can be compared draw by draw.
   const Tensor draws = torch::empty(shape, torch::kFloat32);
-  loops::best().normal(detail::next_seed(), draws.data_ptr<float>(), draws.numel());
+  loops::normal(detail::next_seed(), draws.data_ptr<float>(), draws.numel());
   return draws.to(options.dtype());
 }
 

@@ -57,43 +57,6 @@ TEST_CASE("With inducing points at the data, one layer is the exact GP", "[gp]")
              WithinAbs(-exact.log_evidence(), 1e-5));
 }
 
-TEST_CASE("The fused conditional's value and gradient are autograd's", "[gp][fused]") {
-  const Data data = toy(GENERATE(9, 700));
-  const torch::nn::Sequential net =
-      deep_gp(data.x, 2,
-              {.inducing = 6,
-               .kernel = make_kernel(GENERATE("rbf", "matern52")),
-               .family = make_family(GENERATE("full", "mean-field", "low-rank:2"))});
-  shake(*net, 0.2);
-  const auto value = [&](bool fused) {
-    const RandomScope scope(0);
-    const Latent output = forward(net, data.x, {.draws = 3, .fused = fused});
-    return (output.mean.sin() + output.covariance.sqrt()).mean();
-  };
-  const Threads threads(GENERATE(1, 2));
-  CHECK(gap(value(true), value(false)) < 1e-10);
-  CHECK(gap(flat_gradient(value(true), net->parameters()),
-            flat_gradient(value(false), net->parameters())) < 1e-9);
-}
-
-TEST_CASE("The fused KL of a full covariance is the plain one", "[gp][fused]") {
-  const torch::nn::Sequential net =
-      deep_gp(toy(60).x, 1, {.inducing = 33, .prior = GaussianPrior(1.5, 0.2)});
-  shake(*net, 0.2);
-  const std::vector<Tensor> parameters = net->ptr<GpLayerImpl>(0)->block->parameters();
-  const auto value = [&](bool fused) {
-    return Objective(net, NllLoss(GaussianLikelihood()), KlDivergence(),
-                     {.rows = 60, .divergence_weight = {0.5, 2}, .fused = fused})
-        ->divergence();
-  };
-  const Threads threads(GENERATE(1, 2));
-  CHECK(gap(value(true), value(false)) < 1e-12);
-  CHECK(gap(flat_gradient(value(true), parameters), flat_gradient(value(false), parameters)) <
-        1e-12);
-  CHECK_THROWS_WITH(torch::autograd::grad({value(true)}, parameters, {}, true, true),
-                    ContainsSubstring("second derivatives"));
-}
-
 TEST_CASE("A fit moves a layer's kernel and, unless they are fixed, its inducing points", "[gp]") {
   const Data data = toy(30);
   const Tensor start = inducing_points(data.x, 5);

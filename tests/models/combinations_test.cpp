@@ -29,6 +29,15 @@ struct DocumentedTable {
   std::map<std::pair<std::string, std::string>, bool> works;
 };
 
+/// The built-in names for a setting. Other tests register some that start with "own-".
+Names built_in(const std::string& setting) {
+  Names names;
+  for (const Choice& choice : choices(setting)) {
+    if (!choice.usage.starts_with("own-")) names.push_back(split(choice.usage, ':')[0]);
+  }
+  return names;
+}
+
 /// Takes two steps. A refusal must come before the first, and give a reason.
 bool takes_finite_steps(const Data& data, Settings settings) {
   settings.predictive = settings.loss.ends_with("--predictive");
@@ -55,11 +64,36 @@ bool takes_finite_steps(const Data& data, Settings settings) {
 
 }  // namespace
 
+TEST_CASE("The tables of combinations cover the catalogue", "[combinations]") {
+  const DocumentedTable losses("Loss\\likelihood");
+  const DocumentedTable divergences("Divergence\\family");
+  for (const auto& [setting, cells] : {std::pair("loss", losses.rows),
+                                       {"likelihood", losses.columns},
+                                       {"divergence", divergences.rows},
+                                       {"family", divergences.columns}}) {
+    for (const std::string& name : built_in(setting)) {
+      CAPTURE(setting, name);
+      CHECK(std::ranges::count(cells, name,
+                               [](const std::string& cell) { return split(cell, ':')[0]; }) > 0);
+    }
+  }
+}
+
+TEST_CASE("Every kernel trains in every model that has one", "[combinations]") {
+  for (const std::string& model :
+       std::ranges::find(setting_list(), "kernel", &SettingInfo::name)->models) {
+    for (const std::string& kernel : built_in("kernel")) {
+      CAPTURE(model, kernel);
+      CHECK(takes_finite_steps(toy(6), {.model = model, .kernel = kernel}));
+    }
+  }
+}
+
 TEST_CASE("Every loss, divergence, family and model combine as the docs say", "[combinations]") {
   const DocumentedTable losses("Loss\\likelihood");
   const DocumentedTable divergences("Divergence\\family");
   const Data data{.x = randn({6, 1}), .y = randn({6})};
-  for (const std::string model : {"linear", "bnn", "dgp"}) {
+  for (const std::string& model : built_in("model")) {
     for (const auto& [pair, works] : divergences.works) {
       for (const std::string& loss : losses.rows) {
         CAPTURE(model, pair.first, pair.second, loss);
@@ -75,7 +109,7 @@ TEST_CASE("Every loss, divergence, family and model combine as the docs say", "[
 TEST_CASE("Every loss and likelihood combine as the docs say", "[combinations]") {
   const Data data{.x = randn({8, 2}), .y = torch::arange(8).remainder(2)};
   for (const auto& [pair, works] : DocumentedTable("Loss\\likelihood").works) {
-    for (const std::string model : {"bnn", "dgp"}) {
+    for (const std::string& model : built_in("model")) {
       CAPTURE(model, pair.first, pair.second);
       CHECK(takes_finite_steps(
                 data, {.model = model, .likelihood = pair.second, .loss = pair.first}) == works);
@@ -85,7 +119,7 @@ TEST_CASE("Every loss and likelihood combine as the docs say", "[combinations]")
 
 TEST_CASE("Every prior takes the main divergences in every Gaussian family", "[combinations]") {
   const Data data = toy(6);
-  for (const std::string prior : {"laplace", "student-t:2", "mixture"}) {
+  for (const std::string& prior : built_in("prior")) {
     for (const std::string divergence :
          {"kl", "renyi:0.5", "renyi:2", "beta:1.5", "gamma:1.5", "jeffreys", "fisher"}) {
       for (const std::string family : {"mean-field", "full", "low-rank:2"}) {

@@ -88,12 +88,39 @@ TEST_CASE("Foreign, newer and inconsistent files get their own errors", "[file]"
   CHECK_THROWS_WITH(Model::load("absent.gvi"), ContainsSubstring("cannot open absent.gvi"));
   CHECK_THROWS_WITH(decoded(bytes.substr(0, bytes.size() - 1)),
                     ContainsSubstring("truncated or altered"));
-  CHECK_THROWS_WITH(decoded(resealed(R"("version":"1")", R"("version":"2")")),
+  CHECK_THROWS_WITH(decoded(resealed(R"("version":"1")", R"("version":"9")")),
                     ContainsSubstring("a newer gvi"));
   CHECK_THROWS_WITH(decoded(resealed(R"(\"hidden\":[4])", R"(\"hidden\":[3])")),
                     ContainsSubstring("the architecture needs"));
   CHECK_THROWS_WITH(decoded(resealed(R"(\"epochs\":100)", R"(\"epochs\":1.5)")),
                     ContainsSubstring("\"epochs\" is not a whole number"));
+}
+
+TEST_CASE("A missing key takes its default, and an unknown one is passed over", "[file]") {
+  const auto edited = [](const std::string& kind, const char* part) {
+    const auto path =
+        source("tests/fixtures/v1/bnn." + std::string(kind == "model" ? "gvi" : kind));
+    detail::Archive archive = detail::read_archive(path, kind);
+    detail::Json description = detail::parse_description(archive);
+    for (const char* key : {"schedule", "noise", "loss_weight"}) description[part].erase(key);
+    description[part]["from_a_later_release"] = 1;
+    description.erase("prior_family");
+    archive.description = description.dump();
+    return detail::encode_archive(archive, kind);
+  };
+  const Model whole = Model::load(source("tests/fixtures/v1/bnn.gvi"));
+  CHECK(decoded(edited("model", "settings")).describe() == whole.describe());
+
+  const Folder folder;
+  OutputFile(folder / "c").write(edited("checkpoint", "run")).commit();
+  Settings settings = whole.settings();
+  const Table table = read_table(source("tests/fixtures/houses.csv"));
+  const RunOptions run{.checkpoint = folder / "c", .resume = true};
+  settings.schedule = "constant";
+  CHECK_THROWS_WITH(Model::fit(table, {}, settings, run),
+                    ContainsSubstring("its schedule is \"cosine\""));
+  CHECK(gap(Model::fit(table, {}, whole.settings(), run).predict(table).mean(),
+            whole.predict(table).mean()) < 1);
 }
 
 TEST_CASE("Any cut or changed byte of a model file is refused", "[file][property]") {

@@ -1,6 +1,7 @@
 #include <barrier>
 #include <future>
 
+#include "inference/train/autograd_step.hpp"
 #include "inference/train/distributed.hpp"
 #include "test.hpp"
 
@@ -138,12 +139,12 @@ TEST_CASE("Bad training data is named", "[train]") {
                     ContainsSubstring("no Bayesian layer"));
 }
 
-TEST_CASE("Two ranks with unequal shares take the one-process gradient and path",
+TEST_CASE("Two ranks with unequal shards take the one-process gradient and path",
           "[train][distributed]") {
   const Data data = toy(53);
   const auto step_for = [](const Problem& problem, const Data& rows) {
     return std::make_unique<detail::AutogradStep>(
-        problem.objective->parameters(), rows,
+        detail::trainable_parameters(*problem.objective), rows,
         [&](const Data& b) { return problem.objective->forward(forward(problem.net, b.x), b.y); },
         [] {});
   };
@@ -156,7 +157,8 @@ TEST_CASE("Two ranks with unequal shares take the one-process gradient and path"
       std::unique_ptr<detail::Step> step = step_for(problem, rows);
       if (cluster.size > 1)
         step =
-            detail::distribute(std::move(step), cluster, detail::share_of(cluster, rows.x.size(0)));
+            detail::distribute(std::move(step), cluster, detail::shard_of(cluster, rows.x.size(0)));
+      const detail::AttachedGradients attached(*step);
       step->gradient(batch);
       gradient = torch::nn::utils::parameters_to_vector(step->gradients);
     }

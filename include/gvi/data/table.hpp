@@ -59,10 +59,10 @@ class Table {
 /// includes a file with no rows.
 Table read_table(const std::filesystem::path& path, const ReadOptions& options = {});
 
-/// Reads a file a piece at a time, in memory that does not grow with the file.
+/// Reads a file a chunk at a time, in memory that does not grow with the file.
 ///
 ///     gvi::TableReader reader("sales.csv");
-///     while (const auto piece = reader.next(10'000)) use(encoding.inputs(*piece));
+///     while (const auto chunk = reader.next(10'000)) use(encoding.inputs(*chunk));
 class TableReader {
  public:
   /// `keep` lists the columns, by name or 1-based number, whose text `Table::kept` gives.

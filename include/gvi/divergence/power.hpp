@@ -17,6 +17,7 @@ class KlDivergenceImpl final : public DivergenceModule<KlDivergenceImpl> {
  public:
   void pretty_print(std::ostream& out) const override { out << "gvi::KlDivergence()"; }
   Tensor evaluate(const Pair& pair) const override { return pair.kl(); }
+  Symbol symbolic(const Coordinate<Symbol>& x) const override;
 };
 TORCH_MODULE(KlDivergence);
 
@@ -30,6 +31,7 @@ class RenyiDivergenceImpl final : public DivergenceModule<RenyiDivergenceImpl> {
   }
   Tensor evaluate(const Pair& pair) const override;
   double variance_limit() const override;
+  Symbol symbolic(const Coordinate<Symbol>& x) const override;
   double alpha() const { return alpha_; }
 
  private:
@@ -46,6 +48,7 @@ class GammaDivergenceImpl final : public DivergenceModule<GammaDivergenceImpl> {
   }
   Tensor evaluate(const Pair& pair) const override;
   double variance_limit() const override;
+  Symbol symbolic(const Coordinate<Symbol>& x) const override;
   double gamma() const { return gamma_; }
 
  private:
@@ -60,6 +63,7 @@ class BetaDivergenceImpl final : public DivergenceModule<BetaDivergenceImpl> {
   void pretty_print(std::ostream& out) const override;
   Tensor evaluate(const Pair& pair) const override;
   double variance_limit() const override;
+  Symbol symbolic(const Coordinate<Symbol>& x) const override;
   double beta() const { return beta_; }
   Form form() const { return form_; }
 

@@ -34,6 +34,7 @@ class RandomTensorImpl final : public torch::nn::Cloneable<RandomTensorImpl> {
   Tensor sample(std::int64_t count) const;
   Tensor mean() const { return family_->mean().view(shape_); }
 
+  at::IntArrayRef shape() const { return shape_; }
   const Family& family() const { return family_; }
   const Prior& prior() const { return prior_; }
   /// Takes a copy of `prior`. FittedPrior(family()) makes today's posterior tomorrow's prior.

@@ -41,6 +41,8 @@ class GpLayerImpl final : public detail::LayerModule<GpLayerImpl> {
  private:
   detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
   bool marginalises() const override;
+  detail::Workload workload() const override;
+  std::optional<Message> remark(std::int64_t number) const override;
   void register_tensors();
   Tensor factorise(const Tensor& gram) const;
 

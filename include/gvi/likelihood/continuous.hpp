@@ -29,6 +29,7 @@ class AdditiveNoise : public LikelihoodBase {
 
  protected:
   Tensor log_scale_like(const Tensor& f) const { return 0.5 * log_variance.to(f.dtype()); }
+  Symbol log_scale_like(const Symbol& f) const;
   void initialise(const char* where, const NoiseOptions& options);
 
  private:
@@ -46,6 +47,10 @@ class GaussianLikelihoodImpl final : public PieceModule<GaussianLikelihoodImpl, 
   Tensor expected_log_density(const Latent& f, const Targets& y) const override;
   Tensor log_expected_power(const Latent& f, const Targets& y, double power) const override;
   ForecastPtr marginal(const Latent& f) const override;
+  detail::SymbolicLikelihoodPtr symbolic() const override;
+
+ private:
+  struct Formulas;
 };
 TORCH_MODULE(GaussianLikelihood);
 
@@ -87,8 +92,11 @@ class HeteroscedasticLikelihoodImpl final : public LikelihoodModule<Heteroscedas
   std::int64_t targets() const override { return targets_; }
   std::int64_t outputs() const override { return 2 * targets_; }
   double noise_floor() const override { return floor_; }
+  detail::SymbolicLikelihoodPtr symbolic() const override;
 
  private:
+  struct Formulas;
+
   std::int64_t targets_;
   double floor_;
 };

@@ -34,6 +34,7 @@ class CategoricalLikelihoodImpl final : public LikelihoodModule<CategoricalLikel
   std::int64_t targets() const override { return 1; }
   std::int64_t outputs() const override { return classes_; }
   void check(const Targets& y) const override;
+  detail::SymbolicLikelihoodPtr symbolic() const override;
 
  private:
   std::int64_t classes_;

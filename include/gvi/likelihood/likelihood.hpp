@@ -4,6 +4,7 @@
 
 #include "gvi/latent.hpp"
 #include "gvi/likelihood/forecast.hpp"
+#include "gvi/likelihood/symbolic.hpp"
 
 namespace gvi {
 
@@ -38,6 +39,11 @@ class LikelihoodBase {
   }
   /// The distribution of y with f integrated out.
   virtual ForecastPtr marginal(const Latent& /*f*/) const { return nullptr; }
+
+  /// Its formulas, for the fused step. By default it has none.
+  virtual detail::SymbolicLikelihoodPtr symbolic() const {
+    return std::make_unique<detail::SymbolicLikelihood>();
+  }
 };
 
 using Likelihood = Piece<LikelihoodBase>;

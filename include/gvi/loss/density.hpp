@@ -1,17 +1,58 @@
 #pragma once
 
-#include "gvi/loss/loss.hpp"
+#include "gvi/loss/formula.hpp"
 
 namespace gvi {
 
+namespace detail {
+
+/// The log loss at power 1. Above it, `Derived::combine` takes the log of p^(power - 1), or of its
+/// expectation, and the log of ∫p^power.
+template <class Derived>
+class PowerLoss : public FormulaLoss<Derived> {
+ public:
+  PowerLoss(const Likelihood& likelihood, double power)
+      : FormulaLoss<Derived>(likelihood), power_(power) {}
+
+  template <class T>
+  T formula(const T& f, const auto& y) const {
+    const auto p = this->likelihood_for(f)->forecast(f);
+    const T log_p = y.sum(p->log_density(y.values));
+    if (power_ == 1) return -log_p;
+    return Derived::combine((power_ - 1) * log_p, y.sum(p->log_power_integral(power_)), power_);
+  }
+
+  auto expected(const auto& f, const auto& y) const {
+    const auto likelihood = this->likelihood_for(f.mean);
+    const auto term = power_ == 1 ? likelihood->expected_log_density(f, y)
+                                  : likelihood->log_expected_power(f, y, power_ - 1);
+    if (!term.defined()) return term;
+    if (power_ == 1) return -term;
+    const auto log_integral = y.sum(likelihood->forecast(f.mean)->log_power_integral(power_));
+    return Derived::combine(term, log_integral, power_);
+  }
+
+  bool can_collapse() const override { return power_ > 1; }
+
+ protected:
+  double power_;
+};
+
+}  // namespace detail
+
 /// The negative log-likelihood, -log p. With the KL divergence it gives standard VI.
-class NllLossImpl final : public LossModule<NllLossImpl> {
+class NllLossImpl final : public FormulaLoss<NllLossImpl> {
  public:
   explicit NllLossImpl(const Likelihood& likelihood);
   void pretty_print(std::ostream& out) const override { out << "gvi::NllLoss()"; }
 
-  Tensor evaluate(const Tensor& f, const Targets& y) const override;
-  Tensor closed_form(const Latent& f, const Targets& y) const override;
+  auto formula(const auto& f, const auto& y) const {
+    return -y.sum(likelihood_for(f)->forecast(f)->log_density(y.values));
+  }
+  auto expected(const auto& f, const auto& y) const {
+    const auto log_p = likelihood_for(f.mean)->expected_log_density(f, y);
+    return log_p.defined() ? -log_p : log_p;
+  }
   bool smooth() const override { return smooth_; }
   Tensor score(const Predictive& predictive, const Targets& y) const override;
 
@@ -25,20 +66,19 @@ TORCH_MODULE(NllLoss);
 ///     -(p^(β-1) - 1) / (β-1) + (∫p^β - 1) / β
 ///
 /// β = 1 is the log loss; 1.25 ignores gross outliers in standardised data. Basu et al. (1998).
-class BetaLossImpl final : public LossModule<BetaLossImpl> {
+class BetaLossImpl final : public detail::PowerLoss<BetaLossImpl> {
  public:
   BetaLossImpl(const Likelihood& likelihood, double beta);
   void pretty_print(std::ostream& out) const override {
-    out << "gvi::BetaLoss(beta=" << beta_ << ")";
+    out << "gvi::BetaLoss(beta=" << power_ << ")";
   }
-
-  Tensor evaluate(const Tensor& f, const Targets& y) const override;
-  Tensor closed_form(const Latent& f, const Targets& y) const override;
-  bool can_collapse() const override { return beta_ > 1; }
-  double beta() const { return beta_; }
+  double beta() const { return power_; }
 
  private:
-  double beta_;
+  friend PowerLoss;
+  static auto combine(const auto& log_power, const auto& log_integral, double beta) {
+    return log_integral.expm1() * (1 / beta) - log_power.expm1() * (1 / (beta - 1));
+  }
 };
 TORCH_MODULE(BetaLoss);
 
@@ -47,20 +87,19 @@ TORCH_MODULE(BetaLoss);
 ///     -γ/(γ-1) · (p^(γ-1) / (∫p^γ)^((γ-1)/γ) - 1)
 ///
 /// γ = 1 is the log loss; start from 1.25. Fujisawa and Eguchi (2008).
-class GammaLossImpl final : public LossModule<GammaLossImpl> {
+class GammaLossImpl final : public detail::PowerLoss<GammaLossImpl> {
  public:
   GammaLossImpl(const Likelihood& likelihood, double gamma);
   void pretty_print(std::ostream& out) const override {
-    out << "gvi::GammaLoss(gamma=" << gamma_ << ")";
+    out << "gvi::GammaLoss(gamma=" << power_ << ")";
   }
-
-  Tensor evaluate(const Tensor& f, const Targets& y) const override;
-  Tensor closed_form(const Latent& f, const Targets& y) const override;
-  bool can_collapse() const override { return gamma_ > 1; }
-  double gamma() const { return gamma_; }
+  double gamma() const { return power_; }
 
  private:
-  double gamma_;
+  friend PowerLoss;
+  static auto combine(const auto& log_power, const auto& log_integral, double gamma) {
+    return (log_power - log_integral * ((gamma - 1) / gamma)).expm1() * (-gamma / (gamma - 1));
+  }
 };
 TORCH_MODULE(GammaLoss);
 

@@ -30,6 +30,13 @@ class LossBase {
   virtual Tensor score(const Predictive& predictive, const Targets& y) const;
   /// The expected loss of each row, `[rows]`.
   virtual Tensor expectation(const Latent& f, const Targets& y) const;
+  /// The draws that a step takes unless told otherwise; 0 leaves that to the estimator.
+  virtual std::int64_t preferred_draws() const { return 0; }
+  /// One row's expected loss, for the fused step; undefined if it has no formula. See FormulaLoss.
+  virtual Symbol symbolic(const detail::SymbolicLatent& /*f*/,
+                          const detail::SymbolicTargets& /*y*/) const {
+    return {};
+  }
 
   /// The expected loss of each row. Shapes are checked, and NaN targets are left out.
   Tensor per_row(const Latent& f, const Tensor& y) const;

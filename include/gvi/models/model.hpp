@@ -34,8 +34,11 @@ struct RunOptions {
   /// only outlive the call.
   const Model* prior_from = nullptr;
   std::string device = "cpu";
-  int workers = 1;       // threads that run independent fits side by side
-  Cluster cluster = {};  // for the overload of Model::fit that reads a file
+  int workers = 1;            // threads that run independent fits side by side
+  Cluster cluster = {};       // for the overload of Model::fit that reads a file
+  OnMessage on_message = {};  // as `notice`, with each message's code and level
+  /// Called once, before the first step of the fit on all the rows. It may set the thread count.
+  std::function<void(const Plan&)> on_plan = {};
 };
 
 class Stopped : public std::runtime_error {
@@ -51,13 +54,19 @@ struct DiscountedRow {
   double predicted;
 };
 
+/// A network sees (value - shift) / scale. Each is float64, with a cell for each column.
+struct Scaling {
+  Tensor shift;
+  Tensor scale;
+};
+
 /// A fitted model with its columns and scaling: what `gvi fit` writes. It is immutable, copies
 /// share it, and any number of threads may predict from it at once.
 class Model {
  public:
   static Model fit(const Table& table, const EncodingOptions& columns, const Settings& settings,
                    const RunOptions& run = {});
-  /// In a cluster, each rank keeps only its share of the file's rows, and rank 0 writes the
+  /// In a cluster, each rank keeps only its shard of the file's rows, and rank 0 writes the
   /// checkpoint. Rank 0 first reads the whole table once, to settle its encoding and scaling.
   static Model fit(const std::filesystem::path& file, const ReadOptions& read,
                    const EncodingOptions& columns, const Settings& settings,
@@ -75,9 +84,10 @@ class Model {
   /// The options' seed is added to the model's.
   Predictive predict(const Tensor& x, const PredictOptions& options = {}) const;
   Predictive predict(const Table& table, const PredictOptions& options = {},
-                     const Notice& notice = {}) const;
+                     const Notice& notice = {}, const OnMessage& on_message = {}) const;
 
-  /// A table's targets, `[rows, targets]`, as the metrics take them.
+  /// A table's targets, `[rows, targets]`, as the metrics take them. It refuses, by line, a target
+  /// that the likelihood cannot give.
   Tensor targets(const Table& table) const;
 
   /// The likelihood, family, scaling and dtype are resolved. What each step chose stays "auto" or
@@ -90,6 +100,10 @@ class Model {
   const std::vector<DiscountedRow>& discounted_rows() const;
   /// A deep copy of one member's network, which works on scaled values.
   torch::nn::Sequential network(std::int64_t member = 0) const;
+  /// A deep copy of one member's likelihood, which does too.
+  Likelihood likelihood(std::int64_t member = 0) const;
+  Scaling input_scaling() const;
+  Scaling target_scaling() const;
   /// What `gvi inspect --json` prints.
   std::string describe() const;
 

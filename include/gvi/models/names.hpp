@@ -6,8 +6,8 @@
 #include "gvi/loss/loss.hpp"
 #include "gvi/models/architectures.hpp"
 
-// Built-in pieces by their command-line names, NAME or NAME:PARAMETER. An unknown name throws
-// std::invalid_argument, listing the known ones.
+// The catalogue's pieces by their command-line names, NAME or NAME:PARAMETER. An unknown name
+// throws std::invalid_argument, listing the known ones.
 namespace gvi {
 
 /// Losses that need no likelihood ignore it.

@@ -24,7 +24,7 @@ struct ForwardOptions {
   Estimator estimator = Estimator::automatic;
   std::int64_t draws = 1;
   bool same_for_rows = false;  // every row gets the same noise, so batches do not matter
-  bool fused = true;           // use the vectorised kernels where they apply
+  bool fused = true;           // take the fast path where it applies
 };
 
 /// Any module whose `forward` takes one tensor and returns one, with rows along the first

@@ -1,6 +1,11 @@
 #pragma once
 
+#include <c10/util/accumulate.h>
+
+#include <optional>
+
 #include "gvi/family/random_tensor.hpp"
+#include "gvi/message.hpp"
 
 namespace gvi::detail {
 
@@ -12,7 +17,14 @@ struct Activation {
   Tensor variance = {};
 };
 
-/// What gvi's own layers share. A layer of your own only has to register a RandomTensor.
+/// Roughly, the multiplications in a forward pass with one draw.
+struct Workload {
+  double per_row = 0;
+  double per_step = 0;
+  std::int64_t covariances = 0;  // the dense ones that each step transforms, as a GP's outputs have
+};
+
+/// What Bayesian layers share. For one of your own, see BayesLayer.
 class Layer {
  public:
   virtual ~Layer() = default;
@@ -21,6 +33,11 @@ class Layer {
   virtual Activation propagate(const Tensor& h, Pass& pass) const = 0;
   /// Whether propagate() can return each row's Gaussian with the weights integrated out.
   virtual bool marginalises() const { return false; }
+  virtual Workload workload() const {
+    return {.per_row = static_cast<double>(c10::multiply_integers(block->shape()))};
+  }
+  /// What a user should hear after a fit. `number` counts the layers of its class, from 1.
+  virtual std::optional<Message> remark(std::int64_t /*number*/) const { return std::nullopt; }
 
   RandomTensor block = nullptr;
 
@@ -29,8 +46,8 @@ class Layer {
   Tensor draw_output(const Tensor& x) const;
 };
 
-template <class Derived>
-class LayerModule : public PieceModule<Derived, Layer> {
+template <class Derived, class Interface = Layer>
+class LayerModule : public PieceModule<Derived, Interface> {
  public:
   void reset() override { adopt(std::static_pointer_cast<RandomTensorImpl>(this->block->clone())); }
 

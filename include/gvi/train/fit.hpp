@@ -6,8 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "gvi/message.hpp"
 #include "gvi/nn/forward.hpp"
 #include "gvi/objective.hpp"
+#include "gvi/train/optimiser.hpp"
+#include "gvi/train/plan.hpp"
 
 namespace gvi {
 
@@ -29,10 +32,12 @@ struct Epoch {
 struct TrainingState {
   std::vector<Epoch> history;
   double rate_factor = 1;       // below 1 after a retry
-  std::vector<Tensor> tensors;  // the parameters and buffers, then Adam's moments
+  std::vector<Tensor> tensors;  // the parameters and buffers, then the optimiser's state
+  std::vector<std::string> names =
+      {};  // one for each tensor; without them, tensors match by position
 };
 
-/// Processes that train one model together, each on its own share of the rows. Every rank makes the
+/// Processes that train one model together, each on its own shard of the rows. Every rank makes the
 /// same call, with the same starting parameters, and an objective over all ranks' rows.
 struct Cluster {
   int rank = 0;
@@ -43,9 +48,9 @@ struct Cluster {
 
 struct FitOptions {
   std::int64_t epochs = 0;  // 0 suits the data's size
-  std::int64_t batch_size =
-      0;  // the same; it grows if BatchNorm1d would get a last batch of one row
-  double learning_rate = 0.01;  // Adam's
+  /// 0 suits the data's size. It grows if BatchNorm1d would get a last batch of one row.
+  std::int64_t batch_size = 0;
+  double learning_rate = 0.01;
   Schedule schedule = cosine_schedule;
   Estimator estimator = Estimator::automatic;
   std::int64_t draws = 0;  // per step; 0 suits the estimator
@@ -57,6 +62,7 @@ struct FitOptions {
   double checkpoint_seconds = 30;
   std::optional<TrainingState> resume = {};
   Cluster cluster = {};  // batch_size then counts rows over all ranks
+  OptimiserFactory optimiser = adam();
 };
 
 struct FitSummary {
@@ -69,15 +75,21 @@ struct FitSummary {
   double seconds = 0;
   Estimator estimator = Estimator::weights;  // the one that was used
   bool fused = false;                        // whether whole steps ran with no graph
-  std::vector<std::string> notices;          // things that a user should hear about, each once
+  std::vector<std::string> notices;          // each message's sentence
+  std::vector<Message> messages = {};        // things that a user should hear about
+  Plan plan = {};                            // what ran fused, and why the rest did not
 };
 
-/// Minimises `objective` over shuffled minibatches, by Adam. NaN marks a missing target. The seed
+/// Minimises `objective` over shuffled minibatches. NaN marks a missing target. The seed
 /// covers gvi's own draws; a layer such as Dropout still uses LibTorch's generator.
 ///
 /// If the objective stops being finite, training goes back to the last good state with a smaller
 /// step. If that keeps failing, or a robust loss collapses the noise, it throws NumericalError.
 FitSummary fit(const Network& network, const Objective& objective, const Data& data,
+               const FitOptions& options = {});
+
+/// The plan that fit() would follow, with nothing trained.
+Plan make_plan(const Network& network, const Objective& objective, const Data& data,
                const FitOptions& options = {});
 
 }  // namespace gvi

@@ -1,36 +1,24 @@
-#include <vector>
+#include "base/simd/instruction_set.hpp"
 
-#include "cpu/loops/loops.hpp"
+#include <vector>
 
 namespace gvi::loops {
 
-namespace baseline {
-extern const Loops table;
-}
-#ifdef GVI_X86
-namespace avx2 {
-extern const Loops table;
-}
-namespace avx512 {
-extern const Loops table;
-}
-#endif
-
-const Loops* available(int rank) {
-  static const std::vector<const Loops*> tables = [] {
-    std::vector<const Loops*> found;
-#ifdef GVI_X86
+std::span<const InstructionSet> instruction_sets() {
+  static const std::vector<InstructionSet> sets = [] {
+    std::vector<InstructionSet> found;
+#ifdef __x86_64__
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) {
-      found.push_back(&avx512::table);
+      found.push_back(InstructionSet::avx512);
     }
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-      found.push_back(&avx2::table);
+      found.push_back(InstructionSet::avx2);
     }
 #endif
-    found.push_back(&baseline::table);
+    found.push_back(InstructionSet::baseline);
     return found;
   }();
-  return rank < std::ssize(tables) ? tables[rank] : nullptr;
+  return sets;
 }
 
 }  // namespace gvi::loops

@@ -1,6 +1,5 @@
-#pragma once
-
-#include "cpu/loops/simd.hpp"
+#include "base/simd/normal.hpp"
+#include "base/simd/vector.hpp"
 
 namespace gvi::loops::GVI_ISA {
 
@@ -26,7 +25,8 @@ inline void normal(std::uint64_t seed, float* out, std::int64_t count) {
       const Bits first = scramble(scramble(position + low) ^ high);
       const Bits second =
           scramble(scramble(position + (low + std::uint32_t{widest_vector})) ^ high);
-      const Vec length = sqrt(at_least(-2.0F * log(uniform(first)), 0.0F));
+      const Vec square = at_least(-2.0F * log(uniform(first)), 1e-30F);
+      const Vec length = square * inverse_sqrt(square);
       // The angle covers half a turn, and the spare bit picks the half.
       const Vec radius = (second & 1U) != 0U ? length : -length;
       const Vec a = (uniform(second) - 0.5F) * 3.14159265F;
@@ -49,3 +49,9 @@ inline void normal(std::uint64_t seed, float* out, std::int64_t count) {
 }
 
 }  // namespace gvi::loops::GVI_ISA
+
+template <>
+void gvi::loops::normal_loop<gvi::loops::InstructionSet::GVI_ISA>(std::uint64_t seed, float* out,
+                                                                  std::int64_t count) {
+  GVI_ISA::normal(seed, out, count);
+}

@@ -2,12 +2,13 @@
 
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #ifdef __SSE2__
 #include <immintrin.h>
 #endif
 
-#include "cpu/loops/loops.hpp"
+#include "base/simd/instruction_set.hpp"
 
 /// Float vectors of the instruction set's width, and their elementary functions, good to a few
 /// units in the last place.
@@ -82,6 +83,23 @@ inline float sum(Vec v) {
 #endif
 }
 
+/// The sums of neighbouring lanes of `a`, and then of `b`.
+template <int... I>
+Vec pair_sums(Vec a, Vec b, std::integer_sequence<int, I...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (2 * I)...) + __builtin_shufflevector(a, b, (2 * I + 1)...);
+}
+
+/// Lane i of the result is the sum of v[i]. It is cheaper than a sum() for each, and spoils `v`.
+inline Vec sums(Vec (&v)[lanes]) {
+#pragma GCC unroll 4
+  for (std::int64_t count = lanes / 2; count > 0; count /= 2) {
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < count; ++i)
+      v[i] = pair_sums(v[2 * i], v[2 * i + 1], std::make_integer_sequence<int, lanes>());
+  }
+  return v[0];
+}
+
 // Both keep a NaN in `x`.
 inline Vec at_most(Vec x, float limit) { return x > limit ? all(limit) : x; }
 inline Vec at_least(Vec x, float limit) { return x < limit ? all(limit) : x; }
@@ -104,6 +122,16 @@ inline Vec inverse_sqrt(Vec x) {
   return estimate * (1.5F - 0.5F * x * estimate * estimate);
 #else
   return 1.0F / sqrt(x);
+#endif
+}
+
+/// 1 / x, for finite, normal x.
+inline Vec reciprocal(Vec x) {
+#ifdef __AVX512F__
+  const Vec estimate = _mm512_rcp14_ps(x);
+  return estimate + estimate * (1.0F - x * estimate);
+#else
+  return 1.0F / x;
 #endif
 }
 
@@ -141,7 +169,7 @@ inline Vec log(Vec x) {
   constexpr std::int32_t root_half = 0x3f3504f3;
   const Ints exponent = (__builtin_bit_cast(Ints, x) - root_half) >> 23;
   const Vec mantissa = __builtin_bit_cast(Vec, __builtin_bit_cast(Ints, x) - exponent * (1 << 23));
-  const Vec s = (mantissa - 1.0F) / (mantissa + 1.0F);
+  const Vec s = (mantissa - 1.0F) * reciprocal(mantissa + 1.0F);
   const Vec t = s * s;
   return __builtin_convertvector(exponent, Vec) * 0.693147181F +
          s * (2.0F + t * (2 / 3.0F + t * (2 / 5.0F + t * (2 / 7.0F + t * (2 / 9.0F)))));
@@ -158,12 +186,18 @@ inline Vec log1p(Vec x) {
 class FlushSubnormals {
  public:
 #ifdef __SSE2__
-  FlushSubnormals() { _mm_setcsr(saved_ | 0x8040U); }
-  ~FlushSubnormals() { _mm_setcsr(saved_); }
+  // Setting the register stalls the processor, so a nested guard leaves it alone.
+  FlushSubnormals() {
+    if ((saved_ & flags) != flags) _mm_setcsr(saved_ | flags);
+  }
+  ~FlushSubnormals() {
+    if ((saved_ & flags) != flags) _mm_setcsr(saved_);
+  }
   FlushSubnormals(const FlushSubnormals&) = delete;
   FlushSubnormals& operator=(const FlushSubnormals&) = delete;
 
  private:
+  static constexpr unsigned flags = 0x8040U;
   unsigned saved_ = _mm_getcsr();
 #endif
 };

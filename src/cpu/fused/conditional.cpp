@@ -1,8 +1,7 @@
-#include <torch/autograd.h>
-
+#include "cpu/fused/backend.hpp"
 #include "cpu/fused/covariance.hpp"
 #include "cpu/fused/exponent.hpp"
-#include "cpu/fused/functions.hpp"
+#include "cpu/fused/node.hpp"
 #include "cpu/fused/slots.hpp"
 #include "cpu/loops/loops.hpp"
 
@@ -12,20 +11,17 @@
 namespace gvi::fused {
 namespace {
 
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
-
-/// Rows cut into `count` nearly equal runs.
-struct Pieces {
-  /// Pieces that fit the cache, and enough of them to keep the threads level.
-  static Pieces of(std::int64_t rows, std::int64_t width) {
+/// Rows cut into `count` nearly equal chunks.
+struct Chunks {
+  /// Chunks that fit the cache, and enough of them to keep the threads level.
+  static Chunks of(std::int64_t rows, std::int64_t width) {
     const std::int64_t threads = slots_for(rows, 32);
     const std::int64_t round = threads * std::max<std::int64_t>(128, 32768 / width);
     return {.rows = rows, .count = threads * std::max<std::int64_t>(1, (rows + round - 1) / round)};
   }
 
-  Tensor operator()(const Tensor& t, std::int64_t piece) const {
-    return t.slice(0, rows * piece / count, rows * (piece + 1) / count);
+  Tensor operator()(const Tensor& t, std::int64_t chunk) const {
+    return t.slice(0, rows * chunk / count, rows * (chunk + 1) / count);
   }
 
   std::int64_t rows;
@@ -36,7 +32,8 @@ struct QuadraticForms : torch::autograd::Function<QuadraticForms> {
   /// k is `left`, [rows, points], or else exp(left right'). `forms` is [outputs, points, points],
   /// symmetric, and `weights` is [outputs, points]. Returns k weights' and k' forms k.
   static variable_list forward(AutogradContext* context, const Tensor& left, const Tensor& forms,
-                               const Tensor& weights, const std::optional<Tensor>& right) {
+                               const Tensor& weights, const std::optional<Tensor>& right,
+                               loops::InstructionSet set) {
     const std::int64_t rows = left.size(0);
     const std::int64_t points = forms.size(1);
     const std::int64_t outputs = forms.size(0);
@@ -45,18 +42,20 @@ struct QuadraticForms : torch::autograd::Function<QuadraticForms> {
     const Tensor products = left.new_empty({rows, outputs * points});
     const Tensor linear = left.new_empty({rows, outputs});
     const Tensor quadratic = left.new_empty({rows, outputs});
-    const Pieces pieces = Pieces::of(rows, outputs * points);
-    over_tasks(pieces.count, [&](std::int64_t i) {
-      Tensor piece = pieces(k, i);
-      Tensor product = pieces(products, i);
-      Tensor mean = pieces(linear, i);
-      if (right) at::mm_out(piece, pieces(left, i), right->t()).exp_();
-      at::mm_out(product, piece, stacked);
-      at::mm_out(mean, piece, weights.t());
-      loops::best().row_dots(piece.size(0), outputs, points, piece.data_ptr<double>(),
-                             product.data_ptr<double>(), pieces(quadratic, i).data_ptr<double>());
+    const Chunks chunks = Chunks::of(rows, outputs * points);
+    over_tasks(chunks.count, [&](std::int64_t i) {
+      Tensor chunk = chunks(k, i);
+      Tensor product = chunks(products, i);
+      Tensor mean = chunks(linear, i);
+      if (right) at::mm_out(chunk, chunks(left, i), right->t()).exp_();
+      at::mm_out(product, chunk, stacked);
+      at::mm_out(mean, chunk, weights.t());
+      loops::loops_for(set).row_dots(chunk.size(0), outputs, points, chunk.data_ptr<double>(),
+                                     product.data_ptr<double>(),
+                                     chunks(quadratic, i).data_ptr<double>());
     });
     context->save_for_backward({left, weights, right.value_or(Tensor()), k, products});
+    save_instruction_set(context, set);
     return {linear, quadratic};
   }
 
@@ -65,50 +64,56 @@ struct QuadraticForms : torch::autograd::Function<QuadraticForms> {
     const variable_list saved = context->get_saved_variables();
     const auto& [left, weights, right, k, products] =
         std::tie(saved[0], saved[1], saved[2], saved[3], saved[4]);
+    const loops::Loops& loops = saved_loops(context);
     const Tensor d_linear = upstream[0].contiguous();
     const Tensor d_quadratic = upstream[1].contiguous();
     const std::int64_t points = k.size(1);
     const std::int64_t outputs = weights.size(0);
-    const Pieces pieces = Pieces::of(k.size(0), outputs * points);
-    // Each run of pieces has sums of its own. More runs than threads keep those level, if the sums
+    const Chunks chunks = Chunks::of(k.size(0), outputs * points);
+    // Each run of chunks has sums of its own. More runs than threads keep those level, if the sums
     // are small.
-    const std::int64_t threads = slots_for(pieces.count);
+    const std::int64_t threads = slots_for(chunks.count);
     const std::int64_t runs =
-        std::min(pieces.count, threads > 1 && outputs <= 2 ? 4 * threads : threads);
+        std::min(chunks.count, threads > 1 && outputs <= 2 ? 4 * threads : threads);
     const Tensor d_left = at::empty_like(left);
     const Tensor d_forms = k.new_empty({runs, outputs * points, points});
     const Tensor d_weights = k.new_empty({runs, outputs, points});
     const Tensor d_right = k.new_empty({runs, right.defined() ? left.size(1) : 0, points});
     over_tasks(runs, [&](std::int64_t run) {
-      const std::int64_t first = pieces.count * run / runs;
-      for (std::int64_t i = first; i < pieces.count * (run + 1) / runs; ++i) {
+      const std::int64_t first = chunks.count * run / runs;
+      for (std::int64_t i = first; i < chunks.count * (run + 1) / runs; ++i) {
         const int kept = i == first ? 0 : 1;
-        const Tensor piece = pieces(k, i);
-        const Tensor d_mean = pieces(d_linear, i);
-        const Tensor scaled = k.new_empty({piece.size(0), outputs * points});
-        Tensor d_rows = pieces(d_left, i);
-        Tensor d_piece = right.defined() ? at::empty_like(piece) : d_rows;
-        at::mm_out(d_piece, d_mean, weights);
-        loops::best().row_dots_backward(piece.size(0), outputs, points, piece.data_ptr<double>(),
-                                        pieces(products, i).data_ptr<double>(),
-                                        pieces(d_quadratic, i).data_ptr<double>(),
-                                        scaled.data_ptr<double>(), d_piece.data_ptr<double>());
-        d_forms[run].addmm_(scaled.t(), piece, kept);
-        d_weights[run].addmm_(d_mean.t(), piece, kept);
+        const Tensor chunk = chunks(k, i);
+        const Tensor d_mean = chunks(d_linear, i);
+        const Tensor scaled = k.new_empty({chunk.size(0), outputs * points});
+        Tensor d_rows = chunks(d_left, i);
+        Tensor d_chunk = right.defined() ? at::empty_like(chunk) : d_rows;
+        at::mm_out(d_chunk, d_mean, weights);
+        loops.row_dots_backward(chunk.size(0), outputs, points, chunk.data_ptr<double>(),
+                                chunks(products, i).data_ptr<double>(),
+                                chunks(d_quadratic, i).data_ptr<double>(),
+                                scaled.data_ptr<double>(), d_chunk.data_ptr<double>());
+        d_forms[run].addmm_(scaled.t(), chunk, kept);
+        d_weights[run].addmm_(d_mean.t(), chunk, kept);
         if (!right.defined()) continue;
-        at::mm_out(d_rows, d_piece.mul_(piece), right);
-        d_right[run].addmm_(pieces(left, i).t(), d_piece, kept);
+        at::mm_out(d_rows, d_chunk.mul_(chunk), right);
+        d_right[run].addmm_(chunks(left, i).t(), d_chunk, kept);
       }
     });
     return {d_left, (runs == 1 ? d_forms : d_forms.sum(0)).view({outputs, points, points}),
-            d_weights.sum(0), right.defined() ? d_right.sum(0).t() : Tensor()};
+            d_weights.sum(0), right.defined() ? d_right.sum(0).t() : Tensor(), Tensor()};
   }
 };
 
 }  // namespace
 
-detail::Activation conditional(const Kernel& kernel, const Tensor& x, const Tensor& z,
-                               const Factorise& factorise, const Family& family) {
+Attempt<detail::Activation> CpuBackend::conditional(const detail::Conditional& layer) const {
+  // This route multiplies by the inverse of Kzz, which squares the factor's condition number.
+  constexpr double least_jitter = 1e-7;
+  const auto& [kernel, x, z, family, jitter, factorise] = layer;
+  if (!x.is_cpu() || x.scalar_type() != torch::kFloat64)
+    return Declined{"it takes float64 on the CPU"};
+  if (jitter < least_jitter) return Declined{"its jitter is below 1e-7"};
   Tensor gram;
   Tensor left;
   std::optional<Tensor> right;
@@ -122,9 +127,9 @@ detail::Activation conditional(const Kernel& kernel, const Tensor& x, const Tens
     left = kernel->forward(x, z).contiguous();
   }
   const Tensor inverse = inverse_root(gram, factorise);
-  const variable_list moments = QuadraticForms::apply(left, quadratic_forms(inverse, family),
-                                                      family->mean().mm(inverse), right);
-  return {.mean = moments[0], .variance = moments[1]};
+  const variable_list moments = QuadraticForms::apply(
+      left, quadratic_forms(inverse, family), family->mean().mm(inverse), right, loops_.set);
+  return detail::Activation{.mean = moments[0], .variance = moments[1]};
 }
 
 }  // namespace gvi::fused

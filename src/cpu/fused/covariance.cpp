@@ -1,9 +1,7 @@
 #include "cpu/fused/covariance.hpp"
 
-#include <torch/autograd.h>
-
 #include "base/error.hpp"
-#include "cpu/fused/functions.hpp"
+#include "cpu/fused/node.hpp"
 #include "cpu/fused/slots.hpp"
 #include "gvi/divergence/power.hpp"
 #include "pieces/family/gaussian_family.hpp"
@@ -12,9 +10,6 @@
 // `mixing`, and s = exp(log_variance / 2).
 namespace gvi::fused {
 namespace {
-
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
 
 const detail::GaussianFamily* built_in_full(const Family& family) {
   const auto* gaussian = family.as<detail::GaussianFamily>();
@@ -149,20 +144,26 @@ Tensor quadratic_forms(const Tensor& inverse, const Family& family) {
   return Forms::apply(inverse, factors / scales.unsqueeze(1), scales);
 }
 
-Tensor full_covariance_kl(const ObjectiveImpl::Block& block) {
+bool has_full_covariance(const Family& family) { return built_in_full(family) != nullptr; }
+
+Attempt<Tensor> full_covariance_kl(const ObjectiveImpl::Block& block) {
   constexpr std::int64_t least_size = 32;
   const auto* q = built_in_full(block.tensor->family());
   const auto* prior = block.tensor->prior().as<GaussianPriorImpl>();
-  if (q == nullptr || prior == nullptr || block.divergence.as<KlDivergenceImpl>() == nullptr ||
-      !q->mixing.is_cpu() || q->mixing.scalar_type() != torch::kFloat64 ||
-      !q->mixing.is_contiguous() || q->mixing.size(1) < least_size) {
-    return {};
+  if (prior == nullptr || block.divergence.as<KlDivergenceImpl>() == nullptr) {
+    return Declined{"a full covariance takes only KL from one Gaussian prior"};
   }
+  if (!q->mixing.is_cpu() || q->mixing.scalar_type() != torch::kFloat64 ||
+      !q->mixing.is_contiguous()) {
+    return Declined{"a full covariance takes contiguous float64 on the CPU"};
+  }
+  if (q->mixing.size(1) < least_size) return Declined{"the block is too small to gain"};
   const double variance = prior->scale() * prior->scale();
   const Tensor gap = q->location - prior->mean();
   const Tensor spread = (gap * gap).addcmul(q->log_variance.exp(), ColumnNorms::apply(q->mixing));
   const Tensor kl = 0.5 * (spread / variance - q->log_variance + (std::log(variance) - 1)).sum();
-  return std::isfinite(kl.item<double>()) ? kl : Tensor();
+  if (!std::isfinite(kl.item<double>())) return not_finite;
+  return kl;
 }
 
 }  // namespace gvi::fused

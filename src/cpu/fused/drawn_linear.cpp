@@ -1,6 +1,5 @@
-#include <torch/autograd.h>
-
-#include "cpu/fused/functions.hpp"
+#include "cpu/fused/backend.hpp"
+#include "cpu/fused/node.hpp"
 #include "cpu/fused/slots.hpp"
 #include "gvi/random.hpp"
 #include "pieces/family/gaussian_family.hpp"
@@ -9,9 +8,6 @@
 // fit the cache together. This takes one draw through all the steps.
 namespace gvi::fused {
 namespace {
-
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
 
 struct DrawnLinear : torch::autograd::Function<DrawnLinear> {
   /// `h` is [draws, rows, inputs]. `mean` and `sd` are [inputs + 1, outputs], as is each draw of
@@ -68,19 +64,21 @@ struct DrawnLinear : torch::autograd::Function<DrawnLinear> {
 
 }  // namespace
 
-Tensor drawn_linear(const BayesLinearImpl& layer, const Tensor& h, std::int64_t draws,
-                    bool rectify) {
-  constexpr std::int64_t least_products = 1
-                                          << 19;  // below it, a draw's dispatch outweighs the gain
+Attempt<Tensor> CpuBackend::drawn_linear(const BayesLinearImpl& layer, const Tensor& h,
+                                         std::int64_t draws, bool rectify) const {
+  // Below this many products, dispatching each draw costs more than it gains.
+  constexpr std::int64_t least_products = 1 << 19;
   const std::int64_t outputs = layer.outputs();
-  if (!h.is_cpu() || !layer.has_bias() || h.dim() != 3 || h.size(2) != layer.inputs() ||
-      h.size(1) * h.size(2) * outputs < least_products) {
-    return {};
+  if (!h.is_cpu() || !layer.has_bias() || h.dim() != 3 || h.size(2) != layer.inputs()) {
+    return Declined{"it takes rows of inputs on the CPU, and a bias"};
   }
+  if (h.size(1) * h.size(2) * outputs < least_products)
+    return Declined{"the layer is too small to gain"};
   // A family of the user's own may draw in a way of its own.
   const auto* family = layer.block->family().as<detail::GaussianFamily>();
-  if (family == nullptr || family->mixing.defined() || family->location.dtype() != h.dtype())
-    return {};
+  if (family == nullptr || family->mixing.defined() || family->location.dtype() != h.dtype()) {
+    return Declined{"it takes the mean-field family, in the input's dtype"};
+  }
   const Tensor noise = normal({draws, layer.inputs() + 1, outputs}, family->location.options());
   return DrawnLinear::apply(h.expand({draws, -1, -1}), family->location.reshape({-1, outputs}),
                             (0.5 * family->log_variance).exp().reshape({-1, outputs}), noise,

@@ -1,16 +1,11 @@
 #include "cpu/fused/exponent.hpp"
 
-#include <torch/autograd.h>
-
-#include "cpu/fused/functions.hpp"
+#include "cpu/fused/node.hpp"
 
 // With a and b the centred inputs in lengthscales, the factors' rows are [a, -|a|²/2, 1] and
 // [b, 1, log variance - |b|²/2]. Centring keeps the expanded square accurate far from zero.
 namespace gvi::fused {
 namespace {
-
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
 
 /// `side` is 0 for the left factor and 1 for the right.
 Tensor factor_of(const Tensor& points, const Tensor& centre, const Tensor& unit, double offset,

@@ -1,84 +1,87 @@
 #include "cpu/fused/match.hpp"
 
-#include "gvi/divergence/power.hpp"
-#include "gvi/likelihood/continuous.hpp"
-#include "gvi/likelihood/discrete.hpp"
-#include "gvi/loss/density.hpp"
+#include "pieces/divergence/domain.hpp"
 #include "pieces/family/gaussian_family.hpp"
 
 namespace gvi::fused {
 
-bool is_plain(const Tensor& tensor) {
+bool is_flat_float(const Tensor& tensor) {
   return tensor.is_cpu() && tensor.scalar_type() == torch::kFloat32 && tensor.is_contiguous();
 }
 
-std::optional<MeanField> match_family(const RandomTensor& block) {
+Attempt<MeanField> match_family(const RandomTensor& block) {
   const auto* family = block->family().as<detail::GaussianFamily>();
-  if (family == nullptr || family->mixing.defined() || !is_plain(family->location) ||
-      !is_plain(family->log_variance)) {
-    return std::nullopt;
-  }
+  if (family == nullptr || family->mixing.defined())
+    return Declined{"the family is not mean-field"};
+  if (!is_flat_float(family->location) || !is_flat_float(family->log_variance))
+    return not_flat_float;
   return MeanField{.mean = family->location, .log_variance = family->log_variance};
 }
 
-std::optional<MatchedLoss> match_loss(const Loss& loss, const ObjectiveOptions& options) {
+Attempt<std::pair<MeanField, MeanField>> match_tail(const BayesLinearImpl& hidden,
+                                                    const BayesLinearImpl& last) {
+  GVI_TRY(first, match_family(hidden.block));
+  GVI_TRY(second, match_family(last.block));
+  if (!hidden.has_bias() || !last.has_bias()) return Declined{"a layer has no bias"};
+  if (last.inputs() != hidden.outputs()) return Declined{"the layers' widths disagree"};
+  return std::pair(first, second);
+}
+
+Attempt<LossFormula> match_loss(const Loss& loss, std::int64_t outputs, bool moments) {
   const Likelihood& likelihood = loss->likelihood();
-  if (!options.fused || !likelihood || likelihood->targets() != 1) return std::nullopt;
-  const auto* gaussian = likelihood.as<GaussianLikelihoodImpl>();
-  Head head = Head::gaussian;
-  if (likelihood.as<HeteroscedasticLikelihoodImpl>() != nullptr) {
-    head = Head::heteroscedastic;
-  } else if (likelihood.as<CategoricalLikelihoodImpl>() != nullptr) {
-    head = Head::categorical;
-  } else if (gaussian == nullptr || !is_plain(gaussian->log_variance)) {
-    return std::nullopt;
+  if ((likelihood && likelihood->targets() != 1) || loss->outputs(1) != outputs) {
+    return Declined{"it takes one target"};
   }
-  const auto matched = [&](loops::LossKind kind, double parameter) {
-    return MatchedLoss{.spec = {.kind = parameter == 1 ? loops::LossKind::nll : kind,
-                                .c = parameter - 1,
-                                .weight = options.loss_weight},
-                       .head = head,
-                       .log_noise = gaussian != nullptr ? gaussian->log_variance : Tensor()};
-  };
-  if (loss.as<NllLossImpl>() != nullptr) return matched(loops::LossKind::nll, 1);
-  if (const auto* l = loss.as<BetaLossImpl>()) return matched(loops::LossKind::beta, l->beta());
-  if (const auto* l = loss.as<GammaLossImpl>()) return matched(loops::LossKind::gamma, l->gamma());
-  return std::nullopt;
+  detail::Tape tape;
+  const detail::SymbolicLatent f{tape.input(outputs), moments ? tape.input(outputs) : Symbol()};
+  const Symbol target = tape.input(1);
+  const Symbol observed = target.eq(target);  // a missing one is NaN
+  const Symbol value =
+      loss->symbolic(f, {apply(detail::Operation::where, target, observed), observed});
+  if (!value.defined() || value.size(-1) != 1) {
+    return Declined{"the loss has no formula for this likelihood and estimator"};
+  }
+  for (const auto& parameter : tape.parameters()) {
+    if (!is_flat_float(parameter.tensor)) return not_flat_float;
+  }
+  return LossFormula{.formula = Formula::compile(tape, value, {f.mean, f.covariance}),
+                     .mean = f.mean,
+                     .variance = f.covariance,
+                     .target = target,
+                     .parameters = tape.parameters()};
 }
 
-std::optional<MatchedDivergence> match_divergence(const ObjectiveImpl::Block& block,
-                                                  const ObjectiveOptions& options) {
-  using Kind = loops::DivergenceKind;
-  const auto posterior = match_family(block.tensor);
+Attempt<DivergenceFormula> match_divergence(const ObjectiveImpl::Block& block) {
+  GVI_TRY(posterior, match_family(block.tensor));
   const auto* prior = block.tensor->prior().as<GaussianPriorImpl>();
-  if (!options.fused || !posterior || prior == nullptr) return std::nullopt;
-  const auto matched = [&](Kind kind, double parameter) {
-    return MatchedDivergence{.spec = {.kind = parameter == 1 ? Kind::kl : kind,
-                                      .c = parameter - 1,
-                                      .weight = block.weight / static_cast<double>(options.rows),
-                                      .prior_mean = prior->mean(),
-                                      .prior_scale = prior->scale()},
-                             .posterior = *posterior};
-  };
-  const Divergence& divergence = block.divergence;
-  if (divergence.as<KlDivergenceImpl>() != nullptr) return matched(Kind::kl, 1);
-  if (const auto* d = divergence.as<RenyiDivergenceImpl>()) return matched(Kind::renyi, d->alpha());
-  if (const auto* d = divergence.as<GammaDivergenceImpl>()) return matched(Kind::gamma, d->gamma());
-  const auto* beta = divergence.as<BetaDivergenceImpl>();
-  if (beta != nullptr && beta->form() == Form::per_coordinate)
-    return matched(Kind::beta, beta->beta());
-  return std::nullopt;
+  if (prior == nullptr) return Declined{"the prior is not one Gaussian for every weight"};
+  detail::Tape tape;
+  const Symbol mean = tape.input(1);
+  const Symbol log_variance = tape.input(1);
+  const double log_scale = std::log(prior->scale());
+  const Symbol value = block.divergence->symbolic({.shift = (mean - prior->mean()) / prior->scale(),
+                                                   .log_ratio = 0.5 * log_variance - log_scale,
+                                                   .prior_log_scale = 0 * mean + log_scale});
+  if (!value.defined()) return Declined{"the divergence has no formula for one coordinate"};
+  const double ratio = detail::projected_ratio(block.divergence->variance_limit());
+  return DivergenceFormula{.formula = Formula::compile(tape, value, {mean, log_variance}),
+                           .mean = mean,
+                           .log_variance = log_variance,
+                           .posterior = posterior,
+                           .most_log_variance = 2 * log_scale + std::log(ratio)};
 }
 
-std::optional<std::pair<MeanField, MeanField>> match_tail(const BayesLinearImpl& hidden,
-                                                          const BayesLinearImpl& last) {
-  const auto first = match_family(hidden.block);
-  const auto second = match_family(last.block);
-  if (!first || !second || !hidden.has_bias() || !last.has_bias() ||
-      last.inputs() != hidden.outputs()) {
-    return std::nullopt;
-  }
-  return std::pair(*first, *second);
+bool same_formula(const ObjectiveImpl::Block& a, const ObjectiveImpl::Block& b) {
+  const auto* first = a.tensor->prior().as<GaussianPriorImpl>();
+  const auto* second = b.tensor->prior().as<GaussianPriorImpl>();
+  return a.divergence.ptr() == b.divergence.ptr() && first != nullptr && second != nullptr &&
+         first->mean() == second->mean() && first->scale() == second->scale();
+}
+
+double DivergenceFormula::run(const loops::Loops& loops, const loops::Block& block, double weight) {
+  formula.bind(mean, block.mean, block.d_mean, 0, /*accumulates=*/true);
+  formula.bind(log_variance, block.log_variance, block.d_log_variance, 0, /*accumulates=*/true);
+  return loops.run_program(formula.program(), block.size, static_cast<float>(weight));
 }
 
 }  // namespace gvi::fused

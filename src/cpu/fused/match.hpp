@@ -2,15 +2,21 @@
 
 #include <optional>
 
-#include "cpu/loops/loops.hpp"
+#include "cpu/fused/formula.hpp"
 #include "gvi/nn/linear.hpp"
-#include "gvi/objective.hpp"
+#include "layers/backend.hpp"
 
-/// Decides which pieces have kernels. Everything else takes the plain tensor path.
+/// Turns pieces into what the vector loops take, or says why it cannot.
 namespace gvi::fused {
 
+using detail::Attempt;
+using detail::Declined;
+
 /// Contiguous float32 on the CPU.
-bool is_plain(const Tensor& tensor);
+bool is_flat_float(const Tensor& tensor);
+constexpr Declined not_flat_float{"it takes contiguous float32 on the CPU"};
+/// The plain path then says why.
+constexpr Declined not_finite{"its value is not finite"};
 
 struct MeanField {
   Tensor mean;
@@ -25,25 +31,43 @@ struct MeanField {
   }
 };
 
-enum class Head : std::uint8_t { gaussian, heteroscedastic, categorical };
-
-struct MatchedLoss {
-  loops::Loss spec;  // weighted for one row
-  Head head;
-  Tensor log_noise;  // for the Gaussian head
+/// A loss of one target, with the symbols that stand for its inputs.
+struct LossFormula {
+  Formula formula;
+  Symbol mean;
+  Symbol variance;  // undefined if the outputs are drawn
+  Symbol target;
+  std::vector<detail::Tape::Parameter> parameters;
 };
 
-struct MatchedDivergence {
-  loops::Divergence spec;
+/// One block's divergence, as a sum over its coordinates.
+struct DivergenceFormula {
+  /// Adds the gradient of `weight` times the divergence to the block's, and returns that product.
+  double run(const loops::Loops& loops, const loops::Block& block, double weight);
+
+  Formula formula;
+  Symbol mean;
+  Symbol log_variance;
   MeanField posterior;
+  double most_log_variance;  // where projection stops
 };
 
-std::optional<MeanField> match_family(const RandomTensor& block);
-std::optional<MatchedLoss> match_loss(const Loss& loss, const ObjectiveOptions& options);
-std::optional<MatchedDivergence> match_divergence(const ObjectiveImpl::Block& block,
-                                                  const ObjectiveOptions& options);
+Attempt<MeanField> match_family(const RandomTensor& block);
 /// Both blocks of a Linear-ReLU-Linear tail.
-std::optional<std::pair<MeanField, MeanField>> match_tail(const BayesLinearImpl& hidden,
-                                                          const BayesLinearImpl& last);
+Attempt<std::pair<MeanField, MeanField>> match_tail(const BayesLinearImpl& hidden,
+                                                    const BayesLinearImpl& last);
+/// For a model with this many `outputs`, which are Gaussian if it has `moments`, and else drawn.
+Attempt<LossFormula> match_loss(const Loss& loss, std::int64_t outputs, bool moments);
+Attempt<DivergenceFormula> match_divergence(const ObjectiveImpl::Block& block);
+/// Whether one block's formula serves the other.
+bool same_formula(const ObjectiveImpl::Block& a, const ObjectiveImpl::Block& b);
+
+/// Declares `name` as the attempt's result, or returns its reason.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define GVI_TRY(name, attempt)                                                         \
+  auto name##_attempt = attempt;                                                       \
+  if (const auto* declined = std::get_if<Declined>(&name##_attempt)) return *declined; \
+  [[maybe_unused]] auto& name = std::get<1>(name##_attempt)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace gvi::fused

@@ -52,17 +52,17 @@ void over_slots(std::int64_t items, std::int64_t slots,
       /*grain_size=*/1);
 }
 
-// Each thread starts on a share of its own, so that a backward pass finds the forward pass's
+// Each thread starts on a run of its own, so that a backward pass finds the forward pass's
 // results in its own cache, and then helps the others.
 void over_tasks(std::int64_t count, const std::function<void(std::int64_t)>& task) {
   const std::int64_t slots = slots_for(count);
   std::vector<std::atomic<std::int64_t>> taken(slots);
   over_slots(slots, slots, [&](const Slot& slot) {
     for (std::int64_t turn = 0; turn < slots; ++turn) {
-      const std::int64_t share = (slot.index + turn) % slots;
-      const std::int64_t first = count * share / slots;
-      const std::int64_t end = count * (share + 1) / slots;
-      for (std::int64_t i = first + taken[share]++; i < end; i = first + taken[share]++) task(i);
+      const std::int64_t run = (slot.index + turn) % slots;
+      const std::int64_t first = count * run / slots;
+      const std::int64_t end = count * (run + 1) / slots;
+      for (std::int64_t i = first + taken[run]++; i < end; i = first + taken[run]++) task(i);
     }
   });
 }

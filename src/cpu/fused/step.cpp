@@ -1,190 +1,196 @@
-#include "cpu/fused/step.hpp"
-
 #include <algorithm>
 #include <array>
 
-#include "cpu/fused/match.hpp"
+#include "base/simd/normal.hpp"
+#include "cpu/fused/backend.hpp"
 #include "gvi/random.hpp"
-#include "pieces/divergence/domain.hpp"
+#include "layers/nn/route.hpp"
 
 namespace gvi::fused {
 namespace {
 
+/// A step of Linear-ReLU-Linear as loops over flat buffers, with no graph and no allocation.
 class FusedStep final : public detail::Step {
  public:
-  FusedStep(const ObjectiveImpl& objective, const MatchedLoss& loss,
-            const std::array<MatchedDivergence, 2>& divergences, const Data& data,
-            std::int64_t weight_draws, const loops::Loops& table)
-      : Step(objective.parameters()),
-        table_(table),
+  FusedStep(const ObjectiveImpl& objective, LossFormula loss,
+            std::array<DivergenceFormula, 2> divergences, const Data& data, Estimator estimator,
+            std::int64_t draws, const loops::Loops& loops)
+      : Step(detail::trainable_parameters(objective)),
+        loops_(loops),
         data_(data),
+        estimator_(estimator),
+        draws_(estimator == Estimator::weights ? draws : 1),
         inputs_(data.x.size(1)),
-        loss_(loss.spec),
-        weight_draws_(weight_draws),
-        head_(loss.head),
-        outputs_(objective.loss()->likelihood()->outputs()),
-        noise_floor_(static_cast<float>(objective.loss()->likelihood()->noise_floor())),
-        least_log_noise_(2 * std::log(noise_floor_)) {
-    if (head_ == Head::gaussian) {
-      log_noise_ = loss.log_noise.data_ptr<float>();
-      d_log_noise_ = gradient_of(loss.log_noise);
+        outputs_(loss.mean.size(-1)),
+        hidden_(divergences[1].posterior.mean.numel() / outputs_ - 1),
+        loss_weight_(objective.options().loss_weight),
+        loss_(std::move(loss)),
+        divergences_(std::move(divergences)),
+        values_(4 * outputs_ * chunk),
+        draw_scratch_(outputs_ * (2 * loops::padded(hidden_ + 1) + chunk)),
+        scratch_(loops::tail_scratch(chunk, inputs_, hidden_) / loops::widest_vector) {
+    loss_.formula.bind(loss_.target, y_.data(), nullptr);
+    loss_.formula.bind(loss_.mean, values(0), values(1), chunk);
+    loss_.formula.bind(loss_.variance, values(2), values(3), chunk);
+    for (const auto& parameter : loss_.parameters) {
+      loss_.formula.bind(parameter, gradient_of(parameter.tensor));
+      bound(parameter.tensor, parameter.least, HUGE_VAL);
     }
     const auto all = objective.blocks();
     for (std::size_t i = 0; i < 2; ++i) {
-      const auto& [spec, posterior] = divergences[i];
-      const double ratio = detail::projected_ratio(all[i].divergence->variance_limit());
-      layers_[i] = {.block = posterior.block(gradient_of(posterior.mean),
-                                             gradient_of(posterior.log_variance)),
-                    .divergence = spec,
-                    .log_variance = posterior.log_variance.data_ptr<float>(),
-                    .most_log_variance =
-                        static_cast<float>(2 * std::log(spec.prior_scale) + std::log(ratio))};
+      const MeanField& q = divergences_[i].posterior;
+      blocks_[i] = q.block(gradient_of(q.mean), gradient_of(q.log_variance));
+      block_weights_[i] = all[i].weight / static_cast<double>(objective.options().rows);
+      bound(q.log_variance, -HUGE_VAL, divergences_[i].most_log_variance);
     }
-    hidden_ = layers_[1].block.size / outputs_ - 1;
-    values_.resize(4 * outputs_ * piece);
-    draw_scratch_.resize(outputs_ * (2 * loops::padded(hidden_ + 1) + piece));
-    x_.resize(piece * inputs_);
-    // Vectors that straddle cache lines are slow, and LibTorch aligns its buffers.
-    scratch_ = torch::empty({loops::tail_scratch(piece, inputs_, hidden_)}, torch::kFloat32);
   }
 
   detail::StepValue gradient(std::span<const std::int64_t> batch) override {
-    const loops::Tail tail{.inputs = inputs_,
-                           .hidden = hidden_,
-                           .first = layers_[0].block,
-                           .last = layers_[1].block,
-                           .x = x_.data(),
-                           .scratch = scratch_.data_ptr<float>()};
-    loops::Loss loss = loss_;
-    loss.weight /=
-        static_cast<double>(std::ssize(batch) * std::max<std::int64_t>(weight_draws_, 1));
-    const float* all_x = data_.x.data_ptr<float>();
+    loops::Tail tail{.inputs = inputs_,
+                     .hidden = hidden_,
+                     .first = blocks_[0],
+                     .last = blocks_[1],
+                     .x = data_.x.data_ptr<float>(),
+                     .scratch = scratch_.front().values};
+    const auto weight =
+        static_cast<float>(loss_weight_ / static_cast<double>(std::ssize(batch) * draws_));
     const float* all_y = data_.y.data_ptr<float>();
+    if (estimator_ != Estimator::moments) draw_noise(std::ssize(batch));
     detail::StepValue value;
-    if (head_ != Head::gaussian || weight_draws_ > 0) {  // the same draws as the tensor path takes
-      hidden_noise_.resize(weight_draws_ > 0 ? weight_draws_ * tail.first.size
-                                             : std::ssize(batch) * hidden_);
-      output_noise_.resize(weight_draws_ > 0 ? weight_draws_ * tail.last.size
-                                             : std::ssize(batch) * outputs_);
-      table_.normal(detail::next_seed(), hidden_noise_.data(), std::ssize(hidden_noise_));
-      table_.normal(detail::next_seed(), output_noise_.data(), std::ssize(output_noise_));
+    for (std::int64_t start = 0; start < std::ssize(batch); start += chunk) {
+      const std::int64_t count = std::min(chunk, std::ssize(batch) - start);
+      tail.chosen = batch.data() + start;
+      for (std::int64_t i = 0; i < count; ++i) y_[i] = all_y[tail.chosen[i]];
+      value.loss += estimator_ == Estimator::local ? by_local_draw(tail, start, count, weight)
+                                                   : with_one_output(tail, count, weight);
     }
-    for (std::int64_t start = 0; start < std::ssize(batch); start += piece) {
-      const std::int64_t count = std::min(piece, std::ssize(batch) - start);
-      for (std::int64_t i = 0; i < count; ++i) {
-        std::copy_n(all_x + batch[start + i] * inputs_, inputs_, x_.data() + i * inputs_);
-        y_[i] = all_y[batch[start + i]];
-      }
-      value.loss += head_ == Head::gaussian ? with_gaussian_noise(tail, loss, count)
-                                            : by_draw(tail, loss, start, count);
-    }
-    for (const Layer& layer : layers_) {
-      value.divergence += table_.divergence(layer.divergence, layer.block);
+    for (std::size_t i = 0; i < 2; ++i) {
+      value.divergence += divergences_[i].run(loops_, blocks_[i], block_weights_[i]);
     }
     return value;
   }
 
   void project() override {
-    if (log_noise_ != nullptr) *log_noise_ = std::max(*log_noise_, least_log_noise_);
-    for (const Layer& layer : layers_) {
-      const float most = layer.most_log_variance;
-      if (std::isinf(most)) continue;
-      std::transform(layer.log_variance, layer.log_variance + layer.block.size, layer.log_variance,
-                     [most](float s) { return std::min(s, most); });
+    for (const auto& [values, least, most] : bounds_) {
+      for (float& value : values) value = std::min(std::max(value, least), most);
     }
   }
 
  private:
-  static constexpr std::int64_t piece =
-      loops::Draw::stride;  // rows at a time, so that the scratch stays in cache
+  /// Rows at a time, so that the scratch stays in cache.
+  static constexpr std::int64_t chunk = loops::Draw::stride;
 
-  struct Layer {
-    loops::Block block;
-    loops::Divergence divergence;
-    float* log_variance;
-    float most_log_variance;
+  struct Bounds {
+    std::span<float> values;
+    float least;
+    float most;
   };
 
-  double with_gaussian_noise(const loops::Tail& tail, const loops::Loss& loss, std::int64_t count) {
-    float* v = values_.data();
-    const loops::Rows rows{count, v, v + piece, v + 2 * piece, v + 3 * piece};
-    if (weight_draws_ > 0) {
-      return table_.weights_step(tail, {weight_draws_, hidden_noise_.data(), output_noise_.data()},
-                                 loss, rows, y_.data(), *log_noise_, d_log_noise_);
+  /// Each part is [outputs, chunk]: the outputs' means, those means' gradient, their variances, and
+  /// those variances' gradient.
+  float* values(std::int64_t part) { return values_.data() + part * outputs_ * chunk; }
+
+  void bound(const Tensor& tensor, double least, double most) {
+    if (std::isinf(least) && std::isinf(most)) return;
+    bounds_.push_back({std::span(tensor.data_ptr<float>(), tensor.numel()),
+                       static_cast<float>(least), static_cast<float>(most)});
+  }
+
+  /// The same draws as the tensor path takes.
+  void draw_noise(std::int64_t rows) {
+    const bool whole = estimator_ == Estimator::weights;
+    hidden_noise_.resize(whole ? draws_ * blocks_[0].size : rows * hidden_);
+    output_noise_.resize(whole ? draws_ * blocks_[1].size : rows * outputs_);
+    for (std::vector<float>* noise : {&hidden_noise_, &output_noise_}) {
+      loops::normal(detail::next_seed(), noise->data(), std::ssize(*noise), loops_.set);
     }
-    table_.tail_forward(tail, rows);
-    const double value = table_.loss(loss, rows, y_.data(), *log_noise_, d_log_noise_);
-    table_.tail_backward(tail, rows);
+  }
+
+  double with_one_output(const loops::Tail& tail, std::int64_t count, float weight) {
+    const loops::Rows rows{.count = count,
+                           .mean = values(0),
+                           .variance = values(2),
+                           .d_mean = values(1),
+                           .d_variance = values(3)};
+    if (estimator_ == Estimator::weights) {
+      return loops_.weights_step(tail, {draws_, hidden_noise_.data(), output_noise_.data()}, rows,
+                                 loss_.formula.program(), weight);
+    }
+    loops_.tail_forward(tail, rows);
+    const double value = loops_.run_program(loss_.formula.program(), count, weight);
+    loops_.tail_backward(tail, rows);
     return value;
   }
 
-  double by_draw(const loops::Tail& tail, const loops::Loss& loss, std::int64_t start,
-                 std::int64_t count) {
+  double by_local_draw(const loops::Tail& tail, std::int64_t start, std::int64_t count,
+                       float weight) {
     const loops::Draw draw{.rows = count,
                            .outputs = outputs_,
                            .hidden_noise = hidden_noise_.data() + start * hidden_,
                            .output_noise = output_noise_.data() + start * outputs_,
-                           .f = values_.data(),
-                           .d_f = values_.data() + outputs_ * piece,
+                           .f = values(0),
+                           .d_f = values(1),
                            .scratch = draw_scratch_.data()};
-    table_.draw_forward(tail, draw);
-    const double value = head_ == Head::categorical
-                             ? table_.categorical_loss(loss, draw, y_.data())
-                             : table_.heteroscedastic_loss(loss, draw, y_.data(), noise_floor_);
-    table_.draw_backward(tail, draw);
+    loops_.draw_forward(tail, draw);
+    const double value = loops_.run_program(loss_.formula.program(), count, weight);
+    loops_.draw_backward(tail, draw);
     return value;
   }
 
-  /// Where a tensor's gradient goes. A frozen tensor's goes nowhere that Adam looks.
+  /// Where a tensor's gradient goes. A frozen tensor's goes nowhere that the optimiser looks.
   float* gradient_of(const Tensor& tensor) {
     for (std::size_t i = 0; i < parameters.size(); ++i) {
-      if (parameters[i].is_same(tensor)) return gradients[i].data_ptr<float>();
+      if (parameters[i].second.is_same(tensor)) return gradients[i].data_ptr<float>();
     }
     return discarded_.emplace_back(tensor.numel()).data();
   }
 
-  std::vector<std::vector<float>> discarded_;
-  const loops::Loops& table_;
+  const loops::Loops& loops_;
   Data data_;
+  Estimator estimator_;
+  std::int64_t draws_;
   std::int64_t inputs_;
-  std::int64_t hidden_ = 0;
-  loops::Loss loss_;
-  std::int64_t weight_draws_;  // 0 unless the estimator is `weights`
-  Head head_;
   std::int64_t outputs_;
-  float* log_noise_ = nullptr;
-  float* d_log_noise_ = nullptr;
-  float noise_floor_;
-  float least_log_noise_;
-  std::array<Layer, 2> layers_{};
-  std::vector<float> x_, values_, draw_scratch_, hidden_noise_, output_noise_;
-  std::array<float, piece> y_{};
-  Tensor scratch_;
+  std::int64_t hidden_;
+  double loss_weight_;
+  LossFormula loss_;
+  std::array<DivergenceFormula, 2> divergences_;
+  std::array<loops::Block, 2> blocks_{};
+  std::array<double, 2> block_weights_{};
+  std::vector<Bounds> bounds_;
+  std::vector<float> values_, draw_scratch_, hidden_noise_, output_noise_;
+  std::array<float, chunk> y_{};
+  std::vector<loops::AlignedVector> scratch_;
+  std::vector<std::vector<float>> discarded_;
 };
 
 }  // namespace
 
-std::unique_ptr<detail::Step> make_step(const detail::Route& route, const ObjectiveImpl& objective,
-                                        const Data& data, std::int64_t draws,
-                                        const loops::Loops& table) {
-  if (route.last == nullptr || route.stages.size() != 3 ||
-      !match_tail(*route.hidden, *route.last) || !is_plain(data.x) || !is_plain(data.y) ||
-      data.x.dim() != 2 || data.x.size(1) != route.hidden->inputs() ||
-      data.y.numel() != data.x.size(0)) {
-    return nullptr;
+Attempt<std::unique_ptr<detail::Step>> CpuBackend::step(const detail::Route& route,
+                                                        const ObjectiveImpl& objective,
+                                                        const Data& data,
+                                                        std::int64_t draws) const {
+  if (route.last == nullptr || route.stages.size() != 3) {
+    return Declined{"the network is not a mean-field Linear-ReLU-Linear"};
   }
+  GVI_TRY(tail, match_tail(*route.hidden, *route.last));
+  if (!is_flat_float(data.x) || !is_flat_float(data.y)) return not_flat_float;
+  if (data.x.dim() != 2 || data.x.size(1) != route.hidden->inputs() ||
+      data.y.numel() != data.x.size(0)) {
+    return Declined{"it takes one row of inputs and one target"};
+  }
+  const Estimator estimator = route.estimator;
+  const std::int64_t outputs = route.last->outputs();
+  if (estimator == Estimator::mean || (estimator == Estimator::local ? draws : outputs) != 1) {
+    return Declined{"it takes one output, or one draw of the local estimator"};
+  }
+  GVI_TRY(loss, match_loss(objective.loss(), outputs, estimator == Estimator::moments));
   const auto blocks = objective.blocks();
-  const auto loss = match_loss(objective.loss(), objective.options());
-  const auto first = match_divergence(blocks[0], objective.options());
-  const auto second = match_divergence(blocks[1], objective.options());
-  if (!loss || !first || !second) return nullptr;
-  const bool suits =
-      loss->head == Head::gaussian
-          ? route.estimator == Estimator::moments || route.estimator == Estimator::weights
-          : route.estimator == Estimator::local && draws == 1;
-  if (!suits || route.last->outputs() != objective.loss()->likelihood()->outputs()) return nullptr;
-  return std::make_unique<FusedStep>(objective, *loss, std::array{*first, *second}, data,
-                                     route.estimator == Estimator::weights ? draws : 0, table);
+  GVI_TRY(first, match_divergence(blocks[0]));
+  GVI_TRY(second, match_divergence(blocks[1]));
+  return std::make_unique<FusedStep>(objective, std::move(loss),
+                                     std::array{std::move(first), std::move(second)}, data,
+                                     estimator, draws, loops_);
 }
 
 }  // namespace gvi::fused

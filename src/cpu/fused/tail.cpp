@@ -1,14 +1,9 @@
-#include <torch/autograd.h>
-
-#include "cpu/fused/functions.hpp"
-#include "cpu/fused/match.hpp"
+#include "cpu/fused/backend.hpp"
+#include "cpu/fused/node.hpp"
 #include "cpu/fused/slots.hpp"
 
 namespace gvi::fused {
 namespace {
-
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
 
 /// One slot's rows. `saved` is the input, then each block's mean and log variance. `gradients`, if
 /// defined, is a flat tensor for those four.
@@ -28,7 +23,7 @@ loops::Tail tail_over(const variable_list& saved, const Slot& slot, const Tensor
           .scratch = part(scratch)};
 }
 
-/// Writes `d_h`, for the slot's rows `h`, from what the backward kernel left in `scratch`.
+/// Writes `d_h`, for the slot's rows `h`, from what the backward loop left in `scratch`.
 void input_gradient(const loops::Tail& tail, const Tensor& h, const Tensor& scratch, Tensor d_h) {
   const std::int64_t rows = h.size(0);
   const loops::TailScratch parts(tail, rows);
@@ -41,7 +36,8 @@ void input_gradient(const loops::Tail& tail, const Tensor& h, const Tensor& scra
 }
 
 struct TailMoments : torch::autograd::Function<TailMoments> {
-  static variable_list forward(AutogradContext* context, at::TensorList inputs) {
+  static variable_list forward(AutogradContext* context, at::TensorList inputs,
+                               loops::InstructionSet set) {
     constexpr std::int64_t least_products = 1 << 20;  // for each thread
     variable_list saved = inputs.vec();
     const Tensor& h = saved[0];
@@ -53,12 +49,14 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
     const Tensor mean = at::empty({h.size(0), h.size(1), 1}, torch::kFloat32);
     const Tensor variance = at::empty(mean.sizes(), torch::kFloat32);
     over_slots(rows, slots, [&](const Slot& slot) {
-      loops::best().tail_forward(tail_over(saved, slot, scratch),
-                                 {slot.count(), mean.data_ptr<float>() + slot.first,
-                                  variance.data_ptr<float>() + slot.first, nullptr, nullptr});
+      loops::loops_for(set).tail_forward(
+          tail_over(saved, slot, scratch),
+          {slot.count(), mean.data_ptr<float>() + slot.first,
+           variance.data_ptr<float>() + slot.first, nullptr, nullptr});
     });
     saved.push_back(scratch);
     context->save_for_backward(saved);
+    save_instruction_set(context, set);
     return {mean, variance};
   }
 
@@ -67,6 +65,7 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
     const variable_list saved = context->get_saved_variables();
     const Tensor& h = saved[0];
     const Tensor& scratch = saved.back();
+    const loops::Loops& loops = saved_loops(context);
     const Tensor d_mean = upstream[0].contiguous();
     const Tensor d_variance = upstream[1].contiguous();
     const std::int64_t slots = scratch.size(0);
@@ -75,9 +74,9 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
     variable_list gradients{h.requires_grad() ? at::empty_like(h) : Tensor()};
     over_slots(d_mean.numel(), slots, [&](const Slot& slot) {
       const loops::Tail tail = tail_over(saved, slot, scratch, parts);
-      loops::best().tail_backward(
-          tail, {slot.count(), nullptr, nullptr, d_mean.data_ptr<float>() + slot.first,
-                 d_variance.data_ptr<float>() + slot.first});
+      loops.tail_backward(tail,
+                          {slot.count(), nullptr, nullptr, d_mean.data_ptr<float>() + slot.first,
+                           d_variance.data_ptr<float>() + slot.first});
       if (!gradients[0].defined()) return;
       const auto rows = [&](const Tensor& t) {
         return t.flatten(0, 1).slice(0, slot.first, slot.end);
@@ -89,21 +88,23 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
     for (std::size_t i = 1; i + 1 < saved.size(); offset += saved[i++].numel()) {
       gradients.push_back(total.as_strided(saved[i].sizes(), saved[i].strides(), offset));
     }
+    gradients.emplace_back();
     return gradients;
   }
 };
 
 }  // namespace
 
-std::optional<Latent> tail(const BayesLinearImpl& hidden, const BayesLinearImpl& last,
-                           const Tensor& h) {
-  const auto blocks = match_tail(hidden, last);
-  if (!blocks || last.outputs() != 1 || h.size(2) != hidden.inputs() || !is_plain(h.contiguous()))
-    return std::nullopt;
-  const auto& [first, second] = *blocks;
+Attempt<Latent> CpuBackend::tail(const BayesLinearImpl& hidden, const BayesLinearImpl& last,
+                                 const Tensor& h) const {
+  GVI_TRY(blocks, match_tail(hidden, last));
+  if (last.outputs() != 1 || h.size(2) != hidden.inputs())
+    return Declined{"it takes one row of inputs and one output"};
+  if (!is_flat_float(h.contiguous())) return not_flat_float;
+  const auto& [first, second] = blocks;
   const variable_list inputs{h.contiguous(), first.mean, first.log_variance, second.mean,
                              second.log_variance};
-  const variable_list moments = TailMoments::apply(at::TensorList(inputs));
+  const variable_list moments = TailMoments::apply(at::TensorList(inputs), loops_.set);
   return Latent(moments[0], moments[1]);
 }
 

@@ -1,13 +1,9 @@
-#include <torch/autograd.h>
-
-#include "cpu/fused/functions.hpp"
-#include "cpu/fused/match.hpp"
+#include "cpu/fused/backend.hpp"
+#include "cpu/fused/covariance.hpp"
+#include "cpu/fused/node.hpp"
 
 namespace gvi::fused {
 namespace {
-
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
 
 /// A scalar and its gradient in every input, end to end in one flat tensor.
 struct Evaluated {
@@ -43,54 +39,70 @@ struct KnownGradient : torch::autograd::Function<KnownGradient> {
 
 }  // namespace
 
-Tensor loss(const Loss& loss, const Latent& output, const Tensor& y,
-            const ObjectiveOptions& options) {
-  const auto matched = match_loss(loss, options);
+Attempt<Tensor> CpuBackend::loss(const Loss& loss, const Latent& output, const Tensor& y,
+                                 double weight) const {
   const auto& [mean, variance] = output;
-  if (!matched || matched->head != Head::gaussian || !variance.defined() || !is_plain(mean) ||
-      !is_plain(variance) || !is_plain(y) || y.requires_grad() || mean.size(2) != 1 ||
-      y.dim() == 0 || y.dim() > 2 || y.size(0) != mean.size(1) || y.numel() != y.size(0)) {
-    return {};
+  if (!variance.defined() || mean.size(2) != 1)
+    return Declined{"it takes one output's mean and variance"};
+  if (!is_flat_float(mean) || !is_flat_float(variance) || !is_flat_float(y)) return not_flat_float;
+  if (y.requires_grad() || y.dim() == 0 || y.dim() > 2 || y.size(0) != mean.size(1) ||
+      y.numel() != y.size(0)) {
+    return Declined{"it takes one target, with no gradient"};
   }
+  GVI_TRY(matched, match_loss(loss, 1, /*moments=*/true));
+  variable_list inputs{mean, variance};
   const std::int64_t count = mean.numel();
-  const std::int64_t rows = y.size(0);
-  loops::Loss spec = matched->spec;
-  spec.weight /= static_cast<double>(count);
-  Evaluated result{.value = 0, .gradient = at::zeros({2 * count + 1}, torch::kFloat32)};
+  std::int64_t size = 2 * count;
+  for (const auto& parameter : matched.parameters)
+    size += inputs.emplace_back(parameter.tensor).numel();
+  Evaluated result{.value = 0, .gradient = at::zeros({size}, torch::kFloat32)};
   auto* gradient = result.gradient.data_ptr<float>();
-  for (std::int64_t at = 0; at < count; at += rows) {
-    const loops::Rows draw{.count = rows,
-                           .mean = mean.data_ptr<float>() + at,
-                           .variance = variance.data_ptr<float>() + at,
-                           .d_mean = gradient + at,
-                           .d_variance = gradient + count + at};
-    result.value += loops::best().loss(spec, draw, y.data_ptr<float>(),
-                                       *matched->log_noise.data_ptr<float>(), gradient + 2 * count);
+
+  Formula& formula = matched.formula;
+  formula.bind(matched.target, y.data_ptr<float>(), nullptr);
+  float* next = gradient + 2 * count;
+  for (const auto& parameter : matched.parameters) {
+    formula.bind(parameter, std::exchange(next, next + parameter.tensor.numel()));
   }
-  const variable_list inputs{mean, variance, matched->log_noise};
+  const auto row_weight = static_cast<float>(weight / static_cast<double>(count));
+  for (std::int64_t at = 0; at < count; at += y.size(0)) {  // a draw at a time
+    formula.bind(matched.mean, mean.data_ptr<float>() + at, gradient + at);
+    formula.bind(matched.variance, variance.data_ptr<float>() + at, gradient + count + at);
+    result.value += loops_.run_program(formula.program(), y.size(0), row_weight);
+  }
   return KnownGradient::apply(at::TensorList(inputs), result);
 }
 
-Tensor divergence(const std::vector<ObjectiveImpl::Block>& blocks,
-                  const ObjectiveOptions& options) {
-  std::vector<MatchedDivergence> all;
+Attempt<Tensor> CpuBackend::divergence(std::span<const ObjectiveImpl::Block> blocks,
+                                       std::int64_t rows) const {
+  const auto weight = [&](std::size_t i) { return blocks[i].weight / static_cast<double>(rows); };
+  if (blocks.size() == 1 && has_full_covariance(blocks[0].tensor->family())) {
+    GVI_TRY(kl, full_covariance_kl(blocks[0]));
+    return kl * weight(0);
+  }
+  std::vector<MeanField> posteriors;
   variable_list inputs;
   std::int64_t size = 0;
   for (const auto& block : blocks) {
-    const auto matched = match_divergence(block, options);
-    if (!matched) return {};
-    all.push_back(*matched);
-    inputs.insert(inputs.end(), {matched->posterior.mean, matched->posterior.log_variance});
-    size += 2 * matched->posterior.mean.numel();
+    GVI_TRY(posterior, match_family(block.tensor));
+    inputs.insert(inputs.end(), {posterior.mean, posterior.log_variance});
+    size += 2 * posterior.mean.numel();
+    posteriors.push_back(std::move(posterior));
   }
   Evaluated result{.value = 0, .gradient = at::zeros({size}, torch::kFloat32)};
   auto* gradient = result.gradient.data_ptr<float>();
-  for (const auto& [spec, posterior] : all) {
-    const std::int64_t count = posterior.mean.numel();
-    result.value += loops::best().divergence(spec, posterior.block(gradient, gradient + count));
+  std::optional<DivergenceFormula> formula;
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    if (!formula || !same_formula(blocks[i - 1], blocks[i])) {
+      GVI_TRY(matched, match_divergence(blocks[i]));
+      formula = std::move(matched);
+    }
+    const std::int64_t count = posteriors[i].mean.numel();
+    result.value +=
+        formula->run(loops_, posteriors[i].block(gradient, gradient + count), weight(i));
     gradient += 2 * count;
   }
-  if (!std::isfinite(result.value)) return {};
+  if (!std::isfinite(result.value)) return not_finite;
   return KnownGradient::apply(at::TensorList(inputs), result);
 }
 

@@ -1,13 +1,17 @@
 #pragma once
 
-#include "cpu/loops/simd.hpp"
+#include "base/simd/vector.hpp"
+#include "cpu/loops/loops.hpp"
 
 namespace gvi::loops::GVI_ISA {
 
-inline void adam(const AdamUpdate& update, std::int64_t size, float* value, float* gradient,
+inline void adam(const AdamUpdate& update, std::int64_t size, float* value, const float* gradient,
                  float* first, float* second) {
   [[maybe_unused]] const FlushSubnormals flush;
-  const auto [rate, epsilon, beta1, beta2] = update;
+  const auto rate = static_cast<float>(update.rate);
+  const auto epsilon = static_cast<float>(update.epsilon);
+  const auto beta1 = static_cast<float>(update.beta1);
+  const auto beta2 = static_cast<float>(update.beta2);
   for (std::int64_t i = 0; i < size; i += lanes) {
     const std::int64_t left = size - i;
     const Vec g = load(gradient + i, left);
@@ -15,8 +19,18 @@ inline void adam(const AdamUpdate& update, std::int64_t size, float* value, floa
     const Vec v = beta2 * load(second + i, left) + (1 - beta2) * g * g;
     store(first + i, m, left);
     store(second + i, v, left);
-    store(gradient + i, Vec{}, left);
-    add_to(value + i, -rate * m / (sqrt(v) + epsilon), left);
+    add_to(value + i, -rate * m * reciprocal(sqrt(v) + epsilon), left);
+  }
+}
+
+inline void adam_float64(const AdamUpdate& update, std::int64_t size, double* value,
+                         const double* gradient, double* first, double* second) {
+  const AdamUpdate u = update;
+#pragma omp simd
+  for (std::int64_t i = 0; i < size; ++i) {
+    first[i] = u.beta1 * first[i] + (1 - u.beta1) * gradient[i];
+    second[i] = u.beta2 * second[i] + (1 - u.beta2) * gradient[i] * gradient[i];
+    value[i] -= u.rate * first[i] / (__builtin_sqrt(second[i]) + u.epsilon);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "cpu/loops/simd.hpp"
+#include "base/simd/vector.hpp"
+#include "cpu/loops/loops.hpp"
 
 /// A tail's first layer: the means and variances of its pre-activations, and their gradients.
 namespace gvi::loops::GVI_ISA {
@@ -39,7 +40,11 @@ void product(const float* a, std::int64_t line_step, std::int64_t inner_step, co
     for (; line + 4 <= lines; line += 4) {
       product_tile<4, Vectors>(a, line_step, inner_step, b, stride, inner, line, unit, emit);
     }
-    for (; line < lines; ++line) {
+    if (line + 2 <= lines) {
+      product_tile<2, Vectors>(a, line_step, inner_step, b, stride, inner, line, unit, emit);
+      line += 2;
+    }
+    if (line < lines) {
       product_tile<1, Vectors>(a, line_step, inner_step, b, stride, inner, line, unit, emit);
     }
   };
@@ -63,10 +68,9 @@ inline void unpack(const Tail& tail, const TailScratch& s, std::int64_t rows) {
     }
   }
   for (std::int64_t r = 0; r < rows; ++r) {
+    const float* row = tail.x + (tail.chosen != nullptr ? tail.chosen[r] : r) * tail.inputs;
     for (std::int64_t i = 0; i < s.width; i += lanes) {
-      const Vec x = first_lanes(tail.inputs - i)
-                        ? load(tail.x + r * tail.inputs + i, tail.inputs - i)
-                        : all(1);
+      const Vec x = first_lanes(tail.inputs - i) ? load(row + i, tail.inputs - i) : all(1);
       store(s.x + r * s.width + i, x, s.width - i);
       store(s.x_squared + r * s.width + i, x * x, s.width - i);
     }

@@ -2,6 +2,9 @@
 
 #include <cstdint>
 
+#include "base/operation.hpp"
+#include "base/simd/instruction_set.hpp"
+
 /// Vectorised loops over flat buffers. They know nothing of Torch and never allocate.
 namespace gvi::loops {
 
@@ -14,22 +17,45 @@ struct Block {
   float* d_log_variance;
 };
 
-enum class LossKind : std::uint8_t { nll, beta, gamma };
-enum class DivergenceKind : std::uint8_t { kl, renyi, beta, gamma };
-
-struct Loss {
-  LossKind kind;
-  double c;  // the parameter less 1
-  double weight;
+/// Storage for scratch space. Vectors that straddle cache lines are slow.
+struct alignas(4 * widest_vector) AlignedVector {
+  float values[widest_vector];
 };
 
-/// A divergence from the prior N(prior_mean, prior_scale^2) on every coordinate.
-struct Divergence {
-  DivergenceKind kind;
-  double c;  // the parameter less 1
-  double weight;
-  double prior_mean;
-  double prior_scale;
+/// scale * (a line of a program's scratch) + offset.
+struct Operand {
+  std::int32_t line;
+  float scale;
+  float offset;
+};
+
+struct Instruction {
+  detail::Operation operation;
+  std::int32_t line;  // where the result goes
+  Operand a;
+  Operand b;
+};
+
+/// One input of a program, with where it comes from and where its gradient goes.
+struct Port {
+  std::int32_t line;
+  Operand derivative;
+  const float* value = nullptr;
+  float* gradient = nullptr;  // may stay null
+  bool shared = false;        // one value serves every row, and its gradient is added up
+  bool accumulates = false;   // the rows' gradients are added, not written
+};
+
+/// A formula and its derivatives, as instructions over lines of rows.
+struct Program {
+  static constexpr std::int64_t chunk = 256;  // the most rows in a line
+
+  const Port* ports;
+  std::int64_t port_count;
+  const Instruction* instructions;
+  std::int64_t instruction_count;
+  Operand value;
+  float* scratch;  // `chunk` floats for each line
 };
 
 /// A batch of one-output Gaussian latents, and where their gradients are written.
@@ -47,7 +73,8 @@ struct Tail {
   std::int64_t hidden;
   Block first;
   Block last;
-  const float* x;  // [rows, inputs]
+  const float* x;                        // [rows, inputs]
+  const std::int64_t* chosen = nullptr;  // which rows of x to take; the first ones if null
   float* scratch;  // tail_scratch() floats, carried from the forward pass to the backward one
 };
 
@@ -71,13 +98,6 @@ struct WeightDraws {
   const float* last_noise;   // [count, the last block's size]
 };
 
-constexpr std::int64_t widest_vector = 16;
-
-// What the instruction sets share is always inlined, so no set's code can stand in for another's.
-[[gnu::always_inline]] constexpr std::int64_t padded(std::int64_t count) {
-  return (count + widest_vector - 1) / widest_vector * widest_vector;
-}
-
 constexpr std::int64_t tail_scratch(std::int64_t rows, std::int64_t inputs, std::int64_t hidden) {
   return (2 * (inputs + 2) + 6 * rows) * padded(hidden) + 2 * padded(rows * (inputs + 1));
 }
@@ -85,6 +105,7 @@ constexpr std::int64_t tail_scratch(std::int64_t rows, std::int64_t inputs, std:
 /// The scratch buffer's parts. Rows of hidden units are padded to `stride`; the padding has zero
 /// output weights, so it adds nothing.
 struct TailScratch {
+  // Always inlined, so that no instruction set's code can stand in for another's.
   [[gnu::always_inline]] TailScratch(const Tail& tail, std::int64_t rows)
       : stride(padded(tail.hidden)),
         width(tail.inputs + 1),
@@ -115,38 +136,38 @@ struct TailScratch {
 
 /// One Adam update, with the bias corrections folded into `rate` and `epsilon`.
 struct AdamUpdate {
-  float rate;
-  float epsilon;
-  float beta1;
-  float beta2;
+  double rate;
+  double epsilon;
+  double beta1;
+  double beta2;
 };
 
-/// The kernels for one instruction set.
+/// The loops for one instruction set.
 struct Loops {
-  const char* name;
+  InstructionSet set;
 
-  /// Writes the one output's exact mean and variance.
+  /// Returns `weight` times the formula's sum over `count` rows, and gives its ports that sum's
+  /// gradient.
+  double (*run_program)(const Program&, std::int64_t count, float weight);
+
+  /// Forward pass for a one-output tail; writes the rows' exact means and variances.
   void (*tail_forward)(const Tail&, const Rows&);
-  /// Adds both blocks' gradients.
+  /// Backward pass for a one-output tail; reads the rows' gradients, and adds to both blocks'.
   void (*tail_backward)(const Tail&, const Rows&);
-  /// Returns the Gaussian likelihood's weighted loss. Writes the rows' gradients, and adds that of
-  /// `log_noise`, the log of the noise's variance.
-  double (*loss)(const Loss&, const Rows&, const float* y, float log_noise, float* d_log_noise);
-  /// All three in one, summed over weight draws. `rows` is working space, with zero variances.
-  double (*weights_step)(const Tail&, const WeightDraws&, const Loss&, const Rows&, const float* y,
-                         float log_noise, float* d_log_noise);
-  /// The same three for a draw. The losses return their weighted sum and write d_f.
+  /// For each draw of a one-output tail's weights: a forward pass, `loss` and a backward pass.
+  /// `loss` must be bound to the rows' means. Returns the weighted loss, summed over the draws.
+  double (*weights_step)(const Tail&, const WeightDraws&, const Rows&, const Program& loss,
+                         float weight);
+  /// Forward pass for one local draw; writes `f`.
   void (*draw_forward)(const Tail&, const Draw&);
+  /// Backward pass for one local draw; reads `d_f`, and adds to both blocks' gradients.
   void (*draw_backward)(const Tail&, const Draw&);
-  double (*heteroscedastic_loss)(const Loss&, const Draw&, const float* y, float noise_floor);
-  double (*categorical_loss)(const Loss&, const Draw&, const float* y);
-  /// Returns the weighted sum over coordinates, and adds its gradient.
-  double (*divergence)(const Divergence&, const Block&);
-  /// Updates the values and moments, and zeroes the gradient.
-  void (*adam)(const AdamUpdate&, std::int64_t size, float* value, float* gradient, float* first,
-               float* second);
-  /// Standard normal draws, a function of `seed` and position alone.
-  void (*normal)(std::uint64_t seed, float* out, std::int64_t count);
+
+  /// Updates the values, and Adam's first and second moments.
+  void (*adam)(const AdamUpdate&, std::int64_t size, float* value, const float* gradient,
+               float* first, float* second);
+  void (*adam_float64)(const AdamUpdate&, std::int64_t size, double* value, const double* gradient,
+                       double* first, double* second);
 
   /// out[r, o] = the dot product of a[r, :] and b[r, o, :].
   void (*row_dots)(std::int64_t rows, std::int64_t outputs, std::int64_t size, const double* a,
@@ -157,9 +178,17 @@ struct Loops {
                             double* d_a);
 };
 
-/// The table for instruction set `rank`, widest first, among those this processor has; else null.
-const Loops* available(int rank);
+template <InstructionSet>
+const Loops& compiled_loops();
 
-inline const Loops& best() { return *available(0); }
+#ifndef GVI_ISA
+inline const Loops& loops_for(InstructionSet set) {
+  return with_instruction_set(
+      set, []<InstructionSet Set>() -> const Loops& { return compiled_loops<Set>(); });
+}
+
+/// The loops for the widest instruction set that this processor has.
+inline const Loops& best() { return loops_for(instruction_sets().front()); }
+#endif
 
 }  // namespace gvi::loops

@@ -1,33 +1,26 @@
-// Compiled once per instruction set, with GVI_ISA naming its namespace. Everything that these
-// headers define lives in that namespace, so the linker cannot mix the sets up.
-
 #include "cpu/loops/adam.hpp"
 #include "cpu/loops/draw.hpp"
-#include "cpu/loops/normal.hpp"
+#include "cpu/loops/program.hpp"
 #include "cpu/loops/row_dots.hpp"
 #include "cpu/loops/tail.hpp"
-#include "cpu/loops/terms.hpp"
 #include "cpu/loops/weights.hpp"
 
-#define GVI_QUOTE(name) #name
-#define GVI_NAME(name) GVI_QUOTE(name)
+namespace gvi::loops {
 
-namespace gvi::loops::GVI_ISA {
+template <>
+const Loops& compiled_loops<InstructionSet::GVI_ISA>() {
+  static constexpr Loops loops{.set = InstructionSet::GVI_ISA,
+                               .run_program = GVI_ISA::run_program,
+                               .tail_forward = GVI_ISA::tail_forward,
+                               .tail_backward = GVI_ISA::tail_backward,
+                               .weights_step = GVI_ISA::weights_step,
+                               .draw_forward = GVI_ISA::draw_forward,
+                               .draw_backward = GVI_ISA::draw_backward,
+                               .adam = GVI_ISA::adam,
+                               .adam_float64 = GVI_ISA::adam_float64,
+                               .row_dots = GVI_ISA::row_dots,
+                               .row_dots_backward = GVI_ISA::row_dots_backward};
+  return loops;
+}
 
-extern const Loops table;
-const Loops table = {.name = GVI_NAME(GVI_ISA),
-                     .tail_forward = tail_forward,
-                     .tail_backward = tail_backward,
-                     .loss = loss,
-                     .weights_step = weights_step,
-                     .draw_forward = draw_forward,
-                     .draw_backward = draw_backward,
-                     .heteroscedastic_loss = heteroscedastic_loss,
-                     .categorical_loss = categorical_loss,
-                     .divergence = divergence,
-                     .adam = adam,
-                     .normal = normal,
-                     .row_dots = row_dots,
-                     .row_dots_backward = row_dots_backward};
-
-}  // namespace gvi::loops::GVI_ISA
+}  // namespace gvi::loops

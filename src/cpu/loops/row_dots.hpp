@@ -1,6 +1,7 @@
 #pragma once
 
-#include "cpu/loops/simd.hpp"
+#include "base/simd/vector.hpp"
+#include "cpu/loops/loops.hpp"
 
 /// The elementwise parts of a GP layer's quadratic forms.
 namespace gvi::loops::GVI_ISA {

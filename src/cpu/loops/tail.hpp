@@ -23,7 +23,7 @@ inline void find_density(const TailScratch& s, std::int64_t at) {
   const Vec distance = load(s.cdf + at);
   store(s.unit_mean + at,
         exp(-0.5F * distance * distance - static_cast<float>(formulas::half_log_two_pi)));
-  store(s.unit_variance + at, 1.0F / (1.0F + 0.2316419F * distance));
+  store(s.unit_variance + at, reciprocal(1.0F + 0.2316419F * distance));
 }
 
 inline void activate(const TailScratch& s, std::int64_t at) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cpu/loops/first_layer.hpp"
-#include "cpu/loops/terms.hpp"
+#include "cpu/loops/program.hpp"
 
 /// Linear-ReLU-Linear with one output, under whole draws of its weights. In the scratch buffer,
 /// `mean` holds the weights' sds and `variance` the drawn weights.
@@ -12,16 +12,20 @@ inline void draw_weights(const Tail& tail, const TailScratch& s, const float* fi
   for (std::int64_t i = 0; i <= s.width; ++i) {
     const float* mean = i < s.width ? tail.first.mean + i * tail.hidden : tail.last.mean;
     const float* noise = i < s.width ? first_noise + i * tail.hidden : last_noise;
-    for (std::int64_t j = 0; j < tail.hidden; j += lanes) {
-      const std::int64_t left = tail.hidden - j;
-      const std::int64_t at = i * s.stride + j;
-      store(s.variance + at, load(mean + j, left) + load(s.mean + at) * load(noise + j, left));
-    }
+    const float* sd = s.mean + i * s.stride;
+    float* drawn = s.variance + i * s.stride;
+    const std::int64_t whole = tail.hidden / lanes * lanes;
+    const std::int64_t left = tail.hidden - whole;
+#pragma GCC unroll 1
+    for (std::int64_t j = 0; j < whole; j += lanes)
+      store(drawn + j, load(mean + j) + load(sd + j) * load(noise + j));
+    if (left == 0) continue;
+    store(drawn + whole, load(mean + whole, left) + load(sd + whole) * load(noise + whole, left));
   }
 }
 
-inline double weights_step(const Tail& tail, const WeightDraws& draws, const Loss& spec,
-                           const Rows& rows, const float* y, float log_noise, float* d_log_noise) {
+inline double weights_step(const Tail& tail, const WeightDraws& draws, const Rows& rows,
+                           const Program& loss, float weight) {
   [[maybe_unused]] const FlushSubnormals flush;
   const TailScratch s(tail, rows.count);
   const std::int64_t hidden = tail.hidden;
@@ -55,13 +59,18 @@ inline double weights_step(const Tail& tail, const WeightDraws& draws, const Los
               store(out + r * stride + j, at_least(v, 0.0F));
             });
     const float bias_offset = bias_sd * last_noise[hidden];
-    for (std::int64_t r = 0; r < rows.count; ++r) {
-      Vec f{};
-      for (std::int64_t j = 0; j < hidden; j += lanes)
-        f += load(s.unit_mean + r * stride + j) * load(out_weights + j);
-      rows.mean[r] = sum(f) + tail.last.mean[hidden] + bias_offset;
+    for (std::int64_t r = 0; r < rows.count; r += lanes) {
+      Vec f[lanes] = {};
+      for (std::int64_t j = 0; j < hidden; j += lanes) {
+        const Vec w = load(out_weights + j);
+#pragma GCC unroll 16
+        for (std::int64_t i = 0; i < lanes; ++i) {
+          if (r + i < rows.count) f[i] += load(s.unit_mean + (r + i) * stride + j) * w;
+        }
+      }
+      store(rows.mean + r, sums(f) + tail.last.mean[hidden] + bias_offset, rows.count - r);
     }
-    total += loss(spec, rows, y, log_noise, d_log_noise);
+    total += run_program(loss, rows.count, weight);
 
     for (std::int64_t j = 0; j < hidden; j += lanes) {
       const Vec w = load(out_weights + j);

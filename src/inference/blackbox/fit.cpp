@@ -3,7 +3,8 @@
 #include "base/numerics.hpp"
 #include "gvi/random.hpp"
 #include "inference/blackbox/evaluate.hpp"
-#include "inference/train/step.hpp"
+#include "inference/train/autograd_step.hpp"
+#include "inference/train/trainer.hpp"
 
 namespace gvi {
 namespace {
@@ -54,16 +55,18 @@ BlackBoxFit minimise(const BlackBoxModel& model, const Data& data, const BlackBo
         "estimator");
   }
   const std::int64_t rows = detail::rows_of(data);
-  FitOptions resolved = options.fit;
-  if (resolved.batch_size == 0) resolved.batch_size = std::min<std::int64_t>(rows, 1024);
-  if (resolved.epochs == 0) {
-    resolved.epochs = std::max<std::int64_t>(2, 3000 * std::min(resolved.batch_size, rows) / rows);
-  }
-  const std::int64_t count = resolved.draws == 0 ? 16 : resolved.draws;
+  Plan plan{.draws = options.fit.draws == 0 ? 16 : options.fit.draws,
+            .batch_size = options.fit.batch_size,
+            .epochs = options.fit.epochs,
+            .decisions = {{"the whole step", "the model is a black box"}}};
+  if (plan.batch_size == 0) plan.batch_size = std::min<std::int64_t>(rows, 1024);
+  if (plan.epochs == 0)
+    plan.epochs = std::max<std::int64_t>(2, 3000 * std::min(plan.batch_size, rows) / rows);
+  const std::int64_t count = plan.draws;
   const std::int64_t least = options.gradient == Gradient::score_function ? 2 : 1;
   detail::require(count >= least, "gvi::fit", "draws", count, detail::text("at least ", least));
 
-  const RandomScope scope(resolved.seed);
+  const RandomScope scope(options.fit.seed);
   const RandomTensor block(model.start, BlockOptions{.family = options.family,
                                                      .prior = model.prior,
                                                      .initial_scale = options.initial_scale});
@@ -78,12 +81,12 @@ BlackBoxFit minimise(const BlackBoxModel& model, const Data& data, const BlackBo
                    block->prior().describe(), ": ", error.what());
   }
   detail::AutogradStep step(
-      block->family().ptr()->parameters(), data,
+      detail::trainable_parameters(*block->family().ptr()), data,
       [&](const Data& batch) {
         return terms({model, block, batch, count, static_cast<double>(rows)});
       },
       project);
-  FitSummary summary = detail::train(step, rows, resolved);
+  FitSummary summary = detail::train(step, rows, plan, options.fit);
   return {.posterior = block, .summary = std::move(summary)};
 }
 

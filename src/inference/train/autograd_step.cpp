@@ -1,26 +1,37 @@
-#include "inference/train/step.hpp"
+#include "inference/train/autograd_step.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace gvi::detail {
 
-Step::Step(std::vector<Tensor> trainable) : parameters(std::move(trainable)) {
-  gradients.reserve(parameters.size());
-  for (const Tensor& parameter : parameters) gradients.push_back(torch::zeros_like(parameter));
+AttachedGradients::AttachedGradients(const Step& step) : step_(step) {
+  for (std::size_t i = 0; i < step.parameters.size(); ++i) {
+    const Tensor& gradient = step.gradients[i];
+    step.parameters[i].second.mutable_grad() = gradient;
+    if (gradient.is_cpu()) {
+      bytes_.emplace_back(static_cast<std::byte*>(gradient.data_ptr()), gradient.nbytes());
+    } else {
+      elsewhere_.push_back(gradient);
+    }
+  }
 }
 
-AutogradStep::AutogradStep(std::vector<Tensor> trainable, Data data,
+AttachedGradients::~AttachedGradients() {
+  for (const auto& [name, parameter] : step_.parameters) parameter.mutable_grad().reset();
+}
+
+void AttachedGradients::zero() const {
+  for (const std::span<std::byte> bytes : bytes_) std::ranges::fill(bytes, std::byte{});
+  for (const Tensor& gradient : elsewhere_) gradient.zero_();
+}
+
+AutogradStep::AutogradStep(NamedTensors trainable, Data data,
                            std::function<Terms(const Data&)> terms, std::function<void()> project)
     : Step(std::move(trainable)),
       data_(std::move(data)),
       terms_(std::move(terms)),
-      project_(std::move(project)) {
-  for (std::size_t i = 0; i < parameters.size(); ++i) parameters[i].mutable_grad() = gradients[i];
-}
-
-AutogradStep::~AutogradStep() {
-  for (const Tensor& parameter : parameters) parameter.mutable_grad().reset();
-}
+      project_(std::move(project)) {}
 
 StepValue AutogradStep::gradient(std::span<const std::int64_t> batch) {
   const torch::AutoGradMode grad_mode(true);

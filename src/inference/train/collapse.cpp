@@ -2,7 +2,7 @@
 
 #include <iomanip>
 
-#include "base/error.hpp"
+#include "base/messages.hpp"
 #include "gvi/train/predict.hpp"
 
 namespace gvi::detail {
@@ -12,8 +12,10 @@ namespace {
 /// noise is far below its errors, and most of the rows that it still explains are ties.
 bool clings_to_ties(const Tensor& y, const Tensor& residual, const Tensor& sd, double noise) {
   if (noise > 0.25 * residual.square().mean().sqrt().item<double>()) return false;
-  const auto [values, which, counts] = torch::_unique2(y, false, true, true);
-  const Tensor tied = counts.index_select(0, which) >= std::max<std::int64_t>(5, y.size(0) / 20);
+  const Tensor sorted = std::get<0>(y.sort());
+  const Tensor copies =
+      torch::searchsorted(sorted, y, false, /*right=*/true) - torch::searchsorted(sorted, y);
+  const Tensor tied = copies >= std::max<std::int64_t>(5, y.size(0) / 20);
   const Tensor explained = residual.abs() < 4 * sd;
   return 2 * (tied & explained).sum().item<std::int64_t>() > explained.sum().item<std::int64_t>();
 }
@@ -26,10 +28,9 @@ Data thinned(const Data& data, std::int64_t count) {
           .y = data.y.slice(0, 0, std::nullopt, stride)};
 }
 
-void check_noise(const Network& network, const Loss& loss, const Data& data,
-                 std::vector<std::string>& notices) {
+std::optional<Message> check_noise(const Network& network, const Loss& loss, const Data& data) {
   const Likelihood& likelihood = loss->likelihood();
-  if (!likelihood || likelihood->noise_floor() == 0) return;
+  if (!likelihood || likelihood->noise_floor() == 0) return std::nullopt;
   const Data rows = thinned(data, 2000);
   const Predictive predictive = predict(network, likelihood, rows.x, {.draws = 8});
   const Tensor y = rows.y.to(torch::kCPU, torch::kFloat64).reshape({rows.y.size(0), -1});
@@ -42,18 +43,17 @@ void check_noise(const Network& network, const Loss& loss, const Data& data,
     const auto noise = seen[3].median().item<double>();
     const auto error = seen[1].abs().median().item<double>();
     if (error > 5 * (seen[0] - seen[0].mean()).abs().mean().item<double>() && error > 1e-3) {
-      notices.emplace_back(
-          "warning: the fit is far worse than a constant; check the learning rate, the number of "
-          "epochs and the scaling");
-      return;
+      return warning("no-better-than-constant",
+                     "the fit is far worse than a constant; check the learning rate, the number of "
+                     "epochs and the scaling");
     }
     const auto spread = seen[0].std(/*unbiased=*/false).item<double>();
     if (seen[0].numel() >= 5 && spread > 0 && seen[2].median().item<double>() > 1.5 * spread) {
-      notices.emplace_back(
-          "warning: the predictive is wider than the targets themselves, so the fit learned "
+      return warning(
+          "intervals-too-wide",
+          "the predictive is wider than the targets themselves, so the fit learned "
           "little. With few rows, use fewer weights, a smaller divergence weight, or tuning; else "
           "more epochs");
-      return;
     }
     // No built-in noise has an sd of more than twice its scale.
     const bool floored = noise <= 2 * likelihood->noise_floor();
@@ -65,11 +65,11 @@ void check_noise(const Network& network, const Loss& loss, const Data& data,
                                 "log loss"));
     }
     if (floored) {
-      notices.emplace_back(
-          "the noise reached its floor, so the data does not set the intervals' width");
-      return;
+      return info("noise-floor",
+                  "the noise reached its floor, so the data does not set the intervals' width");
     }
   }
+  return std::nullopt;
 }
 
 }  // namespace gvi::detail

@@ -9,8 +9,8 @@ namespace {
 
 class DistributedStep final : public Step {
  public:
-  DistributedStep(std::unique_ptr<Step> local, Cluster cluster, const Share& share)
-      : Step({}), local_(std::move(local)), cluster_(std::move(cluster)), share_(share) {
+  DistributedStep(std::unique_ptr<Step> local, Cluster cluster, const Shard& shard)
+      : Step({}), local_(std::move(local)), cluster_(std::move(cluster)), shard_(shard) {
     parameters = local_->parameters;
     gradients = local_->gradients;
     buffers = local_->buffers;
@@ -27,8 +27,8 @@ class DistributedStep final : public Step {
   StepValue gradient(std::span<const std::int64_t> batch) override {
     own_.clear();
     for (const std::int64_t row : batch) {
-      if (row >= share_.first && row < share_.first + share_.count)
-        own_.push_back(row - share_.first);
+      if (row >= shard_.first && row < shard_.first + shard_.count)
+        own_.push_back(row - shard_.first);
     }
     StepValue value;
     std::string failure;
@@ -54,7 +54,7 @@ class DistributedStep final : public Step {
  private:
   std::unique_ptr<Step> local_;
   Cluster cluster_;
-  Share share_;
+  Shard shard_;
   std::vector<std::int64_t> own_;
   Tensor message_;
   std::vector<Tensor> parts_;
@@ -62,7 +62,7 @@ class DistributedStep final : public Step {
 
 }  // namespace
 
-Share share_of(const Cluster& cluster, std::int64_t own_rows) {
+Shard shard_of(const Cluster& cluster, std::int64_t own_rows) {
   require(cluster.rank >= 0 && cluster.rank < cluster.size && (cluster.size == 1 || cluster.sum),
           "gvi::Cluster", "rank", cluster.rank, "from 0 to size - 1, with a sum function");
   if (cluster.size == 1) return {.first = 0, .count = own_rows, .total = own_rows};
@@ -75,8 +75,8 @@ Share share_of(const Cluster& cluster, std::int64_t own_rows) {
 }
 
 std::unique_ptr<Step> distribute(std::unique_ptr<Step> local, const Cluster& cluster,
-                                 const Share& share) {
-  return std::make_unique<DistributedStep>(std::move(local), cluster, share);
+                                 const Shard& shard) {
+  return std::make_unique<DistributedStep>(std::move(local), cluster, shard);
 }
 
 }  // namespace gvi::detail

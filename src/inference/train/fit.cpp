@@ -1,22 +1,30 @@
 #include "gvi/train/fit.hpp"
 
-#include <torch/nn/modules/batchnorm.h>
-
 #include <algorithm>
+#include <map>
+#include <typeindex>
 
-#include "base/error.hpp"
-#include "cpu/fused/step.hpp"
-#include "gvi/gp/layer.hpp"
-#include "gvi/loss/scores.hpp"
+#include "base/messages.hpp"
+#include "cpu/fused/backend.hpp"
+#include "gvi/random.hpp"
+#include "inference/train/autograd_step.hpp"
 #include "inference/train/collapse.hpp"
-#include "inference/train/distributed.hpp"
-#include "inference/train/mode.hpp"
+#include "inference/train/plan.hpp"
+#include "inference/train/planned_fit.hpp"
+#include "inference/train/trainer.hpp"
+#include "layers/nn/mode.hpp"
+#include "layers/nn/pass.hpp"
+#include "layers/nn/route.hpp"
+#include "layers/nn/survey.hpp"
+#include "layers/objective/terms.hpp"
 
 namespace gvi {
 namespace {
 
-Data checked_data(const ObjectiveImpl& objective, const Data& data) {
+Data checked_data(const Network& network, const ObjectiveImpl& objective, const Data& data) {
   constexpr const char* where = "gvi::fit";
+  if (network.ptr() != objective.network())
+    detail::refuse(where, ": the objective was made for another network");
   if (!data.x.defined() || !data.y.defined() || data.x.dim() == 0 || data.y.dim() == 0) {
     detail::refuse(where, ": the data needs rows of both x and y");
   }
@@ -43,99 +51,104 @@ Data checked_data(const ObjectiveImpl& objective, const Data& data) {
   return {.x = x, .y = y};
 }
 
-template <class Impl>
-std::vector<const Impl*> layers_of(const Network& network) {
-  std::vector<const Impl*> layers;
-  for (const auto& module : network.ptr()->modules()) {
-    if (const auto* layer = module->template as<Impl>()) layers.push_back(layer);
-  }
-  return layers;
-}
-
-/// A GP's step has a large fixed cost for each output of each layer, so it takes fewer steps of
-/// more rows than a network does, and fewer still if it is wide.
-FitOptions with_defaults(FitOptions options, std::int64_t rows, const Network& network,
-                         Estimator estimator, bool predictive) {
-  const auto gps = layers_of<GpLayerImpl>(network);
-  const bool gp = !gps.empty();
-  std::int64_t outputs = 1;
-  for (const GpLayerImpl* layer : gps) outputs += layer->block->mean().size(0);
-  const auto least_gp_steps = std::clamp<std::int64_t>(30'000 / outputs, 1'000, 3'000);
-  if (options.batch_size == 0) options.batch_size = detail::default_batch_size(rows, gp);
-  options.batch_size =
-      std::min(detail::positive("gvi::fit", "batch_size", options.batch_size), rows);
-  if (!layers_of<torch::nn::BatchNorm1dImpl>(network).empty()) {  // it cannot take a batch of one
-    while (rows % options.batch_size == 1) ++options.batch_size;
-  }
-  if (options.epochs == 0) {
-    const std::int64_t per_epoch = (rows + options.batch_size - 1) / options.batch_size;
-    const std::int64_t steps = gp ? std::clamp<std::int64_t>(150 * per_epoch, least_gp_steps, 8'000)
-                                  : std::clamp<std::int64_t>(400 * per_epoch, 4'000, 40'000);
-    options.epochs = std::max<std::int64_t>(steps / per_epoch, 2);
-  }
-  if (options.draws == 0) options.draws = predictive ? 16 : estimator == Estimator::weights ? 8 : 1;
-  return options;
-}
-
 }  // namespace
 
-std::int64_t detail::default_batch_size(std::int64_t rows, bool gp) {
-  std::int64_t size = gp ? 256 : 32;
-  while (size < 256 && size * 128 < rows) size *= 2;
-  return size;
+namespace detail {
+
+PlannedFit::PlannedFit(const Network& network, const Objective& objective, const Data& data,
+                       const FitOptions& options)
+    : network_(network),
+      objective_(objective),
+      options_(options),
+      data_(checked_data(network, *objective, data)),
+      shard_(shard_of(options.cluster, data_.x.size(0))) {
+  require(objective->options().rows == shard_.total, "gvi::fit", "the objective's rows",
+          objective->options().rows, text("the data's ", shard_.total));
+  decide();
 }
+
+/// The decisions are the backend's own answers: for the whole step and, if it declines that, for
+/// each part of a trial pass over one batch.
+void PlannedFit::decide() {
+  const Route route(network_, options_.estimator);
+  plan_ = plan_sizes(network_, route.estimator, objective_->loss(), shard_.total, options_);
+  const auto observe = [this](std::string_view part, std::string_view reason) {
+    Decision decision{.part = std::string(part), .reason = std::string(reason)};
+    if (std::ranges::count(plan_.decisions, decision) == 0)
+      plan_.decisions.push_back(std::move(decision));
+  };
+  const Backend plain(observe);
+  const fused::CpuBackend cpu(observe);
+  const Backend& backend = objective_->options().fused ? cpu : plain;
+  if (auto step =
+          backend.take("the whole step", backend.step(route, *objective_, data_, plan_.draws))) {
+    fused_step_ = *std::move(step);
+  }
+  if (fused_step_ || !objective_->options().fused) return;
+
+  const torch::NoGradGuard no_grad;
+  const ModeGuard evaluating(*network_.ptr(), false);
+  const RandomScope scope(0);
+  const std::int64_t rows = std::max<std::int64_t>(2, plan_.batch_size / options_.cluster.size);
+  try {
+    const Latent output = forward(network_, data_.x.slice(0, 0, rows),
+                                  {.estimator = options_.estimator, .draws = plan_.draws}, backend);
+    attempt_terms(*objective_, output, data_.y.slice(0, 0, rows), backend);
+  } catch (const NumericalError&) {  // NOLINT(bugprone-empty-catch): the first step reports it
+  }
+}
+
+std::unique_ptr<Step> PlannedFit::autograd_step() const {
+  const ForwardOptions pass{
+      .estimator = options_.estimator, .draws = plan_.draws, .fused = objective_->options().fused};
+  auto step = std::make_unique<AutogradStep>(
+      trainable_parameters(*objective_), data_,
+      [this, pass](const Data& batch) {
+        return objective_->forward(forward(network_, batch.x, pass), batch.y);
+      },
+      [this] { objective_->project(); });
+  step->buffers = objective_->named_buffers().pairs();
+  return step;
+}
+
+void PlannedFit::add_remarks(FitSummary& summary) const {
+  if (options_.estimator != Estimator::automatic && options_.estimator != plan_.estimator) {
+    add_message(
+        summary,
+        info("estimator", "this model cannot use the chosen estimator, so a more general one ran"));
+  }
+  std::map<std::type_index, std::int64_t> seen;
+  for (const Layer* layer : Survey(network_).layers) {
+    if (const auto remark = layer->remark(++seen[typeid(*layer)])) add_message(summary, *remark);
+  }
+  if (summary.stop != FitSummary::Stop::completed) return;
+  if (const auto message = check_noise(network_, objective_->loss(), data_))
+    add_message(summary, *message);
+}
+
+FitSummary PlannedFit::run() && {
+  std::unique_ptr<Step> step = fused_step_ ? std::move(fused_step_) : autograd_step();
+  if (options_.cluster.size > 1) step = distribute(std::move(step), options_.cluster, shard_);
+  objective_->project();
+  FitSummary summary;
+  {
+    const ModeGuard training(*network_.ptr(), true);
+    summary = train(*step, shard_.total, plan_, options_);
+  }
+  add_remarks(summary);
+  return summary;
+}
+
+}  // namespace detail
 
 FitSummary fit(const Network& network, const Objective& objective, const Data& data,
                const FitOptions& options) {
-  if (network.ptr() != objective->network()) {
-    detail::refuse("gvi::fit: the objective was made for another network");
-  }
-  const Data rows = checked_data(*objective, data);
-  const detail::Share share = detail::share_of(options.cluster, rows.x.size(0));
-  detail::require(objective->options().rows == share.total, "gvi::fit", "the objective's rows",
-                  objective->options().rows, detail::text("the data's ", share.total));
-  const detail::Route route(network, options.estimator);
-  const FitOptions resolved = with_defaults(options, share.total, network, route.estimator,
-                                            objective->loss().as<PredictiveLossImpl>() != nullptr);
-  const ForwardOptions pass{
-      .estimator = options.estimator, .draws = resolved.draws, .fused = objective->options().fused};
+  return detail::PlannedFit(network, objective, data, options).run();
+}
 
-  std::unique_ptr<detail::Step> step =
-      pass.fused ? fused::make_step(route, *objective, rows, resolved.draws) : nullptr;
-  const bool whole_step_fused = step != nullptr;
-  if (!step) {
-    step = std::make_unique<detail::AutogradStep>(
-        objective->parameters(), rows,
-        [&](const Data& batch) {
-          return objective->forward(forward(network, batch.x, pass), batch.y);
-        },
-        [&] { objective->project(); });
-    step->buffers = objective->buffers();
-  }
-  if (options.cluster.size > 1) step = detail::distribute(std::move(step), options.cluster, share);
-  objective->project();
-  FitSummary summary;
-  {
-    const detail::ModeGuard training(*network.ptr(), true);
-    summary = detail::train(*step, share.total, resolved);
-  }
-  summary.estimator = route.estimator;
-  summary.fused = whole_step_fused;
-  if (options.estimator != Estimator::automatic && options.estimator != route.estimator) {
-    summary.notices.emplace_back(
-        "this model cannot use the chosen estimator, so a more general one ran");
-  }
-  const auto gps = layers_of<GpLayerImpl>(network);
-  for (std::size_t i = 0; i < gps.size(); ++i) {
-    if (gps[i]->raised_jitter() == 0) continue;
-    summary.notices.push_back(detail::text("GP layer ", i + 1, " needed a jitter of ",
-                                           gps[i]->raised_jitter(),
-                                           " to factorise its kernel matrix"));
-  }
-  if (summary.stop == FitSummary::Stop::completed) {
-    detail::check_noise(network, objective->loss(), rows, summary.notices);
-  }
-  return summary;
+Plan make_plan(const Network& network, const Objective& objective, const Data& data,
+               const FitOptions& options) {
+  return detail::PlannedFit(network, objective, data, options).plan();
 }
 
 }  // namespace gvi

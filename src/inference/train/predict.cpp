@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "gvi/random.hpp"
-#include "inference/train/mode.hpp"
+#include "layers/nn/mode.hpp"
 #include "layers/nn/route.hpp"
 
 namespace gvi {
@@ -25,11 +25,11 @@ Latent detail::predict_latent(const Network& network, const Tensor& x,
   const torch::NoGradGuard no_grad;
   const detail::ModeGuard evaluating(*network.ptr(), false);
   const bool draws = !detail::Route(network, options.estimator).deterministic();
-  const std::int64_t piece = std::max<std::int64_t>(1, draws ? 8192 / options.draws : 512);
+  const std::int64_t chunk = std::max<std::int64_t>(1, draws ? 8192 / options.draws : 512);
 
   std::vector<Tensor> means;
   std::vector<Tensor> covariances;
-  for (const Tensor& rows : detail::input_for(*network.ptr(), x).split(piece)) {
+  for (const Tensor& rows : detail::input_for(*network.ptr(), x).split(chunk)) {
     const RandomScope scope(options.seed);
     const Latent latent =
         forward(network, rows,

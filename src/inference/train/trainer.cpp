@@ -1,12 +1,14 @@
+#include "inference/train/trainer.hpp"
+
 #include <chrono>
 #include <numbers>
 #include <numeric>
 
 #include "base/error.hpp"
+#include "base/messages.hpp"
 #include "base/seed.hpp"
 #include "gvi/random.hpp"
-#include "inference/train/adam.hpp"
-#include "inference/train/step.hpp"
+#include "inference/train/autograd_step.hpp"
 
 namespace gvi {
 
@@ -33,14 +35,21 @@ double seconds_since(Clock::time_point start) {
 /// state to save.
 class Trainer {
  public:
-  Trainer(Step& step, std::int64_t rows, const FitOptions& options)
+  Trainer(Step& step, std::int64_t rows, const Plan& plan, const FitOptions& options)
       : step_(step),
+        plan_(plan),
         options_(options),
-        adam_(step),
+        gradients_(step),
         order_(rows),
-        steps_per_epoch_((rows + options.batch_size - 1) / options.batch_size) {
-    for (const auto& tensors : {step.parameters, step.buffers, adam_.moments()}) {
-      for (const Tensor& t : tensors) live_.tensors.push_back(t.detach());
+        steps_per_epoch_((rows + plan.batch_size - 1) / plan.batch_size),
+        optimiser_(options.optimiser({.parameters = step.parameters,
+                                      .rows = rows,
+                                      .steps = plan.epochs * steps_per_epoch_})) {
+    for (const NamedTensors& tensors : {step.parameters, step.buffers, optimiser_->state()}) {
+      for (const auto& [name, tensor] : tensors) {
+        live_.names.push_back(name);
+        live_.tensors.push_back(tensor.detach());
+      }
     }
   }
 
@@ -50,19 +59,19 @@ class Trainer {
     if (options_.resume) restore(*options_.resume);
     snapshot();
     FitSummary summary;
-    while (epochs_done() < options_.epochs && summary.stop == FitSummary::Stop::completed) {
+    while (epochs_done() < plan_.epochs && summary.stop == FitSummary::Stop::completed) {
       try {
         run_epoch();
         // Snapshots fall on fixed epochs, so that a retry does not depend on the clock.
         const std::int64_t interval = 1 + steps_between_snapshots / steps_per_epoch_;
-        if (epochs_done() % interval == 0 || epochs_done() == options_.epochs) snapshot();
+        if (epochs_done() % interval == 0 || epochs_done() == plan_.epochs) snapshot();
       } catch (const NumericalError& error) {
-        summary.notices.push_back(retry(text("step ", count_, ": ", error.what())));
+        add_message(summary, retry(text("step ", count_, ": ", error.what())));
         continue;
       }
-      const bool stop = options_.on_epoch && !options_.on_epoch(live_.history, options_.epochs);
-      if (stop && epochs_done() < options_.epochs) summary.stop = FitSummary::Stop::callback;
-      const bool due = stop || epochs_done() == options_.epochs ||
+      const bool stop = options_.on_epoch && !options_.on_epoch(live_.history, plan_.epochs);
+      if (stop && epochs_done() < plan_.epochs) summary.stop = FitSummary::Stop::callback;
+      const bool due = stop || epochs_done() == plan_.epochs ||
                        seconds_since(checkpointed) >= options_.checkpoint_seconds;
       if (options_.on_checkpoint && due && finite()) {
         options_.on_checkpoint(copy());
@@ -71,7 +80,10 @@ class Trainer {
     }
     summary.history = live_.history;
     summary.steps = epochs_done() * steps_per_epoch_;
-    summary.batch_size = options_.batch_size;
+    summary.batch_size = plan_.batch_size;
+    summary.estimator = plan_.estimator;
+    summary.fused = plan_.fused();
+    summary.plan = plan_;
     summary.seconds = seconds_since(start);
     return summary;
   }
@@ -88,19 +100,23 @@ class Trainer {
     }
     const RandomScope scope(seed);
     const auto rows = std::ssize(order_);
-    const auto all_steps = static_cast<double>(options_.epochs * steps_per_epoch_);
+    const auto all_steps = static_cast<double>(plan_.epochs * steps_per_epoch_);
     count_ = epochs_done() * steps_per_epoch_;
     Epoch epoch;
-    for (std::int64_t start = 0; start < rows; start += options_.batch_size) {
+    for (std::int64_t start = 0; start < rows; start += plan_.batch_size) {
       const double rate = options_.learning_rate * live_.rate_factor *
                           options_.schedule(static_cast<double>(count_++) / all_steps);
-      const std::int64_t size = std::min(options_.batch_size, rows - start);
+      const std::int64_t size = std::min(plan_.batch_size, rows - start);
       const StepValue value = step_.gradient(std::span(order_).subspan(start, size));
       if (!std::isfinite(value.total())) {
         throw NumericalError(std::isfinite(value.loss) ? "the divergence is not finite"
                                                        : "the loss is not finite");
       }
-      adam_.update(rate, count_);
+      {
+        const torch::NoGradGuard no_grad;
+        optimiser_->update(rate, count_);
+      }
+      gradients_.zero();
       step_.project();
       const double share = static_cast<double>(size) / static_cast<double>(rows);
       epoch.loss += share * value.loss;
@@ -125,19 +141,35 @@ class Trainer {
     good_ = copy();
   }
 
+  std::vector<Tensor> in_live_order(const TrainingState& state) const {
+    if (state.names.empty() || state.names == live_.names) return state.tensors;
+    std::vector<Tensor> ordered;
+    for (const std::string& name : live_.names) {
+      const auto at = std::ranges::find(state.names, name) - state.names.begin();
+      if (at == std::ssize(state.names) || state.names.size() != state.tensors.size()) {
+        refuse(
+            "gvi::fit: the state to resume from belongs to another model or optimiser: it has no ",
+            name);
+      }
+      ordered.push_back(state.tensors[at]);
+    }
+    return ordered.size() == state.tensors.size() ? ordered : state.tensors;
+  }
+
   void restore(const TrainingState& state) {
+    const std::vector<Tensor> saved = in_live_order(state);
     const auto shape = [](const Tensor& t) { return t.sizes(); };
-    if (!std::ranges::equal(state.tensors, live_.tensors, {}, shape, shape) ||
-        std::ssize(state.history) > options_.epochs) {
+    if (!std::ranges::equal(saved, live_.tensors, {}, shape, shape) ||
+        std::ssize(state.history) > plan_.epochs) {
       refuse("gvi::fit: the state to resume from belongs to another model or run");
     }
-    for (std::size_t i = 0; i < state.tensors.size(); ++i) live_.tensors[i].copy_(state.tensors[i]);
-    for (const Tensor& gradient : step_.gradients) gradient.zero_();
+    for (std::size_t i = 0; i < saved.size(); ++i) live_.tensors[i].copy_(saved[i]);
+    gradients_.zero();
     live_.history = state.history;
     live_.rate_factor = state.rate_factor;
   }
 
-  std::string retry(const std::string& cause) {
+  Message retry(const std::string& cause) {
     restore(good_);
     if (good_.rate_factor * retry_factor < least_rate_factor) {
       if (options_.on_checkpoint) options_.on_checkpoint(good_);
@@ -145,28 +177,31 @@ class Trainer {
                                 "left as it was after ", epochs_done(), " epochs"));
     }
     live_.rate_factor = good_.rate_factor *= retry_factor;
-    return text(cause, "; went back to epoch ", epochs_done(), " with a learning rate of ",
+    return info("retry", cause, "; went back to epoch ", epochs_done(), " with a learning rate of ",
                 options_.learning_rate * live_.rate_factor);
   }
 
   Step& step_;
+  const Plan& plan_;
   const FitOptions& options_;
-  Adam adam_;
+  AttachedGradients gradients_;
   std::vector<std::int64_t> order_;
   std::int64_t steps_per_epoch_;
+  std::unique_ptr<Optimiser> optimiser_;
   std::int64_t count_ = 0;
-  TrainingState live_;  // its tensors are the model's and Adam's own
+  TrainingState live_;  // its tensors are the model's and the optimiser's own
   TrainingState good_;
 };
 
 }  // namespace
 
-FitSummary train(Step& step, std::int64_t rows, const FitOptions& options) {
-  positive("gvi::fit", "epochs", options.epochs);
-  positive("gvi::fit", "batch_size", options.batch_size);
+FitSummary train(Step& step, std::int64_t rows, const Plan& plan, const FitOptions& options) {
+  positive("gvi::fit", "epochs", plan.epochs);
+  positive("gvi::fit", "batch_size", plan.batch_size);
   positive("gvi::fit", "learning_rate", options.learning_rate);
-  if (!options.schedule) refuse("gvi::fit: the schedule is empty");
-  return Trainer(step, rows, options).run();
+  if (!options.schedule || !options.optimiser)
+    refuse("gvi::fit: the schedule or the optimiser is empty");
+  return Trainer(step, rows, plan, options).run();
 }
 
 }  // namespace detail

@@ -1,7 +1,7 @@
 #include "gvi/gp/layer.hpp"
 
 #include "base/error.hpp"
-#include "cpu/fused/functions.hpp"
+#include "base/messages.hpp"
 #include "layers/nn/pass.hpp"
 #include "pieces/family/gaussian_algebra.hpp"
 #include "pieces/family/gaussian_family.hpp"
@@ -10,8 +10,6 @@ namespace gvi {
 namespace {
 
 constexpr double largest_jitter = 1e-2;
-// The fused route multiplies by the inverse of Kzz, which squares the factor's condition number.
-constexpr double least_fused_jitter = 1e-7;
 
 }  // namespace
 
@@ -63,6 +61,18 @@ bool GpLayerImpl::marginalises() const {
   return detail::gaussian_shape(block->family()).has_value();
 }
 
+detail::Workload GpLayerImpl::workload() const {
+  const auto points = static_cast<double>(inducing_.size(0));
+  const double per_row = static_cast<double>(outputs_) * points * points;
+  return {.per_row = per_row, .per_step = 3 * points * per_row, .covariances = outputs_};
+}
+
+std::optional<Message> GpLayerImpl::remark(std::int64_t number) const {
+  if (raised_jitter() == 0) return std::nullopt;
+  return detail::info("jitter", "GP layer ", number, " needed a jitter of ", raised_jitter(),
+                      " to factorise its kernel matrix");
+}
+
 Tensor GpLayerImpl::factorise(const Tensor& gram) const {
   const Tensor identity = torch::eye(gram.size(0), gram.options());
   double jitter = jitter_;
@@ -93,13 +103,15 @@ detail::Activation GpLayerImpl::propagate(const Tensor& h, detail::Pass& pass) c
 
   Tensor mean;
   Tensor change;  // in the prior's variance
-  if (local && pass.options().fused && jitter_ >= least_fused_jitter && x.is_cpu() &&
-      x.scalar_type() == torch::kFloat64) {
-    const auto moments = fused::conditional(
-        kernel_, x, inducing_, [this](const Tensor& gram) { return factorise(gram); },
-        block->family());
-    mean = by_draw(moments.mean);
-    change = by_draw(moments.variance);
+  const detail::Backend& backend = pass.backend();
+  const auto factor = [this](const Tensor& gram) { return factorise(gram); };
+  const auto moments =
+      local ? backend.take("a GP layer", backend.conditional({kernel_, x, inducing_,
+                                                              block->family(), jitter_, factor}))
+            : std::nullopt;
+  if (moments) {
+    mean = by_draw(moments->mean);
+    change = by_draw(moments->variance);
   } else {
     const auto q = local ? block->family()->gaussian() : std::nullopt;
     const Tensor root = factorise(kernel_->forward(inducing_, inducing_));

@@ -6,7 +6,6 @@
 
 #include "base/error.hpp"
 #include "base/numerics.hpp"
-#include "cpu/fused/functions.hpp"
 #include "layers/nn/pass.hpp"
 #include "layers/nn/route.hpp"
 #include "pieces/family/gaussian_family.hpp"
@@ -41,6 +40,7 @@ const BayesLinearImpl* mean_field_linear(const Route::Stage& stage) {
                                                                                     : nullptr;
 }
 
+/// A layer's own class keeps propagate() private.
 Activation propagate(const Layer& layer, const Tensor& h, Pass& pass) {
   return layer.propagate(h, pass);
 }
@@ -48,9 +48,9 @@ Activation propagate(const Layer& layer, const Tensor& h, Pass& pass) {
 /// Given its input, each hidden unit is independent, so the output's moments are exact.
 Latent tail_moments(const BayesLinearImpl& hidden, const BayesLinearImpl& last, const Tensor& h,
                     Pass& pass) {
-  if (auto moments = pass.options().fused ? fused::tail(hidden, last, h) : std::nullopt) {
+  const Backend& backend = pass.backend();
+  if (auto moments = backend.take("the last two layers", backend.tail(hidden, last, h)))
     return *moments;
-  }
   const auto [pre_mean, pre_variance] = propagate(hidden, h, pass);
   const auto [mean, variance] = relu_moments(pre_mean, pre_variance);
   const auto [out_mean, out_variance] = propagate(last, mean, pass);
@@ -67,17 +67,18 @@ Tensor as_outputs(const Tensor& h) { return h.dim() == 2 ? h.unsqueeze(2) : h.fl
 Latent walk(const Route& route, const Tensor& x, Pass& pass) {
   const std::size_t count = route.stages.size() - (route.carries_tail() ? 3 : 0);
   const ForwardOptions& options = pass.options();
+  const Backend& backend = pass.backend();
   const bool fresh_draws =
       route.estimator == Estimator::weights && !route.repeats && !options.same_for_rows;
   Activation h{.mean = x.unsqueeze(0)};
   for (std::size_t i = 0; i < count; ++i) {
     const auto [layer, ordinary] = route.stages[i];
     const Tensor in = pass.sample(h);
-    if (const auto* linear =
-            options.fused && fresh_draws ? mean_field_linear(route.stages[i]) : nullptr) {
+    if (const auto* linear = fresh_draws ? mean_field_linear(route.stages[i]) : nullptr) {
       const bool rectify = i + 1 < count && is_relu(route.stages[i + 1]);
-      h = {.mean = fused::drawn_linear(*linear, in, options.draws, rectify)};
-      if (h.mean.defined()) {
+      if (const auto drawn = backend.take(
+              "a drawn layer", backend.drawn_linear(*linear, in, options.draws, rectify))) {
+        h = {.mean = *drawn};
         i += rectify ? 1 : 0;
         continue;
       }
@@ -139,24 +140,29 @@ Route::Route(const Network& network, Estimator wanted)
   }
 }
 
-}  // namespace detail
-
-Latent forward(const Network& network, const Tensor& x, const ForwardOptions& options) {
-  detail::positive("gvi::forward", "draws", options.draws);
-  const detail::Route route(network, options.estimator);
+Latent forward(const Network& network, const Tensor& x, const ForwardOptions& options,
+               const Backend& backend) {
+  positive("gvi::forward", "draws", options.draws);
+  const Route route(network, options.estimator);
   ForwardOptions resolved = options;
   resolved.estimator = route.estimator;
   if (route.estimator == Estimator::mean) resolved.draws = 1;
   if (!route.stages.empty()) {
-    detail::Pass pass(resolved);
-    return detail::walk(route, x, pass);
+    Pass pass(resolved, backend);
+    return walk(route, x, pass);
   }
   std::vector<Tensor> outputs(std::exchange(resolved.draws, 1));
   for (Tensor& output : outputs) {
-    const detail::Pass pass(resolved, /*ambient=*/true);
+    const Pass pass(resolved, backend, /*ambient=*/true);
     output = network(x);
   }
-  return detail::as_outputs(torch::stack(outputs));
+  return as_outputs(torch::stack(outputs));
+}
+
+}  // namespace detail
+
+Latent forward(const Network& network, const Tensor& x, const ForwardOptions& options) {
+  return detail::forward(network, x, options, detail::backend_for(options.fused));
 }
 
 }  // namespace gvi

@@ -2,17 +2,22 @@
 
 #include <torch/nn/module.h>
 
+#include <algorithm>
+
 #include "gvi/piece.hpp"
 
 namespace gvi::detail {
 
-/// Holds a module in training or evaluation mode, and then gives each part its own mode back. A
-/// module that is already in that mode is not touched, so threads can share it.
+/// Holds every part of a module in training or evaluation mode, and then gives each its own mode
+/// back. A module that is all in that mode is not touched, so threads can share it.
 class ModeGuard {
  public:
   ModeGuard(torch::nn::Module& module, bool training) {
-    if (module.is_training() == training) return;
-    for (const auto& part : module.modules()) saved_.emplace_back(part, part->is_training());
+    const auto parts = module.modules();
+    if (std::ranges::all_of(parts,
+                            [&](const auto& part) { return part->is_training() == training; }))
+      return;
+    for (const auto& part : parts) saved_.emplace_back(part, part->is_training());
     module.train(training);
   }
   ~ModeGuard() {

@@ -11,9 +11,18 @@ namespace {
 
 thread_local Pass* current_pass = nullptr;
 
+BlockDraws::Kind kind_of_draws(const ForwardOptions& options) {
+  if (options.estimator == Estimator::mean) return BlockDraws::Kind::mean;
+  return options.same_for_rows ? BlockDraws::Kind::mirrored : BlockDraws::Kind::independent;
+}
+
 }  // namespace
 
-Pass::Pass(const ForwardOptions& options, bool ambient) : options_(options), outer_(current_pass) {
+Pass::Pass(const ForwardOptions& options, const Backend& backend, bool ambient)
+    : options_(options),
+      backend_(backend),
+      draws_(options.draws, kind_of_draws(options), ambient),
+      outer_(current_pass) {
   if (ambient) current_pass = this;
 }
 
@@ -32,24 +41,6 @@ bool Pass::claim_local(const RandomTensorImpl& block) {
   return true;
 }
 
-Tensor Pass::weights(const RandomTensorImpl& block) {
-  for (const auto& [owner, values] : drawn_) {
-    if (owner == &block) return values;
-  }
-  const FamilyBase& family = *block.family();
-  const std::int64_t draws = options_.draws;
-  Tensor values;
-  if (options_.estimator == Estimator::mean) {
-    values = family.mean().unsqueeze(0);
-  } else if (options_.same_for_rows && draws % 2 == 0 && family.gaussian()) {
-    const Tensor half = family.sample(draws / 2);  // mirrored pairs steady the predictive mean
-    values = torch::cat({half, 2 * family.mean() - half});
-  } else {
-    values = family.sample(draws);
-  }
-  return drawn_.emplace_back(&block, values).second;
-}
-
 Tensor Pass::sample(const Activation& activation) const {
   const auto& [mean, variance] = activation;
   if (!variance.defined() || options_.estimator == Estimator::mean) return mean;
@@ -60,7 +51,7 @@ Tensor Pass::sample(const Activation& activation) const {
 }
 
 Tensor Layer::draw_output(const Tensor& x) const {
-  Pass single({.estimator = Estimator::weights});
+  Pass single({.estimator = Estimator::weights}, backend_for(false));
   Pass& pass = Pass::current() != nullptr ? *Pass::current() : single;
   return pass.sample(propagate(x.unsqueeze(0), pass)).squeeze(0);
 }

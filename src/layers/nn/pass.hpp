@@ -1,19 +1,20 @@
 #pragma once
 
-#include <utility>
 #include <vector>
 
 #include "gvi/nn/forward.hpp"
 #include "gvi/nn/layer.hpp"
+#include "layers/backend.hpp"
+#include "pieces/family/draws.hpp"
 
 namespace gvi::detail {
 
-/// The draws of one trip through a network.
+/// One trip through a network: its estimator, its draws and its backend.
 class Pass {
  public:
   /// The estimator must be resolved. With `ambient`, the pass is current() while it lives, which is
   /// how it reaches layers through a user's own `forward`.
-  explicit Pass(const ForwardOptions& options, bool ambient = false);
+  Pass(const ForwardOptions& options, const Backend& backend, bool ambient = false);
   ~Pass();
   Pass(const Pass&) = delete;
   Pass& operator=(const Pass&) = delete;
@@ -21,18 +22,24 @@ class Pass {
   static Pass* current();
 
   const ForwardOptions& options() const { return options_; }
+  const Backend& backend() const { return backend_; }
   /// Whether a layer may integrate out this block row by row. That is wrong for a second use.
   bool claim_local(const RandomTensorImpl& block);
-  /// [draws, groups, size], the same at every call.
-  Tensor weights(const RandomTensorImpl& block);
+  /// The block's values, [draws, groups, size], the same at every call.
+  Tensor weights(const RandomTensorImpl& block) { return draws_.of(block); }
   /// Draws from the activation's Gaussians.
   Tensor sample(const Activation& activation) const;
 
  private:
   ForwardOptions options_;
+  const Backend& backend_;
+  BlockDraws draws_;
   Pass* outer_;
   std::vector<const RandomTensorImpl*> claimed_;
-  std::vector<std::pair<const RandomTensorImpl*, Tensor>> drawn_;
 };
+
+/// gvi::forward, with the fast paths of `backend`.
+Latent forward(const Network& network, const Tensor& x, const ForwardOptions& options,
+               const Backend& backend);
 
 }  // namespace gvi::detail

@@ -1,11 +1,10 @@
 #include "gvi/objective.hpp"
 
-#include <unordered_set>
 #include <utility>
 
 #include "base/error.hpp"
-#include "cpu/fused/functions.hpp"
 #include "gvi/random.hpp"
+#include "layers/objective/terms.hpp"
 
 namespace gvi {
 namespace {
@@ -92,34 +91,18 @@ std::vector<ObjectiveImpl::Block> ObjectiveImpl::blocks() const {
 }
 
 std::vector<Tensor> ObjectiveImpl::parameters(bool recurse) const {
-  std::vector<Tensor> all = Module::parameters(recurse);
-  std::unordered_set<const void*> seen;
-  std::erase_if(all, [&](const Tensor& t) {
-    return !t.requires_grad() || !seen.insert(t.unsafeGetTensorImpl()).second;
-  });
+  std::vector<Tensor> all;
+  for (auto& [name, tensor] : detail::trainable_parameters(*this, recurse))
+    all.push_back(std::move(tensor));
   return all;
 }
 
 Tensor ObjectiveImpl::divergence() const {
-  const std::vector<Block> all = blocks();
-  if (Tensor value = fused::divergence(all, options_); value.defined()) return value;
-  Tensor total;
-  for (const Block& block : all) {
-    Tensor value = options_.fused ? fused::full_covariance_kl(block) : Tensor();
-    if (!value.defined()) {
-      value = block.divergence->forward(Pair(block.tensor, options_.divergence_draws), block.name);
-    }
-    const Tensor term = value * (block.weight / static_cast<double>(options_.rows));
-    total = total.defined() ? total + term : term;
-  }
-  return total;
+  return detail::divergence_term(*this, detail::backend_for(options_.fused));
 }
 
 Terms ObjectiveImpl::forward(const Latent& output, const Tensor& y) const {
-  Tensor loss = fused::loss(loss_, output, y, options_);
-  if (!loss.defined()) loss = options_.loss_weight * loss_->forward(output, y);
-  const Tensor penalty = divergence();
-  return {.total = loss + penalty, .loss = loss, .divergence = penalty};
+  return detail::terms(*this, output, y, detail::backend_for(options_.fused));
 }
 
 void ObjectiveImpl::project() const {

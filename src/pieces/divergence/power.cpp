@@ -8,10 +8,16 @@ namespace {
 
 constexpr std::int64_t joint_form_limit = 100;
 
-/// The standardised posterior, if the pointwise formulas apply. They hold in float32 next to 1.
-std::optional<Gaussian> factorised(const Pair& pair) {
+/// All the coordinates, if the pointwise formulas apply. They hold in float32 next to 1.
+std::optional<Coordinate<Tensor>> factorised(const Pair& pair) {
   if (!pair.gaussian() || !pair.q().diagonal() || !pair.p().diagonal()) return std::nullopt;
-  return pair.q().standardised(pair.p());
+  const Gaussian standard = pair.q().standardised(pair.p());
+  return Coordinate<Tensor>{standard.mean, standard.log_scale, pair.p().log_scale};
+}
+
+template <class T>
+T beta_term(const Coordinate<T>& x, double c) {
+  return formulas::beta_factor(x.prior_log_scale, c) * formulas::beta(x.shift, x.log_ratio, c);
 }
 
 Tensor integrals(const Pair& pair, Form form, double a, double b) {
@@ -32,6 +38,10 @@ const char* form_suffix(Form form) { return form == Form::joint ? ", joint)" : "
 
 }  // namespace
 
+Symbol KlDivergenceImpl::symbolic(const Coordinate<Symbol>& x) const {
+  return formulas::kl(x.shift, x.log_ratio);
+}
+
 RenyiDivergenceImpl::RenyiDivergenceImpl(double alpha)
     : alpha_(detail::positive("gvi::RenyiDivergence", "alpha", alpha)) {}
 
@@ -40,8 +50,13 @@ double RenyiDivergenceImpl::variance_limit() const { return limit_of(alpha_, 1 -
 Tensor RenyiDivergenceImpl::evaluate(const Pair& pair) const {
   const double c = alpha_ - 1;
   if (c == 0) return pair.kl();
-  if (const auto s = factorised(pair)) return formulas::renyi(s->mean, s->log_scale, c).sum();
+  if (const auto s = factorised(pair)) return formulas::renyi(s->shift, s->log_ratio, c).sum();
   return pair.log_integral(alpha_, -c) / (alpha_ * c);
+}
+
+Symbol RenyiDivergenceImpl::symbolic(const Coordinate<Symbol>& x) const {
+  return alpha_ == 1 ? formulas::kl(x.shift, x.log_ratio)
+                     : formulas::renyi(x.shift, x.log_ratio, alpha_ - 1);
 }
 
 GammaDivergenceImpl::GammaDivergenceImpl(double gamma)
@@ -52,9 +67,14 @@ double GammaDivergenceImpl::variance_limit() const { return limit_of(1, gamma_ -
 Tensor GammaDivergenceImpl::evaluate(const Pair& pair) const {
   const double c = gamma_ - 1;
   if (c == 0) return pair.kl();
-  if (const auto s = factorised(pair)) return formulas::gamma(s->mean, s->log_scale, c).sum();
+  if (const auto s = factorised(pair)) return formulas::gamma(s->shift, s->log_ratio, c).sum();
   return (pair.log_integral(gamma_, 0) / c + pair.log_integral(0, gamma_)) / gamma_ -
          pair.log_integral(1, c) / c;
+}
+
+Symbol GammaDivergenceImpl::symbolic(const Coordinate<Symbol>& x) const {
+  return gamma_ == 1 ? formulas::kl(x.shift, x.log_ratio)
+                     : formulas::gamma(x.shift, x.log_ratio, gamma_ - 1);
 }
 
 BetaDivergenceImpl::BetaDivergenceImpl(double beta, Form form)
@@ -70,11 +90,15 @@ Tensor BetaDivergenceImpl::evaluate(const Pair& pair) const {
   const double c = beta_ - 1;
   if (c == 0) return pair.kl();
   if (const auto s = form_ == Form::joint ? std::nullopt : factorised(pair)) {
-    return (formulas::beta_factor(pair.p().log_scale, c) * formulas::beta(s->mean, s->log_scale, c))
-        .sum();
+    return beta_term(*s, c).sum();
   }
   const auto term = [&](double a, double b) { return integrals(pair, form_, a, b).expm1().sum(); };
   return (term(beta_, 0) / beta_ - term(1, c)) / c + term(0, beta_) / beta_;
+}
+
+Symbol BetaDivergenceImpl::symbolic(const Coordinate<Symbol>& x) const {
+  if (beta_ == 1) return formulas::kl(x.shift, x.log_ratio);
+  return form_ == Form::joint ? Symbol() : beta_term(x, beta_ - 1);
 }
 
 AlphaDivergenceImpl::AlphaDivergenceImpl(double alpha, Form form)

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "layers/nn/pass.hpp"
+#include "pieces/family/draws.hpp"
 
 namespace gvi {
 namespace {
@@ -88,8 +88,8 @@ void RandomTensorImpl::load(torch::serialize::InputArchive& archive) {
 }
 
 Tensor RandomTensorImpl::forward() const {
-  detail::Pass* pass = detail::Pass::current();
-  return (pass != nullptr ? pass->weights(*this) : family_->sample(1)).reshape(shape_);
+  detail::BlockDraws* draws = detail::BlockDraws::current();
+  return (draws != nullptr ? draws->of(*this) : family_->sample(1)).reshape(shape_);
 }
 
 Tensor RandomTensorImpl::sample(std::int64_t count) const {

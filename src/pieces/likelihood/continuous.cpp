@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/formulas.hpp"
+#include "base/tape.hpp"
 #include "pieces/likelihood/location_scale.hpp"
 
 namespace gvi {
@@ -16,7 +17,49 @@ void AdditiveNoise::initialise(const char* where, const NoiseOptions& options) {
 }
 
 void AdditiveNoise::project() {
-  if (floor_ > 0) log_variance.detach().clamp_min_(2 * std::log(floor_));
+  if (floor_ == 0) return;
+  const double least = 2 * std::log(floor_);
+  // Looking is much cheaper than clamping, for a small network's step.
+  const bool is_one_float =
+      log_variance.is_cpu() && targets() == 1 && log_variance.scalar_type() == torch::kFloat32;
+  if (is_one_float && *log_variance.const_data_ptr<float>() > least) return;
+  log_variance.detach().clamp_min_(least);
+}
+
+Symbol AdditiveNoise::log_scale_like(const Symbol& f) const {
+  return 0.5 * f.tape()->parameter(log_variance, 2 * std::log(floor_));
+}
+
+/// The formulas for independent outputs, on tensors or symbols.
+struct GaussianLikelihoodImpl::Formulas final : detail::SymbolicLikelihood {
+  explicit Formulas(const GaussianLikelihoodImpl& noise) : noise(noise) {}
+
+  auto expected_log(const auto& mean, const auto& variance, const auto& y) const {
+    return y.sum(
+        formulas::expected_log_density(y.values - mean, variance, noise.log_scale_like(mean)));
+  }
+  auto log_expected(const auto& f, const auto& y, double power) const {
+    return y.sum(formulas::log_expected_power(y.values - f.mean, f.covariance,
+                                              noise.log_scale_like(f.mean), power));
+  }
+
+  detail::SymbolicForecastPtr forecast(const Symbol& f) const override {
+    return detail::normal_forecast(f, noise.log_scale_like(f));
+  }
+  Symbol expected_log_density(const detail::SymbolicLatent& f,
+                              const detail::SymbolicTargets& y) const override {
+    return expected_log(f.mean, f.covariance, y);
+  }
+  Symbol log_expected_power(const detail::SymbolicLatent& f, const detail::SymbolicTargets& y,
+                            double power) const override {
+    return log_expected(f, y, power);
+  }
+
+  const GaussianLikelihoodImpl& noise;
+};
+
+detail::SymbolicLikelihoodPtr GaussianLikelihoodImpl::symbolic() const {
+  return std::make_unique<Formulas>(*this);
 }
 
 GaussianLikelihoodImpl::GaussianLikelihoodImpl(const NoiseOptions& options) {
@@ -30,24 +73,22 @@ ForecastPtr GaussianLikelihoodImpl::forecast(const Tensor& f) const {
 
 Tensor GaussianLikelihoodImpl::expected_log_density(const Latent& f, const Targets& y) const {
   const Tensor variance = f.correlated() ? f.covariance.diagonal(0, -2, -1) : f.covariance;
-  return y.sum(formulas::expected_log_density(y.values - f.mean, variance, log_scale_like(f.mean)));
+  return Formulas(*this).expected_log(f.mean, variance, y);
 }
 
 Tensor GaussianLikelihoodImpl::log_expected_power(const Latent& f, const Targets& y,
                                                   double power) const {
-  const Tensor log_noise = log_scale_like(f.mean);
-  if (!f.correlated()) {
-    return y.sum(formulas::log_expected_power(y.values - f.mean, f.covariance, log_noise, power));
-  }
+  if (!f.correlated()) return Formulas(*this).log_expected(f, y, power);
+  const Tensor log_sd = log_scale_like(f.mean);
   // In units of the noise. A missing target's row and column drop out.
-  const Tensor unit = (y.observed * (-log_noise).exp()).to(torch::kFloat64);
+  const Tensor unit = (y.observed * (-log_sd).exp()).to(torch::kFloat64);
   const Tensor widened = power * f.covariance * unit.unsqueeze(-1) * unit.unsqueeze(-2) +
                          torch::eye(targets(), unit.options());
   const Tensor factor = std::get<0>(torch::linalg_cholesky_ex(widened));
   const Tensor residual = ((y.values - f.mean) * unit).unsqueeze(-1);
   const Tensor solved = torch::linalg_solve_triangular(factor, residual, /*upper=*/false);
   const Tensor terms = factor.diagonal(0, -2, -1).log() + 0.5 * power * solved.squeeze(-1).square();
-  return -power * y.sum(log_noise + formulas::half_log_two_pi) - terms.sum(-1).to(f.mean.dtype());
+  return -power * y.sum(log_sd + formulas::half_log_two_pi) - terms.sum(-1).to(f.mean.dtype());
 }
 
 ForecastPtr GaussianLikelihoodImpl::marginal(const Latent& f) const {
@@ -79,9 +120,25 @@ HeteroscedasticLikelihoodImpl::HeteroscedasticLikelihoodImpl(std::int64_t target
     : targets_(detail::positive("gvi::HeteroscedasticLikelihood", "targets", targets)),
       floor_(detail::positive("gvi::HeteroscedasticLikelihood", "floor", floor)) {}
 
+struct HeteroscedasticLikelihoodImpl::Formulas final : detail::SymbolicLikelihood {
+  explicit Formulas(const HeteroscedasticLikelihoodImpl& noise) : noise(noise) {}
+
+  auto normal(const auto& f) const {
+    const std::int64_t targets = noise.targets_;
+    const auto sd = softplus(f.narrow(-1, targets, targets)) + noise.floor_;
+    return detail::normal_forecast(f.narrow(-1, 0, targets), sd.log());
+  }
+  detail::SymbolicForecastPtr forecast(const Symbol& f) const override { return normal(f); }
+
+  const HeteroscedasticLikelihoodImpl& noise;
+};
+
 ForecastPtr HeteroscedasticLikelihoodImpl::forecast(const Tensor& f) const {
-  const Tensor sd = torch::softplus(f.narrow(-1, targets_, targets_)) + floor_;
-  return detail::normal_forecast(f.narrow(-1, 0, targets_), sd.log());
+  return Formulas(*this).normal(f);
+}
+
+detail::SymbolicLikelihoodPtr HeteroscedasticLikelihoodImpl::symbolic() const {
+  return std::make_unique<Formulas>(*this);
 }
 
 }  // namespace gvi

@@ -30,6 +30,28 @@ class Classes final : public Forecast {
   Tensor log_p_;
 };
 
+/// One target's classes.
+class SymbolicClasses final : public detail::SymbolicForecast {
+ public:
+  explicit SymbolicClasses(const Symbol& logits)
+      : logits_(logits), log_total_(logits.logsumexp(-1)) {}
+
+  Symbol log_density(const Symbol& y) const override {
+    Symbol chosen = 0;
+    for (std::int64_t k = 0; k < logits_.size(-1); ++k) {
+      chosen = chosen + y.eq(static_cast<double>(k)) * logits_.narrow(-1, k, 1);
+    }
+    return chosen - log_total_;
+  }
+  Symbol log_power_integral(double power) const override {
+    return (power * logits_).logsumexp(-1) - power * log_total_;
+  }
+
+ private:
+  Symbol logits_;
+  Symbol log_total_;
+};
+
 /// Works in float64: the log mass of a large count is a small difference of large terms.
 class Counts final : public Forecast {
  public:
@@ -112,6 +134,15 @@ CategoricalLikelihoodImpl::CategoricalLikelihoodImpl(std::int64_t classes)
 
 ForecastPtr CategoricalLikelihoodImpl::forecast(const Tensor& f) const {
   return std::make_shared<Classes>(f.unsqueeze(-2));
+}
+
+detail::SymbolicLikelihoodPtr CategoricalLikelihoodImpl::symbolic() const {
+  struct Formulas final : detail::SymbolicLikelihood {
+    detail::SymbolicForecastPtr forecast(const Symbol& f) const override {
+      return std::make_shared<SymbolicClasses>(f);
+    }
+  };
+  return std::make_unique<Formulas>();
 }
 
 void CategoricalLikelihoodImpl::check(const Targets& y) const {

@@ -16,9 +16,7 @@ using std::numbers::pi;
 // Each standard shape has location 0 and scale 1.
 
 struct NormalShape {
-  static Tensor log_density(const Tensor& z) {
-    return -0.5 * z.square() - formulas::half_log_two_pi;
-  }
+  static auto log_density(const auto& z) { return -0.5 * z.square() - formulas::half_log_two_pi; }
   static double variance() { return 1; }
   static double log_power_integral(double power) {
     return formulas::log_power_integral(0.0, power - 1);
@@ -108,23 +106,40 @@ struct StudentShape {
   }
 };
 
-template <class Shape>
-class LocationScale final : public Forecast {
+/// The part of a forecast that is written for tensors and symbols alike.
+template <class T, class Interface, class Shape>
+class LocationScaleFormulas : public Interface {
  public:
-  LocationScale(Tensor location, Tensor log_scale, Shape shape = {})
+  LocationScaleFormulas(T location, T log_scale, Shape shape = {})
       : location_(std::move(location)),
         log_scale_(std::move(log_scale)),
         scale_(log_scale_.exp()),
         shape_(shape) {}
 
-  Tensor log_density(const Tensor& y) const override {
-    return shape_.log_density(standard(y)) - log_scale_;
-  }
-  Tensor mean() const override { return location_; }
-  Tensor variance() const override { return scale_.square() * shape_.variance(); }
-  Tensor log_power_integral(double power) const override {
+  T log_density(const T& y) const override { return shape_.log_density(standard(y)) - log_scale_; }
+  T log_power_integral(double power) const override {
     return (1 - power) * log_scale_ + shape_.log_power_integral(power);
   }
+
+ protected:
+  T standard(const T& y) const { return (y - location_) / scale_; }
+
+  T location_;
+  T log_scale_;
+  T scale_;
+  Shape shape_;
+};
+
+template <class Shape>
+class LocationScale final : public LocationScaleFormulas<Tensor, Forecast, Shape> {
+  using Base = LocationScaleFormulas<Tensor, Forecast, Shape>;
+  using Base::location_, Base::scale_, Base::shape_, Base::standard;
+
+ public:
+  using Base::Base;
+
+  Tensor mean() const override { return location_; }
+  Tensor variance() const override { return scale_.square() * shape_.variance(); }
   Tensor cdf(const Tensor& y) const override { return shape_.cdf(standard(y)); }
   Tensor quantile(double level) const override {
     return location_ + scale_ * shape_.quantile(level);
@@ -135,20 +150,17 @@ class LocationScale final : public Forecast {
     return shape_.hyvarinen(standard(y)) / scale_.square();
   }
   Tensor sample() const override { return location_ + scale_ * shape_.sample(location_); }
-
- private:
-  Tensor standard(const Tensor& y) const { return (y - location_) / scale_; }
-
-  Tensor location_;
-  Tensor log_scale_;
-  Tensor scale_;
-  Shape shape_;
 };
 
 }  // namespace
 
 ForecastPtr normal_forecast(const Tensor& location, const Tensor& log_scale) {
   return std::make_shared<LocationScale<NormalShape>>(location, log_scale);
+}
+
+SymbolicForecastPtr normal_forecast(const Symbol& location, const Symbol& log_scale) {
+  return std::make_shared<LocationScaleFormulas<Symbol, SymbolicForecast, NormalShape>>(location,
+                                                                                        log_scale);
 }
 
 ForecastPtr laplace_forecast(const Tensor& location, const Tensor& log_scale) {

@@ -1,10 +1,12 @@
 #pragma once
 
 #include "gvi/likelihood/forecast.hpp"
+#include "gvi/likelihood/symbolic.hpp"
 
 namespace gvi::detail {
 
 ForecastPtr normal_forecast(const Tensor& location, const Tensor& log_scale);
+SymbolicForecastPtr normal_forecast(const Symbol& location, const Symbol& log_scale);
 ForecastPtr laplace_forecast(const Tensor& location, const Tensor& log_scale);
 ForecastPtr student_t_forecast(const Tensor& location, const Tensor& log_scale, double dof);
 

@@ -6,4 +6,3 @@ gvi_use_mpi(gvi_cli)
 set_target_properties(gvi_cli PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(gvi_cli PRIVATE gvi_support CLI11::CLI11 indicators::indicators
                       nlohmann_json::nlohmann_json)
-target_include_directories(gvi_cli PRIVATE ${PROJECT_SOURCE_DIR}/models)

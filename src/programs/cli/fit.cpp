@@ -5,13 +5,12 @@
 #include <csignal>
 #include <memory>
 
-#include "base/error.hpp"
 #include "cli/fit_options.hpp"
 #include "cli/progress.hpp"
-#include "cli/threads.hpp"
 #include "gvi/models/tune.hpp"
 #include "support/mpi.hpp"
 #include "support/process.hpp"
+#include "support/refuse.hpp"
 
 namespace gvi::cli {
 namespace {
@@ -36,12 +35,31 @@ void inherit_shape(const CLI::App& app, const Settings& prior, Settings& setting
   inherit("--likelihood", &Settings::likelihood);
 }
 
+/// Gives the cores to independent fits if there are `many_fits`, and otherwise to LibTorch if the
+/// plan's step is large enough to gain from them.
+void choose_threads(FitArguments& arguments, bool many_fits) {
+  constexpr double least_threaded_cost = 1.2e7;
+  constexpr int most_threads = 8;
+  const bool alone = arguments.run.cluster.size == 1;
+  const int cores = arguments.threads > 0 ? arguments.threads : available_cores();
+  if (many_fits && alone) {
+    arguments.run.workers = cores;
+  } else if (arguments.threads > 0) {
+    at::set_num_threads(cores);
+  } else if (alone && cores > 1) {
+    arguments.run.on_plan = [threads = std::min(cores, most_threads)](const Plan& plan) {
+      if (plan.fused() || plan.cost < least_threaded_cost) return;
+      at::set_num_threads(threads);
+      spdlog::info("each step uses {} threads", threads);
+    };
+  }
+}
+
 /// What `fit` and `tune` do around the fit itself.
 void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
                   const std::function<Model()>& fit) {
   RunOptions& run = arguments.run;
-  if (arguments.output == "-")
-    detail::refuse("-o: a model is written to a file, not to standard output");
+  if (arguments.output == "-") refuse("-o: a model is written to a file, not to standard output");
   check_output(arguments.output, arguments.data);
   if (!run.checkpoint.empty()) {
     for (const std::string& other : {arguments.data, arguments.output, arguments.prior_from}) {
@@ -57,6 +75,7 @@ void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
     run.prior_from = &prior.emplace(Model::load(arguments.prior_from));
     inherit_shape(app, prior->settings(), arguments.settings);
   }
+  refuse_unread_settings(app, arguments.settings);
 
   const spdlog::stopwatch watch;
   choose_threads(arguments, many_fits);
@@ -142,9 +161,8 @@ Action tune_command(CLI::App& app) {
   const auto arguments = std::make_shared<FitArguments>();
   add_fit_options(app, *arguments);
   app.footer(
-      "Any option that you give is held fixed. Otherwise the result is calibrated and, for a "
-      "network\n"
-      "with one hidden layer, an ensemble of 5.\n\nExamples:\n"
+      "Any option that you give is held fixed. Otherwise the result is calibrated and, if its\n"
+      "steps are fused, an ensemble of 5.\n\nExamples:\n"
       "  gvi tune sales.csv -o sales.gvi\n"
       "  gvi tune sales.csv -o sales.gvi --likelihood gaussian --ensemble 10");
   return [arguments, &app] {

@@ -1,8 +1,12 @@
 #include "cli/fit_options.hpp"
+#include "gvi/models/catalogue.hpp"
+#include "gvi/models/setting_list.hpp"
+#include "support/refuse.hpp"
 
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
 
+#include <map>
 #include <set>
 
 namespace gvi::cli {
@@ -52,76 +56,65 @@ struct ConfigFile final : CLI::ConfigTOML {
   }
 };
 
+std::string flag_of(const SettingInfo& setting) {
+  std::string flag = "--" + setting.name;
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+std::string help_for(const SettingInfo& setting) {
+  std::string help = setting.help;
+  if (!setting.words.empty()) help += fmt::format(": {}", fmt::join(setting.words, ", "));
+  for (const Choice& choice : choices(setting.name)) {
+    help += fmt::format("\n{}: {}", choice.usage, choice.help);
+    if (choice.default_parameter)
+      help += fmt::format(" ({} unless given)", *choice.default_parameter);
+  }
+  return help;
+}
+
+template <class Value>
+CLI::Option* add_setting(CLI::App& app, const SettingInfo& setting, Value& value) {
+  static const std::map<std::string, std::string> aliases{{"draws", ",--samples"},
+                                                          {"learning_rate", ",--lr"}};
+  const std::string flag = flag_of(setting);
+  const std::string names = aliases.contains(setting.name) ? flag + aliases.at(setting.name) : flag;
+  if constexpr (std::same_as<Value, bool>) {
+    return app.add_flag(flag + ",!--no-" + flag.substr(2), value);
+  } else if constexpr (std::same_as<Value, std::optional<double>>) {
+    return app.add_option_function<std::string>(flag, [&value, flag](const std::string& text) {
+      if (text != "learn" && !CLI::detail::lexical_cast(text, value.emplace())) {
+        throw CLI::ValidationError(flag, "\"" + text + "\" is neither learn nor a number");
+      }
+    });
+  } else {
+    CLI::Option* option = app.add_option(names, value);
+    if (setting.least == 0) return option->transform(CLI::Validator(count_or_auto, ""));
+    if (std::integral<Value> || std::same_as<Value, std::vector<std::int64_t>>)
+      option->transform(CLI::Validator(whole_number, ""));
+    if (std::ranges::range<Value> && !std::same_as<Value, std::string>)
+      option->delimiter(',')->allow_extra_args(false);
+    return option->capture_default_str();
+  }
+}
+
 void add_settings(CLI::App& app, FitArguments& arguments) {
-  Settings& s = arguments.settings;
-  std::string group;
-  const auto option = [&](const char* name, auto& field, const char* help) {
-    return app.add_option(name, field, help)->capture_default_str()->group(group);
-  };
-  const auto list = [&](const char* name, auto& field, const char* help) {
-    option(name, field, help)->delimiter(',')->allow_extra_args(false);
-  };
-  group = "Model";
-  option("--model", s.model, "bnn, dgp or linear");
-  list("--hidden", s.hidden, "A network's hidden widths, as in 256,256");
-  option("--layers", s.layers, "A deep GP's layers");
-  option("--inducing", s.inducing, "Inducing points per GP layer");
-  option("--kernel", s.kernel, "rbf, matern12, matern32 or matern52");
-  option("--likelihood", s.likelihood,
-         "gaussian for numbers and categorical for text; or heteroscedastic, student-t[:DOF], "
-         "laplace, bernoulli, poisson");
-  const auto set_noise = [&s](const std::string& text) {
-    if (text != "learn" && !CLI::detail::lexical_cast(text, s.noise.emplace())) {
-      throw CLI::ValidationError("--noise", "\"" + text + "\" is neither learn nor a number");
-    }
-  };
-  app.add_option_function<std::string>("--noise", set_noise,
-                                       "learn, or a fixed sd in the target's units")
-      ->group(group);
-  option("--ensemble", s.ensemble, "Independent fits to mix");
-  app.add_flag("--calibrate,!--no-calibrate", s.calibrate, "Fit the spread to held-out rows")
-      ->group(group);
-
-  group = "Loss, divergence and family";
-  option("--loss", s.loss,
-         "nll, beta:B, gamma:G, crps, energy, brier, spherical, interval:A, hyvarinen, absolute, "
-         "huber:D "
-         "or quantile:T. gamma:1.25 ignores outliers");
-  option("--loss-weight", s.loss_weight, "Multiplies the loss");
-  app.add_flag("--predictive", s.predictive, "Score the posterior predictive, not each draw")
-      ->group(group);
-  list("--divergence", s.divergence,
-       "kl, renyi:A, beta:B, gamma:G, alpha:A, joint-beta:B, joint-alpha:A, reverse-kl, jeffreys, "
-       "fisher or "
-       "wasserstein; one, or one per layer. Rényi is the textbook's divided by A");
-  list("--divergence-weight", s.divergence_weight, "One, or one per layer");
-  option("--family", s.family, "mean-field (full for dgp), full, low-rank:R or flow:DEPTH");
-  CLI::Option* prior =
-      option("--prior", s.prior, "gaussian, laplace, student-t or mixture, with :SCALE");
-  option("--prior-from", arguments.prior_from, "A model whose posterior is the prior")
+  for (const SettingInfo& setting : setting_list()) {
+    const auto add = [&](auto field) {
+      return add_setting(app, setting, arguments.settings.*field);
+    };
+    std::visit(add, setting.field)->description(help_for(setting))->group(setting.group);
+  }
+  app.add_option("--prior-from", arguments.prior_from, "A model whose posterior is the prior")
       ->type_name("MODEL")
-      ->excludes(prior);
-
-  group = "Training";
-  option("--scaling", s.scaling,
-         "standard (mean and sd), trimmed (the same without wild targets), robust (median and MAD) "
-         "or none");
-  option("--estimator", s.estimator, "auto, weights, local or moments");
-  const auto count = [&](const char* name, auto& field, const char* help) {
-    app.add_option(name, field, help)->transform(CLI::Validator(count_or_auto, ""))->group(group);
-  };
-  count("--draws,--samples", s.draws, "Draws per step; by default, to suit the estimator");
-  count("--epochs", s.epochs, "By default, to suit the data's size");
-  count("--batch-size", s.batch_size, "By default, to suit the data's size");
-  option("--learning-rate,--lr", s.learning_rate, "Adam's learning rate");
-  option("--schedule", s.schedule, "cosine or constant");
-  option("--seed", s.seed, "The same seed and threads give the same model");
-  count("--threads", arguments.threads, "By default, to suit the work");
-  option("--device", arguments.run.device, "cpu or cuda");
-  option("--dtype", s.dtype, "float32 (float64 for dgp) or float64");
-  app.add_flag("--fused,!--no-fused", s.fused,
-               "Use the fused kernels (the default), or autograd alone")
-      ->group(group);
+      ->excludes("--prior", "--scaling")
+      ->group(app.get_option("--prior")->get_group());
+  app.add_option("--threads", arguments.threads, "By default, to suit the work")
+      ->transform(CLI::Validator(count_or_auto, ""))
+      ->group("Training");
+  app.add_option("--device", arguments.run.device, "cpu or cuda")
+      ->capture_default_str()
+      ->group("Training");
 }
 
 std::string shell_word(const std::string& word) {
@@ -147,8 +140,8 @@ void append_given(std::string& line, const CLI::App& app) {
       line += " " + name + " " + shell_word(fmt::format("{}", fmt::join(option->results(), ",")));
     } else if (option->as<bool>()) {
       line += " " + name;
-    } else if (name == "--fused") {
-      line += " --no-fused";
+    } else {
+      line += " --no-" + name.substr(2);
     }
   }
 }
@@ -169,22 +162,16 @@ void add_fit_options(CLI::App& app, FitArguments& arguments) {
   add_column_options(app, arguments.columns);
   add_settings(app, arguments);
   add_read_options(app, arguments.read);
-  for (const char* name :
-       {"--hidden", "--layers", "--inducing", "--ensemble", "--seed", "--skip"}) {
-    app.get_option(name)->transform(CLI::Validator(whole_number, ""));
-  }
-  app.get_option("--prior-from")->excludes("--scaling");
-  app.final_callback([&app, &model = arguments.settings.model] {
-    for (const auto& [name, owner] : {std::pair("--hidden", "bnn"),
-                                      {"--layers", "dgp"},
-                                      {"--inducing", "dgp"},
-                                      {"--kernel", "dgp"}}) {
-      if (app.count(name) > 0 && model != owner) {
-        throw CLI::ValidationError(
-            name, fmt::format("it is for --model {}, and the model is {}", owner, model));
-      }
+  app.get_option("--skip")->transform(CLI::Validator(whole_number, ""));
+}
+
+void refuse_unread_settings(const CLI::App& app, const Settings& settings) {
+  for (const SettingInfo& setting : setting_list()) {
+    if (app.count(flag_of(setting)) > 0 && !setting.applies_to(settings.model)) {
+      refuse("{}: it is for --model {}, and the model is {}", flag_of(setting),
+             fmt::join(setting.models, " or "), settings.model);
     }
-  });
+  }
 }
 
 std::string fit_command_line(const CLI::App& app, const FitArguments& arguments,

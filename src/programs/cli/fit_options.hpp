@@ -22,6 +22,9 @@ struct FitArguments {
 
 void add_fit_options(CLI::App& app, FitArguments& arguments);
 
+/// Refuses an option that this kind of model would ignore.
+void refuse_unread_settings(const CLI::App& app, const Settings& settings);
+
 /// The `gvi fit` command line that gives these settings, with the other options as they were given.
 std::string fit_command_line(const CLI::App& app, const FitArguments& arguments,
                              const Settings& settings);

@@ -1,11 +1,11 @@
 #include <array>
 #include <filesystem>
 
-#include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "gvi/data/output.hpp"
 #include "gvi/models/model.hpp"
 #include "support/process.hpp"
+#include "support/refuse.hpp"
 
 namespace gvi::cli {
 namespace {
@@ -44,12 +44,12 @@ int dispatch(int argc, char** argv) {
   }
   const auto* command = std::ranges::find(commands, name, &Command::name);
   if (command == commands.end()) {
-    detail::refuse(
-        name.empty() ? "no command is given" : detail::text('"', name, "\" is not a command"),
-        "\n\n", overview());
+    refuse("{}\n\n{}",
+           name.empty() ? "no command is given" : fmt::format("\"{}\" is not a command", name),
+           overview());
   }
   // Each command is an App of its own, so that a config file needs no section.
-  CLI::App app(std::string(command->summary) + ".", detail::text("gvi ", name));
+  CLI::App app(std::string(command->summary) + ".", fmt::format("gvi {}", name));
   app.get_formatter()->enable_footer_formatting(false);
   const Action action = command->declare(app);
   try {
@@ -57,10 +57,9 @@ int dispatch(int argc, char** argv) {
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ConfigError& error) {
-    detail::refuse("--config: ", error.what(),
-                   "; its keys are the options' names, as in batch-size = 64");
+    refuse("--config: {}; its keys are the options' names, as in batch-size = 64", error.what());
   } catch (const CLI::ParseError& error) {
-    detail::refuse(error.what(), "; see `gvi ", name, " --help`");
+    refuse("{}; see `gvi {} --help`", error.what(), name);
   }
   action();
   return 0;
@@ -101,8 +100,7 @@ void check_output(const std::string& output, const std::string& input) {
   if (!input.empty() && !fs::is_other(output, error) &&
       fs::weakly_canonical(fs::absolute(input), error) ==
           fs::weakly_canonical(fs::absolute(output, error), error)) {
-    detail::refuse("writing ", output, " would overwrite ", input,
-                   ", which this command also uses");
+    refuse("writing {} would overwrite {}, which this command also uses", output, input);
   }
   OutputFile::check(output);
 }

@@ -79,7 +79,7 @@ Action predict_command(CLI::App& app) {
       file.emplace(*output);
     }
     bool first = true;
-    for_each_piece(model, *arguments, [&](const Table& table, const Predictive& predictive) {
+    for_each_chunk(model, *arguments, [&](const Table& table, const Predictive& predictive) {
       const std::string text =
           (std::exchange(first, false) ? header_line(model.encoding(), table) : "") +
           csv_lines(model.encoding(), table, predictive, arguments->level);

@@ -149,14 +149,14 @@ std::string discounted_section(const Json& rows) {
 std::string report_page(const Model& model, const ApplyArguments& arguments) {
   const Encoding& encoding = model.encoding();
   const bool classes = !encoding.classes().empty();
-  std::vector<Tensor> pieces;
+  std::vector<Tensor> chunks;
   const Json scores = score_table(model, arguments, [&](const Predictive& p, const Tensor& y) {
     if (classes) {
       const auto [confidence, guess] = p.probabilities().max(1);
-      pieces.push_back(torch::stack({y.squeeze(1), guess.to(y.dtype()), confidence}, 1));
+      chunks.push_back(torch::stack({y.squeeze(1), guess.to(y.dtype()), confidence}, 1));
     } else {
       const auto [lower, upper] = p.interval(arguments.level);
-      pieces.push_back(torch::stack({y, p.mean(), lower, upper, p.cdf(y.nan_to_num())}, 2));
+      chunks.push_back(torch::stack({y, p.mean(), lower, upper, p.cdf(y.nan_to_num())}, 2));
     }
   });
   Json facts = Json::parse(model.describe());
@@ -173,8 +173,8 @@ std::string report_page(const Model& model, const ApplyArguments& arguments) {
              title, style) +
          definitions(scores) +
          (classes
-              ? classification_section(torch::cat(pieces), encoding.classes())
-              : regression_section(torch::cat(pieces), encoding.target_names(), arguments.level)) +
+              ? classification_section(torch::cat(chunks), encoding.classes())
+              : regression_section(torch::cat(chunks), encoding.target_names(), arguments.level)) +
          training_section(model.history()) + "<h2>Model</h2>" + definitions(facts) +
          cell("p", "Inputs: " + plain_text(encoding.input_names())) + "<h2>Settings</h2>" +
          definitions(settings) + discounted_section(discounted) + "</body></html>\n";

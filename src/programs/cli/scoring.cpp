@@ -2,48 +2,45 @@
 
 #include <spdlog/spdlog.h>
 
-#include <map>
-#include <regex>
+#include <set>
 
-#include "base/error.hpp"
 #include "gvi/train/metrics.hpp"
-#include "state.hpp"
+#include "support/refuse.hpp"
 
 namespace gvi::cli {
 namespace {
 
-/// Notices that differ only in their numbers are about the same thing in different pieces.
-class PieceNotices {
+/// Shows each kind of message about each column once, however many chunks of rows repeat it.
+class ChunkMessages {
  public:
-  void add(const std::string& message) {
-    static const std::regex numbers("[0-9]+|s\\b");
-    if (repeats_[std::regex_replace(message, numbers, "")]++ == 0) {
-      spdlog::warn("{}", message);
+  void add(const Message& message) {
+    if (shown_.emplace(message.code, message.column).second) {
+      spdlog::warn("{}", message.sentence());
     } else {
       ++hidden_;
     }
   }
-  void finish(std::int64_t piece_rows) const {
+  void finish(std::int64_t chunk_rows) const {
     if (hidden_ > 0)
-      spdlog::warn("those counts are for {} rows at a time; {} such notices followed", piece_rows,
+      spdlog::warn("those counts are for {} rows at a time; {} such notices followed", chunk_rows,
                    hidden_);
   }
 
  private:
-  std::map<std::string, std::int64_t> repeats_;
+  std::set<std::pair<std::string, std::string>> shown_;
   std::int64_t hidden_ = 0;
 };
 
-Json pooled(const std::vector<std::pair<RegressionMetrics, double>>& pieces) {
+Json pooled(const std::vector<std::pair<RegressionMetrics, double>>& chunks) {
   double cells = 0;
   std::int64_t rows = 0;
-  for (const auto& [metrics, count] : pieces) {
+  for (const auto& [metrics, count] : chunks) {
     cells += count;
     rows += metrics.rows;
   }
   const auto mean = [&](double RegressionMetrics::*field, int power = 1) {
     double total = 0;
-    for (const auto& [metrics, count] : pieces) {
+    for (const auto& [metrics, count] : chunks) {
       total += std::pow(metrics.*field, power) *
                (field == &RegressionMetrics::nll
                     ? static_cast<double>(metrics.rows) / static_cast<double>(rows)
@@ -72,44 +69,42 @@ void add_apply_options(CLI::App& app, ApplyArguments& arguments) {
   add_read_options(app, arguments.read);
 }
 
-void for_each_piece(const Model& model, const ApplyArguments& arguments,
+void for_each_chunk(const Model& model, const ApplyArguments& arguments,
                     const std::function<void(const Table&, const Predictive&)>& use) {
-  constexpr std::int64_t piece_rows = 4096;
-  detail::probability("--level", "the interval's level", arguments.level);
+  constexpr std::int64_t chunk_rows = 4096;
+  if (!(arguments.level > 0 && arguments.level < 1))
+    refuse("--level is {}, but must be between 0 and 1", arguments.level);
   TableReader reader(arguments.data, arguments.read, arguments.keep);
-  PieceNotices notices;
-  while (const auto piece = reader.next(piece_rows)) {
-    use(*piece,
-        model.predict(*piece, {}, [&](const std::string& message) { notices.add(message); }));
+  ChunkMessages messages;
+  while (const auto chunk = reader.next(chunk_rows)) {
+    use(*chunk,
+        model.predict(*chunk, {}, {}, [&](const Message& message) { messages.add(message); }));
   }
-  notices.finish(piece_rows);
+  messages.finish(chunk_rows);
 }
 
 Json score_table(const Model& model, const ApplyArguments& arguments,
                  const std::function<void(const Predictive&, const Tensor&)>& also) {
-  std::vector<std::pair<RegressionMetrics, double>> pieces;
+  std::vector<std::pair<RegressionMetrics, double>> chunks;
   std::vector<Tensor> probabilities;
   std::vector<Tensor> labels;
   std::int64_t skipped = 0;
-  for_each_piece(model, arguments, [&](const Table& table, const Predictive& predictive) {
-    detail::check_counts(table, model.encoding(), model.settings());
-    const Matrix targets = model.encoding().targets(table);
-    const Tensor y =
-        torch::tensor(targets.values, torch::kFloat64).view({targets.rows, targets.columns});
+  for_each_chunk(model, arguments, [&](const Table& table, const Predictive& predictive) {
+    const Tensor y = model.targets(table);
     skipped += y.isnan().all(1).sum().item<std::int64_t>();
     const auto cells = y.isfinite().sum().item<double>();
     if (cells == 0) return;
     if (also) also(predictive, y);
     if (model.encoding().classes().empty()) {
-      pieces.emplace_back(regression_metrics(predictive, y, arguments.level), cells);
+      chunks.emplace_back(regression_metrics(predictive, y, arguments.level), cells);
     } else {
       probabilities.push_back(predictive.probabilities());
       labels.push_back(y);
     }
   });
-  if (pieces.empty() && labels.empty()) detail::refuse(arguments.data, " has no row with a target");
+  if (chunks.empty() && labels.empty()) refuse("{} has no row with a target", arguments.data);
   if (skipped > 0) spdlog::warn("skipped {} rows with no target", skipped);
-  if (labels.empty()) return pooled(pieces);
+  if (labels.empty()) return pooled(chunks);
   const ClassificationMetrics m =
       classification_metrics(torch::cat(probabilities), torch::cat(labels));
   return {{"rows", m.rows},

@@ -24,10 +24,10 @@ struct ApplyArguments {
 void add_apply_options(CLI::App& app, ApplyArguments& arguments);
 
 /// Streams the table through the model, in memory that does not grow with it.
-void for_each_piece(const Model& model, const ApplyArguments& arguments,
+void for_each_chunk(const Model& model, const ApplyArguments& arguments,
                     const std::function<void(const Table&, const Predictive&)>& use);
 
-/// What `gvi evaluate --json` prints. `also` sees each piece that has a target, with its targets.
+/// What `gvi evaluate --json` prints. `also` sees each chunk that has a target, with its targets.
 Json score_table(const Model& model, const ApplyArguments& arguments,
                  const std::function<void(const Predictive&, const Tensor& y)>& also = {});
 

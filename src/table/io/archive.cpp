@@ -67,7 +67,7 @@ std::string encode_archive(const Archive& archive, std::string_view kind) {
                   {{"checksum", "00000000"},
                    {"description", archive.description},
                    {"format", text("gvi-", kind)},
-                   {"version", std::to_string(format_version)}}}};
+                   {"version", std::to_string(archive.version)}}}};
   std::string data;
   for (const auto& [name, tensor] : archive.tensors) {
     header[name] = {{"dtype", tensor.dtype},
@@ -96,11 +96,13 @@ Archive decode_archive(std::string_view bytes, std::string_view kind, std::strin
     const std::string format = metadata.at("format");
     const std::string version = metadata.at("version");
     if (format != text("gvi-", kind)) refuse("it is a ", format, " file");
-    if (version != std::to_string(format_version)) {
-      refuse("its format version is ", version, " and this gvi reads ", format_version,
-             "; a newer gvi wrote it");
-    }
     Archive archive{.description = metadata.at("description"), .tensors = {}};
+    while (version != std::to_string(archive.version)) {
+      if (++archive.version > newest_format_version) {
+        refuse("its format version is ", version, " and this gvi reads up to ",
+               newest_format_version, "; a newer gvi wrote it");
+      }
+    }
     const std::string_view data = bytes.substr(8 + length);
     std::uint64_t unclaimed = data.size();
     for (const auto& item : header.items()) {
@@ -122,10 +124,10 @@ Archive read_archive(const std::filesystem::path& path, std::string_view kind) {
   if (!file) refuse("cannot open ", path.string(), ": ", std::generic_category().message(errno));
   // A foreign file may be huge, so it is refused on its first bytes.
   std::string bytes;
-  std::string piece(65536, '\0');
+  std::string chunk(65536, '\0');
   while (file && (bytes.empty() || opens_like_archive(bytes))) {
-    file.read(piece.data(), std::ssize(piece));
-    bytes.append(piece, 0, file.gcount());
+    file.read(chunk.data(), std::ssize(chunk));
+    bytes.append(chunk, 0, file.gcount());
   }
   return decode_archive(bytes, kind, path.string());
 }

@@ -10,7 +10,8 @@
 /// The safetensors container of model files and checkpoints. docs/model-format.md specifies it.
 namespace gvi::detail {
 
-constexpr int format_version = 1;
+/// The newest version that this gvi reads. It reads all the older ones too.
+constexpr int newest_format_version = 1;
 
 struct StoredTensor {
   std::string dtype;  // F32 or F64
@@ -21,6 +22,7 @@ struct StoredTensor {
 struct Archive {
   std::string description;  // JSON
   std::map<std::string, StoredTensor> tensors;
+  int version = 1;
 };
 
 /// `kind` is "model" or "checkpoint".

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+
+#include "gvi/symbol.hpp"
+
+// Latent, Targets, Forecast and LikelihoodBase once more, with symbols in place of tensors and the
+// same names, so that one template takes either. Whatever has no formula is undefined.
+namespace gvi::detail {
+
+struct SymbolicLatent {
+  Symbol mean;
+  Symbol covariance = {};  // of independent outputs
+};
+
+struct SymbolicTargets {
+  Symbol sum(const Symbol& cells) const { return (cells * observed).sum(-1); }
+
+  Symbol values;
+  Symbol observed;
+};
+
+class SymbolicForecast {
+ public:
+  virtual ~SymbolicForecast() = default;
+
+  virtual Symbol log_density(const Symbol& /*y*/) const { return {}; }
+  virtual Symbol log_power_integral(double /*power*/) const { return {}; }
+};
+
+using SymbolicForecastPtr = std::shared_ptr<const SymbolicForecast>;
+
+class SymbolicLikelihood {
+ public:
+  virtual ~SymbolicLikelihood() = default;
+
+  virtual SymbolicForecastPtr forecast(const Symbol& /*f*/) const {
+    return std::make_shared<SymbolicForecast>();
+  }
+  virtual Symbol expected_log_density(const SymbolicLatent& /*f*/,
+                                      const SymbolicTargets& /*y*/) const {
+    return {};
+  }
+  virtual Symbol log_expected_power(const SymbolicLatent& /*f*/, const SymbolicTargets& /*y*/,
+                                    double /*power*/) const {
+    return {};
+  }
+};
+
+using SymbolicLikelihoodPtr = std::unique_ptr<const SymbolicLikelihood>;
+
+}  // namespace gvi::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "gvi/models/settings.hpp"
+
+namespace gvi {
+
+/// One field of Settings, for a program that offers them all, as the command does.
+struct SettingInfo {
+  template <class... Types>
+  using Member = std::variant<Types Settings::*...>;
+  using Field =
+      Member<std::string, std::int64_t, std::uint64_t, double, bool, std::optional<double>,
+             std::vector<std::string>, std::vector<std::int64_t>, std::vector<double>>;
+
+  std::string name;  // as in Settings and in model files
+  Field field;
+  std::string group;  // a heading for a help page
+  std::string help;
+  std::vector<std::string> words = {};  // all that it may be, unless gvi::choices has that
+  std::int64_t least = 1;               // for a whole number; if this is 0, then 0 means "auto"
+  std::int64_t most = 0;
+  int format_version = 1;                // a file needs this version unless it holds the default
+  std::vector<std::string> models = {};  // the kinds that read it; empty if all do
+
+  bool applies_to(const std::string& model) const;
+};
+
+const std::vector<SettingInfo>& setting_list();
+
+}  // namespace gvi

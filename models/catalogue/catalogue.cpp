@@ -1,0 +1,42 @@
+#include "catalogue.hpp"
+
+#include "gvi/models/names.hpp"
+
+namespace gvi {
+
+void register_loss(LossEntry entry) { detail::losses().add(std::move(entry)); }
+void register_divergence(DivergenceEntry entry) { detail::divergences().add(std::move(entry)); }
+void register_likelihood(LikelihoodEntry entry) { detail::likelihoods().add(std::move(entry)); }
+void register_prior(PriorEntry entry) { detail::priors().add(std::move(entry)); }
+void register_kernel(KernelEntry entry) { detail::kernels().add(std::move(entry)); }
+
+std::vector<Choice> choices(std::string_view setting) {
+  if (setting == "model") return detail::model_kinds().choices();
+  if (setting == "likelihood") return detail::likelihoods().choices();
+  if (setting == "loss") return detail::losses().choices();
+  if (setting == "divergence") return detail::divergences().choices();
+  if (setting == "family") return detail::families().choices();
+  if (setting == "prior") return detail::priors().choices();
+  if (setting == "kernel") return detail::kernels().choices();
+  return {};
+}
+
+Loss make_loss(const std::string& name, const Likelihood& likelihood) {
+  return detail::losses().find(name).make(likelihood);
+}
+
+Divergence make_divergence(const std::string& name) {
+  return detail::divergences().find(name).make();
+}
+
+FamilyFactory make_family(const std::string& name) { return detail::families().find(name).make(); }
+
+Prior make_prior(const std::string& name) { return detail::priors().find(name).make(); }
+
+KernelFactory make_kernel(const std::string& name) {
+  return [found = detail::kernels().find(name)](std::int64_t inputs, const KernelOptions& options) {
+    return found.make(inputs, options);
+  };
+}
+
+}  // namespace gvi

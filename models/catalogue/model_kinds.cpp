@@ -1,0 +1,69 @@
+// The kinds of model, by name.
+
+#include "catalogue.hpp"
+#include "gvi/models/names.hpp"
+
+namespace gvi::detail {
+namespace {
+
+/// With no hidden widths it is the linear model.
+torch::nn::Sequential make_network(const Settings& settings, const Tensor& x, std::int64_t outputs,
+                                   const BlockOptions& block, double /*parameter*/) {
+  std::vector<std::int64_t> widths = settings.hidden;
+  widths.insert(widths.begin(), x.size(1));
+  widths.push_back(outputs);
+  return bayesian_network(widths, block);
+}
+
+std::vector<BlockSize> network_blocks(const Settings& settings, double inputs, double outputs) {
+  std::vector<BlockSize> blocks;
+  for (const std::int64_t width : settings.hidden) {
+    blocks.push_back({.groups = 1, .size = (inputs + 1) * static_cast<double>(width)});
+    inputs = static_cast<double>(width);
+  }
+  blocks.push_back({.groups = 1, .size = (inputs + 1) * outputs});
+  return blocks;
+}
+
+torch::nn::Sequential make_deep_gp(const Settings& settings, const Tensor& x, std::int64_t outputs,
+                                   const BlockOptions& block, double /*parameter*/) {
+  return deep_gp(x, outputs,
+                 {.layers = settings.layers,
+                  .inducing = settings.inducing,
+                  .kernel = make_kernel(settings.kernel),
+                  .family = block.family,
+                  .prior = block.prior});
+}
+
+std::vector<BlockSize> deep_gp_blocks(const Settings& settings, double inputs, double outputs) {
+  const auto points = static_cast<double>(settings.inducing);
+  const double inner = static_cast<double>(settings.layers - 1) * std::min(inputs, 30.0);
+  return {{.groups = inner + outputs, .size = points}};
+}
+
+}  // namespace
+
+const Shelf<ModelEntry>& model_kinds() {
+  static const Shelf<ModelEntry> shelf(
+      "model", {
+                   {"bnn",
+                    "a Bayesian neural network",
+                    make_network,
+                    {},
+                    {.blocks = network_blocks, .settings = {"hidden"}}},
+                   {"dgp",
+                    "a deep Gaussian process",
+                    make_deep_gp,
+                    {},
+                    {.blocks = deep_gp_blocks,
+                     .settings = {"layers", "inducing", "kernel"},
+                     .family = "full",
+                     .dtype = "float64",
+                     .sample_rows = 100'000,
+                     .validation_rows = 200}},
+                   {"linear", "linear in the inputs", make_network, {}, {.blocks = network_blocks}},
+               });
+  return shelf;
+}
+
+}  // namespace gvi::detail

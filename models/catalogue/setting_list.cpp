@@ -1,0 +1,94 @@
+// Every setting, once. Files, checks, flags and help all come from this list.
+
+#include "gvi/models/setting_list.hpp"
+
+#include <algorithm>
+
+#include "catalogue.hpp"
+
+namespace gvi {
+namespace {
+
+std::vector<SettingInfo> all_settings() {
+  using S = Settings;
+  const std::string model = "Model";
+  const std::string objective = "Loss, divergence and family";
+  const std::string training = "Training";
+  return {
+      {"model", &S::model, model, "The kind of model"},
+      {"hidden", &S::hidden, model, "A network's hidden widths, as in 256,256", {}, 1, 100'000},
+      {"layers", &S::layers, model, "A deep GP's layers", {}, 1, 20},
+      {"inducing",
+       &S::inducing,
+       model,
+       "Inducing points per GP layer",
+       {},
+       1,
+       Gaussian::dense_limit},
+      {"kernel", &S::kernel, model, "A GP's covariance"},
+      {"likelihood", &S::likelihood, model,
+       "By default, gaussian for numbers and categorical for text"},
+      {"loss", &S::loss, objective, "Which parameters are good"},
+      {"loss_weight", &S::loss_weight, objective, "Multiplies the loss"},
+      {"predictive", &S::predictive, objective, "Score the posterior predictive, not each draw"},
+      {"divergence", &S::divergence, objective, "How much doubt remains; one, or one per layer"},
+      {"divergence_weight", &S::divergence_weight, objective, "One, or one per layer"},
+      {"prior", &S::prior, objective, "On each weight"},
+      {"family", &S::family, objective, "By default, to suit the model"},
+      {"ensemble", &S::ensemble, model, "Independent fits to mix", {}, 1, 100},
+      {"calibrate", &S::calibrate, model, "Fit the spread to held-out rows"},
+      {"scaling",
+       &S::scaling,
+       training,
+       "By mean and sd, the same without wild targets, median and MAD, or not at all",
+       {"standard", "trimmed", "robust", "none"}},
+      {"estimator",
+       &S::estimator,
+       training,
+       "How the expected loss is taken",
+       {"auto", "weights", "local", "moments"}},
+      {"draws",
+       &S::draws,
+       training,
+       "Draws per step; by default, to suit the estimator",
+       {},
+       0,
+       10'000},
+      {"epochs", &S::epochs, training, "By default, to suit the data's size", {}, 0, 10'000'000},
+      {"batch_size",
+       &S::batch_size,
+       training,
+       "By default, to suit the data's size",
+       {},
+       0,
+       1'000'000'000},
+      {"learning_rate", &S::learning_rate, training, "The optimiser's step size"},
+      {"schedule", &S::schedule, training, "For the learning rate", {"cosine", "constant"}},
+      {"seed", &S::seed, training, "The same seed and threads give the same model"},
+      {"dtype", &S::dtype, training, "By default, to suit the model", {"float32", "float64"}},
+      {"fused", &S::fused, training, "Take the fast path where it applies (the default)"},
+      {"noise", &S::noise, model, "learn, or a fixed sd in the target's units"},
+  };
+}
+
+}  // namespace
+
+bool SettingInfo::applies_to(const std::string& model) const {
+  return models.empty() || std::ranges::count(models, detail::name_in(model)) > 0;
+}
+
+const std::vector<SettingInfo>& setting_list() {
+  static const std::vector<SettingInfo> list = [] {
+    std::vector<SettingInfo> all = all_settings();
+    for (const Choice& kind : choices("model")) {
+      const std::string model = detail::name_in(kind.usage);
+      for (const std::string& name : detail::model_kinds().find(model).entry.traits.settings) {
+        std::ranges::find(all, name, &SettingInfo::name)->models.push_back(model);
+      }
+    }
+    return all;
+  }();
+  return list;
+}
+
+}  // namespace gvi

@@ -1,0 +1,126 @@
+#include "cpu/fused/formula.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <limits>
+
+namespace gvi::fused {
+namespace {
+
+using detail::Affine;
+using detail::Operation;
+using detail::Tape;
+
+constexpr std::int32_t never_read = -1;
+constexpr std::int32_t read_at_end = std::numeric_limits<std::int32_t>::max();
+
+/// For each node, the last node that reads it on the way to one of `results`.
+std::vector<std::int32_t> last_readers(const Tape& tape, const std::vector<Affine>& results) {
+  std::vector<std::int32_t> last(tape.nodes().size(), never_read);
+  last[0] = read_at_end;
+  for (const Affine& result : results) last[result.node] = read_at_end;
+  for (auto n = static_cast<std::int32_t>(last.size()); n-- > 1;) {
+    if (last[n] == never_read) continue;
+    for (const Affine& operand : {tape.nodes()[n].a, tape.nodes()[n].b}) {
+      last[operand.node] = std::max(last[operand.node], n);
+    }
+  }
+  return last;
+}
+
+}  // namespace
+
+Formula Formula::compile(Tape& tape, const Symbol& value, const std::vector<Symbol>& inputs) {
+  std::vector<Affine> cells{value.cells()[0]};
+  const auto add = [&](const Symbol& x) {
+    cells.insert(cells.end(), x.cells().begin(), x.cells().end());
+  };
+  for (const Symbol& input : inputs) add(input);
+  for (const Tape::Parameter& parameter : tape.parameters()) add(parameter.symbol);
+
+  // A user's own loop records the same few formulas at every step. They are found by content, so
+  // none can go stale.
+  struct Compiled {
+    std::vector<Tape::Node> nodes;
+    std::vector<Affine> cells;
+    Formula formula;
+  };
+  thread_local std::deque<Compiled> recent;
+  for (const Compiled& known : recent) {
+    if (known.cells == cells && known.nodes == tape.nodes()) return known.formula;
+  }
+  if (recent.size() == 8) recent.pop_back();
+  recent.push_front({.nodes = tape.nodes(), .cells = cells, .formula = Formula(tape, cells)});
+  return recent.front().formula;
+}
+
+Formula::Formula(Tape& tape, std::vector<Affine> cells) {
+  const std::vector<Affine> derivatives = tape.differentiate(cells[0]);
+  for (std::size_t i = 1; i < cells.size(); ++i) cells[i] = derivatives[cells[i].node];
+  const std::vector<std::int32_t> last = last_readers(tape, cells);
+
+  // Line 0 of the scratch holds zeros, and the inputs come next. A line is reused once nothing more
+  // reads it.
+  const auto count = static_cast<std::int32_t>(last.size());
+  std::vector<std::int32_t> line_of(count);
+  std::int32_t lines = 1;
+  for (std::int32_t n = 1; n < count; ++n) {
+    if (tape.nodes()[n].operation != Operation::input) continue;
+    port_nodes_.push_back(n);
+    line_of[n] = lines++;
+  }
+  const auto operand = [&](const Affine& x) {
+    return loops::Operand{line_of[x.node], static_cast<float>(x.scale),
+                          static_cast<float>(x.offset)};
+  };
+  std::vector<std::int32_t> free_lines;
+  instructions_.reserve(count);
+  for (std::int32_t n = 1; n < count; ++n) {
+    const auto& [operation, a, b] = tape.nodes()[n];
+    if (operation == Operation::input || last[n] == never_read) continue;
+    if (last[a.node] == n) free_lines.push_back(line_of[a.node]);
+    if (last[b.node] == n && b.node != a.node) free_lines.push_back(line_of[b.node]);
+    if (free_lines.empty()) free_lines.push_back(lines++);
+    line_of[n] = free_lines.back();
+    free_lines.pop_back();
+    instructions_.push_back({operation, line_of[n], operand(a), operand(b)});
+  }
+  value_ = operand(cells[0]);
+  for (const std::int32_t n : port_nodes_) {
+    ports_.push_back({.line = line_of[n], .derivative = operand(derivatives[n])});
+  }
+  lines_ = lines;
+}
+
+loops::Port& Formula::port_of(const Affine& cell) {
+  return ports_[std::ranges::lower_bound(port_nodes_, cell.node) - port_nodes_.begin()];
+}
+
+void Formula::bind(const Symbol& input, const float* values, float* gradient, std::int64_t stride,
+                   bool accumulates) {
+  for (std::int64_t k = 0; k < input.size(-1); ++k) {
+    loops::Port& port = port_of(input.cells()[k]);
+    port.value = values + k * stride;
+    port.gradient = gradient != nullptr ? gradient + k * stride : nullptr;
+    port.accumulates = accumulates;
+  }
+}
+
+void Formula::bind(const Tape::Parameter& parameter, float* gradient) {
+  bind(parameter.symbol, parameter.tensor.data_ptr<float>(), gradient, 1);
+  for (const Affine& cell : parameter.symbol.cells()) port_of(cell).shared = true;
+}
+
+loops::Program Formula::program() const {
+  thread_local std::vector<loops::AlignedVector> scratch;
+  const std::size_t size = lines_ * loops::Program::chunk / loops::widest_vector;
+  if (scratch.size() < size) scratch.resize(size);
+  return {.ports = ports_.data(),
+          .port_count = std::ssize(ports_),
+          .instructions = instructions_.data(),
+          .instruction_count = std::ssize(instructions_),
+          .value = value_,
+          .scratch = scratch.front().values};
+}
+
+}  // namespace gvi::fused

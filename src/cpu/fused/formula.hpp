@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "base/tape.hpp"
+#include "cpu/loops/loops.hpp"
+
+namespace gvi::fused {
+
+/// A recorded formula and its derivatives, compiled for the vector loops. Every input of the tape
+/// must be bound to memory before it runs.
+class Formula {
+ public:
+  /// Compiles the one cell of `value`, and its derivatives in `inputs` and the tape's parameters.
+  static Formula compile(detail::Tape& tape, const Symbol& value,
+                         const std::vector<Symbol>& inputs);
+
+  /// Cell k of `input` reads a line of rows at values + k * stride. Its gradient, if not null, is
+  /// laid out alike, and is overwritten unless it `accumulates`.
+  void bind(const Symbol& input, const float* values, float* gradient, std::int64_t stride = 0,
+            bool accumulates = false);
+  /// A parameter's gradient is summed over the rows and added to `gradient`.
+  void bind(const detail::Tape::Parameter& parameter, float* gradient);
+
+  /// It uses this thread's scratch space, and is good until the next call on any formula.
+  loops::Program program() const;
+
+ private:
+  /// `cells` holds the value, and then the inputs whose derivatives are wanted.
+  Formula(detail::Tape& tape, std::vector<detail::Affine> cells);
+  loops::Port& port_of(const detail::Affine& cell);
+
+  std::vector<loops::Instruction> instructions_;
+  std::vector<loops::Port> ports_;
+  std::vector<std::int32_t> port_nodes_;  // ascending
+  loops::Operand value_{};
+  std::int64_t lines_ = 0;
+};
+
+}  // namespace gvi::fused

@@ -1,0 +1,146 @@
+#pragma once
+
+#include "base/simd/vector.hpp"
+#include "cpu/loops/loops.hpp"
+
+/// The interpreter of recorded formulas. Each instruction is one pass over a line of rows, so its
+/// dispatch is shared among them.
+namespace gvi::loops::GVI_ISA {
+
+/// Lines are short, so loops take two vectors at a time and are not unrolled further. What lies
+/// past the last row is computed on, and never used.
+constexpr std::int64_t pair = std::int64_t{2} * lanes;
+
+/// An operand's values, a vector at a time.
+struct Line {
+  Vec operator[](std::int64_t i) const { return load(values + i) * scale + offset; }
+
+  const float* values;
+  float scale;
+  float offset;
+};
+
+/// A logarithm that, unlike log(), is not finite for zero, negative or infinite numbers.
+inline Vec checked_log(Vec x) {
+  const Vec outside = x == 0.0F ? all(-__builtin_inff()) : all(__builtin_nanf(""));
+  return x > 0.0F ? log(x) + x * 0.0F : outside;
+}
+
+[[gnu::always_inline]] inline void compute(detail::Operation operation, Line a, Line b, float* out,
+                                           std::int64_t rows) {
+  const auto each = [&](auto function) {
+#pragma GCC unroll 1
+    for (std::int64_t i = 0; i < rows; i += pair) {
+      const Vec first = function(a[i], b[i]);
+      const Vec second = function(a[i + lanes], b[i + lanes]);
+      store(out + i, first);
+      store(out + i + lanes, second);
+    }
+  };
+  using enum detail::Operation;
+  switch (operation) {
+    case add:
+      return each([](Vec x, Vec y) { return x + y; });
+    case multiply:
+      return each([](Vec x, Vec y) { return x * y; });
+    case divide:
+      return each([](Vec x, Vec y) { return x / y; });
+    case maximum:  // NaN if either is
+      return each([](Vec x, Vec y) { return x > y ? x : (x <= y ? y : x + y); });
+    case greater:
+      return each([](Vec x, Vec y) { return x > y ? all(1) : Vec{}; });
+    case equal:
+      return each([](Vec x, Vec y) { return x == y ? all(1) : Vec{}; });
+    case where:
+      return each([](Vec x, Vec y) { return y != 0.0F ? x : Vec{}; });
+    case exp:
+      return each([](Vec x, Vec /*y*/) { return GVI_ISA::exp(x); });
+    case expm1:
+      return each([](Vec x, Vec /*y*/) { return GVI_ISA::expm1(x); });
+    case log:
+      return each([](Vec x, Vec /*y*/) { return checked_log(x); });
+    case log1p:
+      return each([](Vec x, Vec /*y*/) { return GVI_ISA::log1p(x); });
+    case sqrt:
+      return each([](Vec x, Vec /*y*/) { return GVI_ISA::sqrt(x); });
+    case input:
+    case detach:
+      return each([](Vec x, Vec /*y*/) { return x; });
+  }
+}
+
+inline float sum_of(Line line, std::int64_t rows) {
+  Vec even{};  // two sums, so that each addition need not wait for the last
+  Vec odd{};
+#pragma GCC unroll 1
+  for (std::int64_t i = 0; i < rows; i += pair) {
+    even += first_lanes(rows - i) ? line[i] : Vec{};
+    odd += first_lanes(rows - i - lanes) ? line[i + lanes] : Vec{};
+  }
+  return sum(even + odd);
+}
+
+inline void read_port(const Port& port, std::int64_t start, std::int64_t rows, float* to) {
+  if (port.shared) {
+    const Vec value = all(*port.value);
+#pragma GCC unroll 1
+    for (std::int64_t i = 0; i < rows; i += lanes) store(to + i, value);
+    return;
+  }
+  const float* from = port.value + start;
+  const std::int64_t whole = rows / lanes * lanes;
+#pragma GCC unroll 1
+  for (std::int64_t i = 0; i < whole; i += lanes) store(to + i, load(from + i));
+  if (whole < rows) store(to + whole, load(from + whole, rows - whole));
+}
+
+inline void write_gradient(const Port& port, std::int64_t start, std::int64_t rows, Line slope) {
+  if (port.shared) {
+    *port.gradient += sum_of(slope, rows);
+    return;
+  }
+  float* to = port.gradient + start;
+  const std::int64_t whole = rows / lanes * lanes;
+  if (port.accumulates) {
+#pragma GCC unroll 1
+    for (std::int64_t i = 0; i < whole; i += lanes) store(to + i, load(to + i) + slope[i]);
+    if (whole < rows) add_to(to + whole, slope[whole], rows - whole);
+  } else {
+#pragma GCC unroll 1
+    for (std::int64_t i = 0; i < whole; i += lanes) store(to + i, slope[i]);
+    if (whole < rows) store(to + whole, slope[whole], rows - whole);
+  }
+}
+
+inline double run_program(const Program& program, std::int64_t count, float weight) {
+  [[maybe_unused]] const FlushSubnormals flush;
+  const std::int64_t stride =
+      count < Program::chunk ? (count + pair - 1) / pair * pair : Program::chunk;
+  const auto line = [&](const Operand& x, float factor = 1) {
+    return Line{program.scratch + x.line * stride, x.scale * factor, x.offset * factor};
+  };
+#pragma GCC unroll 1
+  for (std::int64_t i = 0; i < stride; i += lanes) store(program.scratch + i, Vec{});
+  double total = 0;
+  for (std::int64_t start = 0; start < count; start += stride) {
+    const std::int64_t rows = count - start < stride ? count - start : stride;
+    for (std::int64_t k = 0; k < program.port_count; ++k) {
+      const Port& port = program.ports[k];
+      read_port(port, start, rows, program.scratch + port.line * stride);
+    }
+    for (std::int64_t k = 0; k < program.instruction_count; ++k) {
+      const Instruction& step = program.instructions[k];
+      compute(step.operation, line(step.a), line(step.b), program.scratch + step.line * stride,
+              rows);
+    }
+    total += sum_of(line(program.value), rows);
+    for (std::int64_t k = 0; k < program.port_count; ++k) {
+      const Port& port = program.ports[k];
+      if (port.gradient != nullptr)
+        write_gradient(port, start, rows, line(port.derivative, weight));
+    }
+  }
+  return total * weight;
+}
+
+}  // namespace gvi::loops::GVI_ISA

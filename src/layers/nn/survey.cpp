@@ -1,0 +1,29 @@
+#include "layers/nn/survey.hpp"
+
+#include <torch/nn/modules/batchnorm.h>
+
+namespace gvi::detail {
+namespace {
+
+void visit(const torch::nn::Module& module, Survey& survey) {
+  Workload& total = survey.workload;
+  if (const auto* layer = dynamic_cast<const Layer*>(&module)) {
+    survey.layers.push_back(layer);
+    const Workload own = layer->workload();
+    total.per_row += own.per_row;
+    total.per_step += own.per_step;
+    total.covariances += own.covariances;
+    return;
+  }
+  if (module.as<torch::nn::BatchNorm1d>() != nullptr) survey.needs_two_rows = true;
+  for (const Tensor& parameter : module.parameters(/*recurse=*/false)) {
+    total.per_row += static_cast<double>(parameter.numel());
+  }
+  for (const auto& child : module.children()) visit(*child, survey);
+}
+
+}  // namespace
+
+Survey::Survey(const Network& network) { visit(*network.ptr(), *this); }
+
+}  // namespace gvi::detail

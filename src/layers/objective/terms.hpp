@@ -1,0 +1,18 @@
+#pragma once
+
+#include "layers/backend.hpp"
+
+namespace gvi::detail {
+
+/// Objective::forward, with the fast paths of `backend`.
+Terms terms(const ObjectiveImpl& objective, const Latent& output, const Tensor& y,
+            const Backend& backend);
+
+/// Objective::divergence, likewise.
+Tensor divergence_term(const ObjectiveImpl& objective, const Backend& backend);
+
+/// Puts to `backend` what terms() would, but computes nothing that it declines.
+void attempt_terms(const ObjectiveImpl& objective, const Latent& output, const Tensor& y,
+                   const Backend& backend);
+
+}  // namespace gvi::detail

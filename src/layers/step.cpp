@@ -1,0 +1,16 @@
+#include "layers/step.hpp"
+
+#include <unordered_set>
+
+namespace gvi::detail {
+
+NamedTensors trainable_parameters(const torch::nn::Module& module, bool recurse) {
+  NamedTensors all = module.named_parameters(recurse).pairs();
+  std::unordered_set<const void*> seen;
+  std::erase_if(all, [&](const auto& item) {
+    return !item.second.requires_grad() || !seen.insert(item.second.unsafeGetTensorImpl()).second;
+  });
+  return all;
+}
+
+}  // namespace gvi::detail
