@@ -43,6 +43,7 @@
 #include "gvi/nn/forward.hpp"
 #include "gvi/nn/layer.hpp"
 #include "gvi/nn/linear.hpp"
+#include "gvi/nn/own_layer.hpp"
 #include "gvi/objective.hpp"
 #include "gvi/oracle/checks.hpp"
 #include "gvi/oracle/conjugate.hpp"
