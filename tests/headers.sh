@@ -17,3 +17,10 @@ find include -name '*.hpp' | while read -r header; do
   "$CXX" "${flags[@]}" "${precompiled[@]}" -fsyntax-only "$2/alone.cpp"
 done
 echo "package: each public header compiles alone"
+
+# A layer cannot include one above it.
+for pair in pieces:cpu/loops/loops.hpp layers:gvi/train/fit.hpp table:gvi/latent.hpp base:gvi/data/table.hpp; do
+  { "$CXX" -I"$2/../fences/${pair%:*}" -Isrc "${flags[@]}" -E -x c++ - <<<"#include \"${pair#*:}\"" 2>&1 >/dev/null || true; } |
+    grep "may not include" >/dev/null
+done
+echo "package: a wrong include does not compile"

@@ -12,7 +12,7 @@ cp -r "$root/tests/consumer" .
 consume() {
   {
     cmake -S consumer -B "$1" -G Ninja -DCMAKE_PREFIX_PATH="$2;$dependencies" "${@:3}" &&
-      cmake --build "$1" --parallel "$(getconf _NPROCESSORS_ONLN)" && "$1/consumer"
+      cmake --build "$1" --parallel "$(getconf _NPROCESSORS_ONLN)" && "$1/consumer" && "$1/reader"
   } >log 2>&1 || {
     cat log
     exit 1
