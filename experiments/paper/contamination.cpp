@@ -19,8 +19,7 @@ void contamination(const Context& context) {
   const auto shares = context.size<Names>({"0", "10"}, {"0", "10", "20", "30"});
   const Names kinds{"one-sided", "heavy-tailed"};
   std::vector<Run> runs;
-  for (const std::string model : {"bnn", "dgp"}) {
-    const bool gp = model == "dgp";
+  for (const auto& [model, gp] : {std::pair("bnn", false), {"dgp", true}}) {
     const Settings base{.model = model,
                         .inducing = context.size<int>(10, 50, 100),
                         .epochs = context.size(3, 400),
@@ -50,8 +49,8 @@ void contamination(const Context& context) {
   const auto results = sweep(context, runs);
   if (!results) return;
 
-  for (const std::string model : {"bnn", "dgp"}) {
-    const std::string name = model == "bnn" ? "Network" : "Deep GP";
+  for (const auto& [model, name] :
+       {std::pair<std::string, std::string>("bnn", "Network"), {"dgp", "Deep GP"}}) {
     std::vector<plot::Panel> panels;
     for (const auto& kind : kinds) {
       for (const auto& [metric, label] : {std::pair("rmse", "test RMSE"),

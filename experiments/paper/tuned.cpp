@@ -18,14 +18,15 @@ Metrics tune_and_test(const Context& context, const std::string& set, double sha
   for (const DiscountedRow& row : model.discounted_rows())
     found += planted[row.line - 1].item<double>();
   const Settings& s = model.settings();
-  metrics.insert({{"clean_vi_rmse", clean_vi},
-                  {"test_rows", split.test.y.size(0)},
-                  {"planted", planted.sum().item<double>()},
-                  {"discounted", model.discounted_rows().size()},
-                  {"found", found},
-                  {"chose_heteroscedastic", s.likelihood == "heteroscedastic"},
-                  {"chose_robust", s.loss != "nll"},
-                  {"chose_divergence_weight", s.divergence_weight[0]}});
+  metrics.insert(
+      {{"clean_vi_rmse", clean_vi},
+       {"test_rows", split.test.y.size(0)},
+       {"planted", planted.sum().item<double>()},
+       {"discounted", model.discounted_rows().size()},
+       {"found", found},
+       {"chose_heteroscedastic", model.likelihood().as<HeteroscedasticLikelihoodImpl>() != nullptr},
+       {"chose_robust", s.loss != "nll"},
+       {"chose_divergence_weight", s.divergence_weight[0]}});
   return metrics;
 }
 
