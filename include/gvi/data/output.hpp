@@ -23,12 +23,14 @@ class OutputFile {
 
   OutputFile& write(std::string_view bytes);
   void commit();
+  /// Where the bytes wait until then, for a signal handler to remove. Empty for a pipe or a device.
+  const std::filesystem::path& temporary() const { return temporary_; }
 
  private:
   [[noreturn]] void fail() const;
 
   std::filesystem::path path_;
-  std::filesystem::path temporary_;  // empty for a device or a pipe, which is written in place
+  std::filesystem::path temporary_;
   std::FILE* file_ = nullptr;
 };
 

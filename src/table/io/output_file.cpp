@@ -15,9 +15,18 @@ namespace fs = std::filesystem;
 
 std::string last_error() { return std::generic_category().message(errno); }
 
-bool is_stream(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_other(path, ignored);
+/// Whether it is a device, a pipe, or a name such as /dev/stdout for a file that is already open.
+bool is_stream(fs::path path) {
+  std::error_code error;
+  if (fs::is_other(path, error)) return true;
+  for (int links = 0; links < 40; ++links) {
+    const fs::path folder = fs::weakly_canonical(fs::absolute(path, error).parent_path(), error);
+    if (folder == "/dev/fd" || (folder.string().starts_with("/proc/") && folder.filename() == "fd"))
+      return true;
+    if (!fs::is_symlink(path, error)) break;
+    path = folder / fs::read_symlink(path, error);
+  }
+  return false;
 }
 
 }  // namespace
@@ -36,9 +45,11 @@ OutputFile::OutputFile(const fs::path& path) : path_(path) {
     }
     temporary_ = detail::text(path_.string(), ".partial-", getpid(), "-", count++);
   }
-  file_ = std::fopen((temporary_.empty() ? path_ : temporary_).c_str(), "wb");
+  file_ =
+      temporary_.empty() ? std::fopen(path_.c_str(), "ab") : std::fopen(temporary_.c_str(), "wb");
   if (file_ == nullptr) detail::refuse("cannot write ", path.string(), ": ", last_error());
-  if (const auto earlier = fs::status(path_, error); fs::is_regular_file(earlier)) {
+  if (const auto earlier = fs::status(path_, error);
+      fs::is_regular_file(earlier) && !temporary_.empty()) {
     fs::permissions(temporary_, earlier.permissions(), error);
   }
 }
