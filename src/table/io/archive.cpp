@@ -27,6 +27,10 @@ bool opens_like_archive(std::string_view bytes) {
   return bytes.size() >= checksum_end && bytes.substr(8).starts_with(opening);
 }
 
+bool opens_like_safetensors(std::string_view bytes) {
+  return bytes.size() > 8 && bytes.substr(8).starts_with(R"({"__metadata__":{)");
+}
+
 std::string checksum_of(std::string_view bytes) {
   return text(std::hex, std::setw(8), std::setfill('0'), crc32(bytes.substr(checksum_end)));
 }
@@ -84,11 +88,21 @@ std::string encode_archive(const Archive& archive, std::string_view kind) {
 }
 
 Archive decode_archive(std::string_view bytes, std::string_view kind, std::string_view source) {
-  if (!opens_like_archive(bytes)) refuse(source, " is not a gvi ", kind, " file");
+  if (!opens_like_archive(bytes)) {
+    if (opens_like_safetensors(bytes) &&
+        bytes.find(R"("format":"gvi-)") != std::string_view::npos) {
+      refuse(source,
+             " was rewritten by another program, so its checksum is void; use the file that gvi "
+             "wrote");
+    }
+    refuse(source, " is not a gvi ", kind, " file");
+  }
   std::uint64_t length = 0;
   std::memcpy(&length, bytes.data(), sizeof length);
   if (length > bytes.size() - 8 || bytes.substr(checksum_end - 8, 8) != checksum_of(bytes)) {
-    refuse(source, " is truncated or altered: its checksum does not match");
+    refuse(source,
+           " is truncated or altered: its checksum does not match, as when it was rewritten by "
+           "another program");
   }
   try {
     const json header = json::parse(bytes.substr(8, length));
@@ -125,7 +139,11 @@ Archive read_archive(const std::filesystem::path& path, std::string_view kind) {
   // A foreign file may be huge, so it is refused on its first bytes.
   std::string bytes;
   std::string chunk(65536, '\0');
-  while (file && (bytes.empty() || opens_like_archive(bytes))) {
+  const auto may_be_ours = [&] {
+    return opens_like_archive(bytes) ||
+           (opens_like_safetensors(bytes) && bytes.size() < (1U << 24U));
+  };
+  while (file && (bytes.empty() || may_be_ours())) {
     file.read(chunk.data(), std::ssize(chunk));
     bytes.append(chunk, 0, file.gcount());
   }
