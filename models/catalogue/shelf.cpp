@@ -1,7 +1,7 @@
 #include "shelf.hpp"
+#include "base/parse.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 namespace gvi::detail {
 namespace {
@@ -30,13 +30,9 @@ double parameter_in(std::string_view kind, const std::string& text, const Choice
     return choice.default_parameter.value_or(0);
   }
   if (!takes_one) refuse(kind, " \"", text, "\": ", name, " takes no parameter");
-  double value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data() + name.size() + 1, end, value);
-  if (error != std::errc() || stop != end || !std::isfinite(value)) {
-    refuse(kind, " \"", text, "\": the part after the colon is not a number");
-  }
-  return value;
+  const auto value = parse_double(std::string_view(text).substr(name.size() + 1));
+  if (!value) refuse(kind, " \"", text, "\": the part after the colon is not a number");
+  return *value;
 }
 
 void check_usage(std::string_view kind, const std::string& usage) {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <initializer_list>
 #include <limits>
 #include <string>
 
+#include "base/parse.hpp"
 #include "table/data/dates.hpp"
 #include "table/data/text.hpp"
 
@@ -35,15 +35,6 @@ std::string_view take_digits(std::string_view& text) {
   const std::string_view digits = text.substr(0, count);
   text.remove_prefix(count);
   return digits;
-}
-
-std::optional<double> whole_double(std::string_view text) {
-  double value = 0;
-  const char* begin = text.data();
-  const char* end = begin + text.size();
-  const auto [stop, error] = std::from_chars(begin, end, value);
-  if (error != std::errc() || stop != end || !std::isfinite(value)) return std::nullopt;
-  return value;
 }
 
 /// A number of up to 15 digits and no exponent, or else NaN. Its digits and its power of ten are
@@ -102,7 +93,7 @@ std::optional<double> take_magnitude(std::string_view& text, Decimal decimal) {
       text = rest;
     }
   }
-  return whole_double(*plain);
+  return parse_double(*plain);
 }
 
 bool is_unit(std::string_view text) {
@@ -170,7 +161,7 @@ std::optional<double> parse_plain_number(std::string_view text, Decimal decimal)
     if (!std::isnan(value)) return value;
   }
   if (text.size() > exact_digits && std::ranges::all_of(text, is_digit)) return std::nullopt;
-  if (decimal == Decimal::point) return whole_double(text);
+  if (decimal == Decimal::point) return parse_double(text);
 
   std::array<char, 32> copy{};
   if (text.size() > copy.size()) return std::nullopt;
@@ -178,7 +169,7 @@ std::optional<double> parse_plain_number(std::string_view text, Decimal decimal)
     if (text[at] == '.') return std::nullopt;
     copy[at] = text[at] == ',' && decimal == Decimal::comma ? '.' : text[at];
   }
-  return whole_double({copy.data(), text.size()});
+  return parse_double({copy.data(), text.size()});
 }
 
 Decimal decimal_shown_by(std::string_view text) {
