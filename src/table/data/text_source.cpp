@@ -33,6 +33,12 @@ constexpr std::array<Signature, 6> binary_formats{
      {"\x93NUMPY", "a NumPy array; export it as CSV"},
      {"%PDF-", "a PDF document, not a table of text"}}};
 
+/// iconv wants the hyphen in utf8, utf_16 and the like.
+std::string iconv_name(const std::string& name) {
+  if (!fold(name).starts_with("utf")) return name;
+  return "UTF-" + name.substr(std::min(name.find_first_of("1378"), name.size()));
+}
+
 bool is_ascii(std::string_view text) {
   unsigned bits = 0;
   for (const char c : text) bits |= static_cast<unsigned char>(c);
@@ -121,7 +127,7 @@ void TextSource::choose_encoding() {
 void TextSource::open_converter(std::string encoding) {
   encoding_ = std::move(encoding);
   undecided_ = false;
-  iconv_t converter = iconv_open("UTF-8", encoding_.c_str());
+  iconv_t converter = iconv_open("UTF-8", iconv_name(encoding_).c_str());
   if (reinterpret_cast<intptr_t>(converter) == -1) {
     refuse_at(name_, "--encoding is " + in_quotes(encoding_) +
                          ", but must be a name such as utf-8, utf-16 or windows-1252");
@@ -140,6 +146,12 @@ bool TextSource::convert(std::string& text, bool more) {
     const size_t result =
         iconv(static_cast<iconv_t>(converter_.get()), &in, &in_left, &out, &out_left);
     error = result == SIZE_MAX ? errno : 0;
+    if (error == 0 && !more) {  // some converters hold a letter back, in case an accent follows
+      error = iconv(static_cast<iconv_t>(converter_.get()), nullptr, nullptr, &out, &out_left) ==
+                      SIZE_MAX
+                  ? errno
+                  : 0;
+    }
     const std::string_view converted(block.data(), block.size() - out_left);
     undecided_ = undecided_ && is_ascii(converted);
     text += converted;
