@@ -23,6 +23,8 @@ struct ReadOptions {
   std::string dates = {};            ///< "dmy" or "mdy": how to read 01/02/2024.
   std::optional<bool> header = {};   ///< Whether the first row holds the column names.
   std::optional<int64_t> skip = {};  ///< The number of lines above the table.
+  /// First cells that make a row data, though it looks like a comment or a row of totals.
+  std::vector<std::string> labels = {};
 };
 
 /// The cells of a delimited text file, at eight bytes a number. An `Encoding` gives them meaning.

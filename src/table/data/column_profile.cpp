@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "table/data/column_reader.hpp"
@@ -59,6 +60,26 @@ struct KindCensus {
   }
 };
 
+bool is_zero_padded(std::string_view text) {
+  return text.size() > 1 && text[0] == '0' && std::ranges::all_of(text, is_digit);
+}
+
+/// Two ways in which the column writes one fraction, if it has any.
+std::vector<std::string> two_spellings(const TableData& table, size_t column) {
+  const auto& padded = table.padded_fractions[column];
+  if (padded.size() > max_padded_fractions) return {};
+  std::map<double, size_t> counts;
+  for (const Cell cell : table.columns[column]) {
+    if (cell.is_number() && padded.contains(cell.number())) ++counts[cell.number()];
+  }
+  for (const auto& [value, spelling] : padded) {
+    if (counts[value] <= spelling.count) continue;
+    return {spelling.rival.empty() ? cell_text(table, Cell::of_number(value)) : spelling.rival,
+            spelling.text};
+  }
+  return {};
+}
+
 void sort_categories(std::vector<Category>& categories) {
   const auto value = [](const Category& category) {
     return parse_plain_number(category.key, Decimal::point);
@@ -103,19 +124,30 @@ ColumnCode infer_kind(const TableData& table, size_t column, RowList rows) {
 CategoryCensus count_categories(const TableData& table, size_t column, RowList rows) {
   CategoryCensus census;
   std::unordered_map<std::string, size_t> indices;
+  std::unordered_set<size_t> unlisted;  // hashes of the keys past the limit
   for (const size_t row : rows) {
     const Cell cell = table.columns[column][row];
     if (cell.is_missing()) continue;
-    const auto [entry, is_new] = indices.try_emplace(category_key(table, cell), indices.size());
+    ++census.cells;
+    std::string key = category_key(table, cell);
+    if (indices.size() > max_categories && !indices.contains(key)) {
+      unlisted.insert(std::hash<std::string>()(key));
+      continue;
+    }
+    const auto [entry, is_new] = indices.try_emplace(std::move(key), indices.size());
     if (is_new) census.categories.push_back({.key = entry->first, .label = cell_text(table, cell)});
     Category& category = census.categories[entry->second];
-    if (census.merged.empty() && cell.is_text() && table.text(cell) != category.label) {
-      census.merged = {category.label, cell_text(table, cell)};
-    }
     category.share += 1;
-    ++census.cells;
-    if (indices.size() > max_categories) break;
+    if (!census.merged_numbers.empty() || (cell.is_number() && category.label == category.key))
+      continue;
+    if (const std::string text = cell_text(table, cell); text != category.label) {
+      const bool is_padded = is_zero_padded(text) || is_zero_padded(category.label);
+      if (is_padded) census.merged_numbers = {category.label, text};
+      if (census.merged.empty()) census.merged = {category.label, text};
+    }
   }
+  census.distinct = indices.size() + unlisted.size();
+  if (census.merged_numbers.empty()) census.merged_numbers = two_spellings(table, column);
   for (Category& category : census.categories) category.share /= static_cast<double>(census.cells);
   sort_categories(census.categories);
   return census;

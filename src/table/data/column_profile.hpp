@@ -18,11 +18,14 @@ using RowList = std::span<const size_t>;
 ColumnCode infer_kind(const TableData& table, size_t column, RowList rows);
 
 struct CategoryCensus {
-  /// Sorted, by value if all are numbers. The count stops once there are too many.
+  /// Sorted, by value if all are numbers. The list stops once there are too many.
   std::vector<Category> categories;
-  size_t cells = 0;  ///< The cells counted, none of them missing.
+  size_t distinct = 0;  ///< The categories, listed or not.
+  size_t cells = 0;     ///< The cells counted, none of them missing.
   /// Two spellings that were taken for one category, if there were any.
   std::vector<std::string> merged;
+  /// The same for two that are equal only as numbers, as 1.1 and 1.10 are, or 1 and 01.
+  std::vector<std::string> merged_numbers;
 };
 
 CategoryCensus count_categories(const TableData& table, size_t column, RowList rows);

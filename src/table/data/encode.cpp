@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
+#include <unordered_set>
 
 #include "base/messages.hpp"
 #include "table/data/column_reader.hpp"
@@ -35,10 +36,8 @@ std::vector<size_t> match_by_name(const std::vector<ColumnCode>& codes, const Ta
   return columns;
 }
 
-/// The column of `table` for each of `codes`, which are the schema's inputs or its targets.
-std::vector<size_t> match_columns(const Schema& schema, const std::vector<ColumnCode>& codes,
-                                  const TableData& table) {
-  if (schema.has_header && table.has_header) return match_by_name(codes, table);
+std::vector<size_t> match_by_position(const Schema& schema, const std::vector<ColumnCode>& codes,
+                                      const TableData& table) {
   const size_t width = table.names.size();
   const size_t without_targets = schema.columns - schema.targets.size();
   const bool needs_targets = &codes == &schema.targets;
@@ -61,6 +60,59 @@ std::vector<size_t> match_columns(const Schema& schema, const std::vector<Column
                       static_cast<size_t>(std::ranges::count_if(schema.targets, is_left_out)));
   }
   return columns;
+}
+
+/// Refuses a column of numbers that this table may write in another way than it seems to.
+void check_conventions(const Schema& schema, const ColumnCode& code, const TableData& table,
+                       size_t column) {
+  if (code.kind != ColumnCode::Kind::number) return;
+  const bool doubts_mark = schema.decimal == Decimal::comma && table.decimal_is_assumed;
+  const bool doubts_unit = table.split_at_spaces && !table.has_header && !code.unit.empty() &&
+                           column + 1 < table.names.size();
+  const auto is_next_category = [&](const ColumnCode& next) {
+    return next.position == code.position + 1 && next.kind != ColumnCode::Kind::number;
+  };
+  const bool expects_word = doubts_unit && (std::ranges::any_of(schema.inputs, is_next_category) ||
+                                            std::ranges::any_of(schema.targets, is_next_category));
+  for (size_t row = 0; row < table.rows() && (doubts_mark || doubts_unit); ++row) {
+    const Cell cell = table.columns[column][row];
+    if (doubts_mark && cell.is_text() && depends_on_decimal(table.text(cell))) {
+      refuse_at(table.where(row, column),
+                in_quotes(table.text(cell)) +
+                    " could have a decimal mark or a thousands separator, and the model's data had "
+                    "decimal commas; give --decimal point or --decimal comma");
+    }
+    if (!doubts_unit || expects_word || !cell.is_number()) continue;
+    const Cell next = table.columns[column + 1][row];
+    if (next.is_text() && is_letter(table.text(next)[0]) && !is_placeholder(table.text(next)) &&
+        table.text(next) != code.unit) {
+      refuse_at(table.where(row, column),
+                in_quotes(table.text(next)) +
+                    " could be this number's unit or the next column; give the --delimiter");
+    }
+  }
+}
+
+/// The column of `table` for each of `codes`, which are the schema's inputs or its targets.
+std::vector<size_t> match_columns(const Schema& schema, const std::vector<ColumnCode>& codes,
+                                  const TableData& table) {
+  std::vector<size_t> columns = schema.has_header && table.has_header
+                                    ? match_by_name(codes, table)
+                                    : match_by_position(schema, codes, table);
+  for (size_t i = 0; i < codes.size(); ++i) check_conventions(schema, codes[i], table, columns[i]);
+  return columns;
+}
+
+void warn_of_lost_rows(const Schema& schema, const TableData& table, const OnMessage& tell) {
+  if (table.left_out.empty()) return;
+  const std::vector<std::string> keys = schema.category_keys();
+  std::unordered_set<std::string> known(keys.begin(), keys.end());
+  for (const auto& [line, label] : table.left_out) {
+    if (known.erase(fold(label)) == 0) continue;
+    tell(warning("row-lost", at_line(table.source, line), ": ", in_quotes(label),
+                 " is a known category, but its row was passed over; read the file with "
+                 "Encoding::read_options"));
+  }
 }
 
 Matrix zero_matrix(const TableData& table, size_t width) {
@@ -152,6 +204,7 @@ Matrix encode_inputs(const Schema& schema, const TableData& table, const OnMessa
     for (InputWriter& writer : writers) out = writer.write(row, out);
   }
   for (const Message& remark : table.remarks) tell(remark);
+  warn_of_lost_rows(schema, table, tell);
   for (const InputWriter& writer : writers) writer.report(tell);
   return matrix;
 }

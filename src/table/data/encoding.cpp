@@ -65,6 +65,11 @@ Encoding Encoding::numeric(int64_t inputs, int64_t targets, int64_t classes) {
   return Encoding(std::move(schema));
 }
 
+ReadOptions Encoding::read_options(ReadOptions options) const {
+  for (std::string& key : schema_->category_keys()) options.labels.push_back(std::move(key));
+  return options;
+}
+
 Matrix Encoding::inputs(const Table& table, const Notice& notice,
                         const OnMessage& on_message) const {
   return detail::encode_inputs(*schema_, *table.data_, detail::listener(notice, on_message));

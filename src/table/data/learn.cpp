@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 #include <stdexcept>
+#include <unordered_set>
 
 #include "base/messages.hpp"
 #include "table/data/column_profile.hpp"
@@ -33,6 +34,7 @@ class SchemaLearner {
   Schema learn() {
     schema_.columns = table_.names.size();
     schema_.has_header = table_.has_header;
+    schema_.decimal = table_.decimal;
     schema_.imputes = options_.missing == "impute";
     const std::vector<size_t> targets = target_columns();
     for (const size_t column : targets) {
@@ -67,7 +69,7 @@ class SchemaLearner {
   [[nodiscard]] std::vector<bool> chosen(const std::vector<std::string>& choices,
                                          std::string_view option) const {
     std::vector<bool> is_chosen(table_.names.size());
-    for (const std::string& choice : choices) is_chosen[index_.choose(choice, option)] = true;
+    for (const size_t column : index_.choose(choices, option)) is_chosen[column] = true;
     return is_chosen;
   }
 
@@ -79,8 +81,7 @@ class SchemaLearner {
       refuse_at(table_.source, "--ignore leaves no columns");
     }
     std::vector<size_t> columns;
-    for (const std::string& choice : options_.target) {
-      const size_t column = index_.choose(choice, "--target");
+    for (const size_t column : index_.choose(options_.target, "--target")) {
       if (is_ignored_[column]) refuse_at(table_.where(column), "is in both --target and --ignore");
       if (std::ranges::count(columns, column) > 0) {
         refuse_at(table_.where(column), "is in --target twice");
@@ -106,12 +107,12 @@ class SchemaLearner {
     }
     // Numeric labels are read as numbers first, so that a stray word does not become a class.
     std::vector<size_t> labelled = rows_;
-    if (!is_text) {
+    if (!is_text && !has_recurring_word(column)) {
       ColumnReader reader(table_, column, code);
       std::erase_if(labelled, [&](size_t row) { return std::isnan(reader.value(row)); });
     }
     const CategoryCensus census = count_categories(table_, column, labelled);
-    const size_t classes = census.categories.size();
+    const size_t classes = census.distinct;
     if (classes > max_categories) {
       refuse_at(table_.where(column), "has more than the limit of " +
                                           std::to_string(max_categories) +
@@ -124,6 +125,18 @@ class SchemaLearner {
                     ", which are not classes to learn; is it the right --target?");
     }
     return category_code(column, census);
+  }
+
+  /// Whether numbered classes have one such as "3+" or "None" among them.
+  [[nodiscard]] bool has_recurring_word(size_t column) const {
+    std::unordered_set<std::string> words;
+    return std::ranges::any_of(table_.columns[column], [&](Cell cell) {
+      if (!cell.is_text() || parse_number(table_.text(cell), table_.decimal) ||
+          parse_boolean(table_.text(cell)).has_value())
+        return false;
+      const std::string word = fold(table_.text(cell));
+      return (!is_placeholder(word) || word == "none") && !words.insert(word).second;
+    });
   }
 
   /// A row with some of several targets is kept, since the rest can be left out of the loss.
@@ -178,7 +191,7 @@ class SchemaLearner {
 
   [[nodiscard]] std::optional<ColumnCode> learn_categories(size_t column) const {
     const CategoryCensus census = count_categories(table_, column, rows_);
-    const size_t count = census.categories.size();
+    const size_t count = census.distinct;
     if (count < 2) return leave_out(column, count == 0 ? "it is empty" : "it is constant");
     const bool is_key = count == census.cells && is_identifier_name(table_.names[column]);
     if (!is_categorical_[column] && (is_key || is_nearly_distinct(census))) {
@@ -194,7 +207,13 @@ class SchemaLearner {
   }
 
   [[nodiscard]] ColumnCode category_code(size_t column, const CategoryCensus& census) const {
-    if (!census.merged.empty()) {
+    if (!census.merged_numbers.empty()) {
+      tell_(
+          about(table_.names[column],
+                warning("merged-numbers", table_.where(column), ": ", listed(census.merged_numbers),
+                        " are equal as numbers, so they count as one category. If they differ, put "
+                        "a letter before each label")));
+    } else if (!census.merged.empty()) {
       tell_(about(table_.names[column],
                   info("merged-spellings", table_.where(column), ": spellings such as ",
                        listed(census.merged), " count as one category")));
@@ -207,7 +226,7 @@ class SchemaLearner {
 
   static bool is_nearly_distinct(const CategoryCensus& census) {
     constexpr size_t fewest_cells = 8;
-    return census.cells >= fewest_cells && 10 * census.categories.size() > 9 * census.cells;
+    return census.cells >= fewest_cells && 10 * census.distinct > 9 * census.cells;
   }
 
   /// Whether a column has no fractions, and hardly a value twice.
@@ -218,8 +237,7 @@ class SchemaLearner {
     });
     if (has_fraction) return false;
     const CategoryCensus census = count_categories(table_, column, rows_);
-    return (census.cells > 1 && census.categories.size() == census.cells) ||
-           is_nearly_distinct(census);
+    return (census.cells > 1 && census.distinct == census.cells) || is_nearly_distinct(census);
   }
 
   [[nodiscard]] std::nullopt_t leave_out(size_t column, const std::string& reason) const {

@@ -16,8 +16,8 @@ class RecordSplitter {
   RecordSplitter(std::string_view text, char delimiter, Record& record)
       : text_(text), delimiter_(delimiter), record_(record) {}
 
-  bool split(bool is_last) {
-    if (text_.starts_with("# ")) {
+  bool split(bool is_last, bool find_comments) {
+    if (find_comments && text_.starts_with("# ")) {
       record_.is_comment = true;
       record_.fields.push_back({.text = trim(text_.substr(1, line_length(text_) - 1))});
     } else {
@@ -132,12 +132,13 @@ bool Record::is_filler(size_t width) const {
   return fields.size() < width || (used == 1 && width > 1);
 }
 
-bool split_record(std::string_view text, bool is_last, char delimiter, Record& record) {
+bool split_record(std::string_view text, bool is_last, char delimiter, Record& record,
+                  bool find_comments) {
   record.fields.clear();
   record.lines = 1;
   record.is_comment = false;
   record.fault = Record::Fault::none;
-  return RecordSplitter(text, delimiter, record).split(is_last);
+  return RecordSplitter(text, delimiter, record).split(is_last, find_comments);
 }
 
 size_t line_length(std::string_view text) {

@@ -42,7 +42,8 @@ struct Record {
 /// around cells. Returns false if the record may go on past `text`, which it cannot if `is_last`.
 ///
 /// A cell with faulty quotes is taken literally, and the record says so.
-bool split_record(std::string_view text, bool is_last, char delimiter, Record& record);
+bool split_record(std::string_view text, bool is_last, char delimiter, Record& record,
+                  bool find_comments = true);
 
 /// The length of the first line of `text` with its line end, or of all of it if it has none.
 size_t line_length(std::string_view text);

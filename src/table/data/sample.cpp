@@ -22,6 +22,20 @@ bool looks_unsplit(const Field& field) {
          looks_like_value(text.substr(text.rfind(' ') + 1));
 }
 
+/// Whether one name stands above numbers that all have the same unit, as "10 kg" has.
+bool is_one_measure(const Sample& sample, const std::vector<SampleRecord>& records) {
+  std::string_view unit;
+  for (const SampleRecord& record : records) {
+    if (record.fields.size() != 2) continue;
+    const std::string_view line = trim(sample.text.substr(record.offset, record.bytes));
+    auto number = parse_number(line, Decimal::point);
+    if (!number) number = parse_number(line, Decimal::comma);
+    if (!number || number->unit.empty() || (!unit.empty() && number->unit != unit)) return false;
+    unit = number->unit;
+  }
+  return records.front().fields.size() == 1;
+}
+
 /// Zero if the delimiter does not split the sample. Otherwise up to 1 for rows of equal length,
 /// and up to a half for cells that look whole.
 double delimiter_score(const Sample& sample, char delimiter) {
@@ -29,6 +43,7 @@ double delimiter_score(const Sample& sample, char delimiter) {
   const size_t width = usual_field_count(records);
   if (width < 2) return 0;
   std::erase_if(records, [&](const Record& record) { return record.is_filler(width); });
+  if (delimiter == any_spaces && width == 2 && is_one_measure(sample, records)) return 0;
   double regular = 0;
   double whole = 0;
   double with_values = 0;
@@ -96,7 +111,7 @@ char detect_delimiter(const Sample& sample) {
   return best;
 }
 
-Decimal detect_decimal(const std::vector<SampleRecord>& records, char delimiter) {
+DecimalEvidence detect_decimal(const std::vector<SampleRecord>& records, char delimiter) {
   size_t points = 0;
   size_t commas = 0;
   bool in_doubt = delimiter == ';';
@@ -110,8 +125,9 @@ Decimal detect_decimal(const std::vector<SampleRecord>& records, char delimiter)
       }
     }
   }
-  if (commas > points) return Decimal::comma;
-  return points == 0 && in_doubt ? Decimal::unknown : Decimal::point;
+  if (commas > points) return {Decimal::comma, false};
+  if (points == 0 && in_doubt) return {Decimal::unknown, false};
+  return {Decimal::point, points == 0};
 }
 
 }  // namespace gvi::detail

@@ -32,8 +32,13 @@ size_t usual_field_count(const std::vector<SampleRecord>& records);
 /// The delimiter that gives rows of one length whose cells look whole.
 char detect_delimiter(const Sample& sample);
 
-/// The decimal mark that most numbers show. If none shows one it is a point, except where
-/// semicolons or a cell such as 1,234 leave room for doubt.
-Decimal detect_decimal(const std::vector<SampleRecord>& records, char delimiter);
+struct DecimalEvidence {
+  Decimal mark;
+  bool is_assumed;
+};
+
+/// The decimal mark that most numbers show. If none shows one it is assumed to be a point, except
+/// where semicolons or a cell such as 1,234 leave room for doubt.
+DecimalEvidence detect_decimal(const std::vector<SampleRecord>& records, char delimiter);
 
 }  // namespace gvi::detail

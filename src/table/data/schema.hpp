@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "table/data/dates.hpp"
+#include "table/data/values.hpp"
 
 namespace gvi::detail {
 
@@ -35,8 +36,19 @@ struct Schema {
   size_t columns = 0;  ///< In the table learned from, counting those left out.
   bool has_header = false;
   bool imputes = true;
+  Decimal decimal = Decimal::unknown;
   std::vector<ColumnCode> inputs;
   std::vector<ColumnCode> targets;
+
+  [[nodiscard]] std::vector<std::string> category_keys() const {
+    std::vector<std::string> keys;
+    for (const auto* codes : {&inputs, &targets}) {
+      for (const ColumnCode& code : *codes) {
+        for (const Category& category : code.categories) keys.push_back(category.key);
+      }
+    }
+    return keys;
+  }
 
   /// The number of inputs after one-hot encoding.
   [[nodiscard]] size_t width() const {

@@ -115,6 +115,7 @@ std::string schema_to_json(const Schema& schema) {
                       {"columns", schema.columns},
                       {"header", schema.has_header},
                       {"impute", schema.imputes}};
+  if (schema.decimal == Decimal::comma) root["decimal"] = ",";
   for (const ColumnCode& input : schema.inputs) root["inputs"].push_back(column_to_json(input));
   for (const ColumnCode& target : schema.targets) root["targets"].push_back(column_to_json(target));
   return root.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -128,6 +129,7 @@ Schema schema_from_json(std::string_view text) {
     schema.columns = json_count(root, "columns", max_columns);
     require_of_schema(schema.columns > 1, "needs at least two columns");
     schema.has_header = root.at("header").get<bool>();
+    if (root.value("decimal", "") == ",") schema.decimal = Decimal::comma;
     schema.imputes = root.at("impute").get<bool>();
     for (const nlohmann::json& input : json_list(root, "inputs", schema.columns)) {
       schema.inputs.push_back(column_from_json(input, schema.columns));

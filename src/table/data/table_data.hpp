@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,6 +35,13 @@ class Cell {
   uint64_t bits_;
 };
 
+/// How a fraction that ends in 0, such as 1.10, was first written.
+struct PaddedFraction {
+  std::string text;
+  size_t count = 0;
+  std::string rival = {};  ///< Another such spelling of the same number.
+};
+
 /// What a `Table` holds. Plain numbers are parsed as they are read. Any other cell stays text until
 /// the kind of its column is known.
 struct TableData {
@@ -42,8 +50,13 @@ struct TableData {
   bool starts_with_index = false;  ///< The first name is blank, as above a data frame's index.
   bool has_header = false;
   Decimal decimal = Decimal::unknown;
+  bool decimal_is_assumed = false;  ///< No option and no cell settled it, so it is a point.
+  bool split_at_spaces = false;
   std::vector<DateOrder> date_orders;  ///< For each column, as given or as its cells have shown.
   std::vector<Message> remarks;        ///< What the reader assumed or left out.
+  /// The line and first cell of the first few rows that were taken for comments or totals.
+  std::vector<std::pair<int64_t, std::string>> left_out;
+  std::vector<std::map<double, PaddedFraction>> padded_fractions;  ///< For each column.
 
   std::vector<int64_t> lines;
   std::vector<std::vector<Cell>> columns;

@@ -1,6 +1,7 @@
 #include "table/data/table_parser.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 #include <utility>
 
@@ -24,6 +25,17 @@ std::optional<char> hinted_delimiter(std::string_view line) {
   return line[0];
 }
 
+void note_padding(std::map<double, PaddedFraction>& known, double value, std::string_view text) {
+  if (known.size() > max_padded_fractions || value == std::floor(value)) return;
+  PaddedFraction& first =
+      known.try_emplace(value, PaddedFraction{.text = std::string(text)}).first->second;
+  if (first.text == text) {
+    ++first.count;
+  } else {
+    first.rival = text;
+  }
+}
+
 std::string delimiter_name(char delimiter) {
   if (delimiter == any_spaces) return "spaces";
   return delimiter == '\t' ? "tabs" : in_quotes({&delimiter, 1});
@@ -35,12 +47,11 @@ TableParser::TableParser(TextSource source, const ReadOptions& options,
                          const std::vector<std::string>& keep)
     : source_(std::move(source)) {
   blank_.source = source_.name();
+  for (const std::string& label : options.labels) labels_.insert(fold(label));
   detect(options);
   const NameIndex index(blank_.source, blank_.names);
-  for (const std::string& choice : keep) {
-    kept_columns_.push_back(index.choose(choice, "--keep"));
-    blank_.kept_names.push_back(blank_.names[kept_columns_.back()]);
-  }
+  kept_columns_ = index.choose(keep, "--keep");
+  for (const size_t column : kept_columns_) blank_.kept_names.push_back(blank_.names[column]);
 }
 
 /// For when the unread text holds no whole record. Doubling it keeps a long line's cost linear.
@@ -95,11 +106,18 @@ void TableParser::detect(const ReadOptions& options) {
   delimiter_ = delimiter ? *delimiter : detect_delimiter(sample);
   const auto records = split_sample(sample, delimiter_, sample_records);
   Layout layout = detect_layout(sample, records, delimiter_, options.header, !options.skip);
-  if (blank_.decimal == Decimal::unknown) blank_.decimal = detect_decimal(records, delimiter_);
+  if (blank_.decimal == Decimal::unknown) {
+    const DecimalEvidence decimal = detect_decimal(records, delimiter_);
+    blank_.decimal = decimal.mark;
+    blank_.decimal_is_assumed = decimal.is_assumed;
+  }
+  blank_.split_at_spaces = delimiter_ == any_spaces;
   blank_.names = std::move(layout.names);
   blank_.starts_with_index = layout.starts_with_index;
   blank_.has_header = layout.has_header;
   blank_.columns.resize(blank_.names.size());
+  blank_.padded_fractions.resize(blank_.names.size());
+  find_recurring_labels(sample, records, layout.offset);
   blank_.date_orders.assign(blank_.names.size(), date_order);
   if (layout.title_rows > 0) {
     blank_.remarks.push_back(info("title-rows", blank_.source, ": passed over ",
@@ -116,6 +134,37 @@ void TableParser::detect(const ReadOptions& options) {
   line_ = layout.line;
 }
 
+std::string TableParser::hash_label(std::string_view text) const {
+  if (!text.starts_with('#')) return "";
+  Record row;
+  split_record(text.substr(0, line_length(text)), true, delimiter_, row, /*find_comments=*/false);
+  const size_t width = blank_.names.size();
+  return row.fields.size() >= width && row.extent() <= width ? row.fields[0].unescaped() : "";
+}
+
+/// In a first column of text, a label that starts with "#" and recurs is a category, unless it is
+/// another row's label, commented out.
+void TableParser::find_recurring_labels(const Sample& sample,
+                                        const std::vector<SampleRecord>& records, size_t offset) {
+  if (blank_.names.size() < 2) return;
+  std::map<std::string, int> hashed;
+  std::unordered_set<std::string> plain;
+  for (const SampleRecord& record : records) {
+    if (record.offset < offset) continue;
+    if (record.is_filler(blank_.names.size())) {
+      ++hashed[fold(hash_label(sample.text.substr(record.offset)))];
+    } else if (looks_like_value(record.fields[0].text)) {
+      return;
+    } else {
+      plain.insert(fold(record.fields[0].text));
+    }
+  }
+  for (const auto& [label, count] : hashed) {
+    if (count > 1 && label.size() > 1 && !plain.contains(fold(label.substr(1))))
+      labels_.insert(label);
+  }
+}
+
 TableData TableParser::parse(size_t max_rows) {
   TableData table = blank_;
   blank_.remarks.clear();
@@ -127,11 +176,13 @@ TableData TableParser::parse(size_t max_rows) {
     }
     append_row(table);
     const bool is_total = is_first_total();
+    const std::string total = is_total ? record_.fields[0].unescaped() : "";
     at_ += record_.bytes;
     line_ += record_.lines;
     if (is_total && rows_read_ > 1 && !peek_row()) {
       table.remarks.push_back(info("totals-row", at_line(table.source, table.lines.back()),
                                    ": left out the row of totals"));
+      left_out_.emplace_back(table.lines.back(), total);
       table.lines.pop_back();
       for (auto& column : table.columns) column.pop_back();
       table.kept.resize(table.kept.size() - kept_columns_.size());
@@ -147,6 +198,7 @@ TableData TableParser::parse(size_t max_rows) {
         info("windows-1252", table.source,
              ": is not UTF-8, so it was read as Windows-1252; --encoding sets another"));
   }
+  table.left_out = std::exchange(left_out_, {});
   table.decimal = blank_.decimal;
   table.date_orders = blank_.date_orders;
   return table;
@@ -160,6 +212,13 @@ bool TableParser::peek_row() {
       read_more();
     } else if (record_.is_filler(blank_.names.size())) {
       if (record_.fault != Record::Fault::none && record_.extent() == 0) return true;
+      const std::string label = hash_label(unread());
+      if (!label.empty() && labels_.contains(fold(label))) {
+        split_record(unread().substr(0, line_length(unread())), true, delimiter_, record_,
+                     /*find_comments=*/false);
+        return true;
+      }
+      if (!label.empty() && left_out_.size() < 100) left_out_.emplace_back(line_, label);
       if (line_passed_over_ == 0 && is_shaped_like_row()) line_passed_over_ = line_;
       at_ += record_.bytes;
       line_ += record_.lines;
@@ -199,7 +258,14 @@ void TableParser::append_row(TableData& table) {
 }
 
 Cell TableParser::parse_cell(const Field& field, size_t column, TableData& table) {
-  if (const auto number = parse_plain_number(field.text, blank_.decimal)) {
+  // While the decimal mark is only assumed, a cell such as 10.500 stays text for the encoding to
+  // judge.
+  const size_t size = field.text.size();
+  const bool is_doubtful = blank_.decimal_is_assumed && size > 4 && field.text[size - 4] == '.' &&
+                           depends_on_decimal(field.text);
+  if (const auto number =
+          is_doubtful ? std::nullopt : parse_plain_number(field.text, blank_.decimal)) {
+    if (field.text.back() == '0') note_padding(table.padded_fractions[column], *number, field.text);
     return Cell::of_number(*number);
   }
   if (is_missing(field.text)) return Cell::missing();
@@ -226,6 +292,7 @@ bool TableParser::is_first_total() {
   const std::string_view first = record_.fields[0].text;
   if (has_seen_total_ || first.empty() || !is_letter(first[0])) return false;
   std::string label = fold(first);
+  if (labels_.contains(label)) return false;
   if (label.ends_with(':')) label.pop_back();
   has_seen_total_ = label == "total" || label == "totals" || label == "grand total";
   return has_seen_total_;

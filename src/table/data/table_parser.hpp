@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "gvi/data/table.hpp"
@@ -27,6 +28,11 @@ class TableParser {
   Sample take_sample();
   void detect(const ReadOptions& options);
 
+  void find_recurring_labels(const Sample& sample, const std::vector<SampleRecord>& records,
+                             size_t offset);
+  /// The first cell of a line that starts with "#", if the line has the table's cells; else empty.
+  [[nodiscard]] std::string hash_label(std::string_view text) const;
+
   bool peek_row();
   [[nodiscard]] bool is_shaped_like_row() const;
   void append_row(TableData& table);
@@ -43,6 +49,8 @@ class TableParser {
   char delimiter_ = ',';
   TableData blank_;  // a table of no rows, with what is known of the file so far
   std::vector<size_t> kept_columns_;
+  std::unordered_set<std::string> labels_;  // folded first cells that make a row data
+  std::vector<std::pair<int64_t, std::string>> left_out_;
   Record record_;
   size_t rows_read_ = 0;
   int64_t line_passed_over_ = 0;

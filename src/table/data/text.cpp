@@ -136,4 +136,23 @@ size_t NameIndex::choose(const std::string& choice, std::string_view option) con
                          ", but the columns are " + listed(names_));
 }
 
+std::vector<size_t> NameIndex::choose(const std::vector<std::string>& choices,
+                                      std::string_view option) const {
+  std::vector<size_t> columns;
+  for (const std::string& list : choices) {
+    for (size_t start = 0; start <= list.size();) {
+      // The longest name that starts here, or else all up to the next comma.
+      size_t end = std::min(list.find(',', start), list.size());
+      for (size_t later = end; later < list.size() && later - start < 1000;) {
+        later = std::min(list.find(',', later + 1), list.size());
+        if (find(list.substr(start, later - start))) end = later;
+      }
+      if (end > start || list.empty())
+        columns.push_back(choose(list.substr(start, end - start), option));
+      start = end + 1;
+    }
+  }
+  return columns;
+}
+
 }  // namespace gvi::detail

@@ -49,6 +49,9 @@ class NameIndex {
   [[nodiscard]] std::optional<size_t> find(const std::string& name) const;
   /// The column that a user chose with `option`, by name or 1-based number. Throws if none.
   [[nodiscard]] size_t choose(const std::string& choice, std::string_view option) const;
+  /// Each choice may list several, with commas. A comma that is part of a name does not part it.
+  [[nodiscard]] std::vector<size_t> choose(const std::vector<std::string>& choices,
+                                           std::string_view option) const;
 
  private:
   std::string source_;
