@@ -1,4 +1,4 @@
-"""Checks that no folders include each other in a cycle, and that no include climbs out with ".."."""
+"""Checks that no folders include each other in a cycle, and that no include uses ".."."""
 
 import graphlib
 import re
@@ -10,7 +10,7 @@ ROOTS = [Path("include"), Path("src"), Path("src/programs"), Path("models")]
 
 
 def group(path: Path) -> Path:
-    """A file's folder. The headers directly in include/gvi are in several layers, so stand alone."""
+    """A file's folder. The headers directly in include/gvi span layers, so stand alone."""
     return path if path.parent == Path("include/gvi") else path.parent
 
 
