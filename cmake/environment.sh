@@ -52,14 +52,23 @@ activate() {
   wanted=$(sha256 <"$1")
   prefix=$tools/$(sed -n 's/^name: //p' "$1")
   if [[ ! -f $prefix/.made-from || $(<"$prefix/.made-from") != "$wanted" ]]; then
+    # Only what this script made, or began to make, is ever removed.
+    if [[ -e $prefix || -L $prefix ]] && [[ ! -f $prefix/.made-from && ! -f $prefix.unfinished ]]; then
+      fail "$prefix is in the way, and ./run did not make it; move it, or set GVI_TOOLS to another folder"
+    fi
     find_manager
     echo "run: making the environment $prefix" >&2
+    mkdir -p "$tools"
+    : >"$prefix.unfinished"
     rm -rf "$prefix"
     local create=(create --yes)
     [[ $manager == *micromamba ]] || create=(env create --yes)
-    "$manager" "${create[@]}" --quiet --prefix "$prefix" --file "$1" >&2 ||
+    "$manager" "${create[@]}" --quiet --prefix "$prefix" --file "$1" >&2 || {
+      rm -rf "$prefix" "$prefix.unfinished"
       fail "$manager could not make the environment in $1"
+    }
     echo "$wanted" >"$prefix/.made-from"
+    rm "$prefix.unfinished"
   fi
   export PATH=$prefix/bin:$PATH
   if [[ -x $prefix/bin/clang++ ]]; then export CXX=$prefix/bin/clang++; else export CXX=$prefix/bin/g++; fi

@@ -28,6 +28,9 @@ TEST_CASE("MPI ranks fit the one-process model", "[cli][distributed]") {
 TEST_CASE("Set-up verifies the micromamba that it downloads", "[setup]") {
   run_script("micromamba.sh");
 }
+TEST_CASE("Set-up never removes a folder that it did not make", "[setup]") {
+  run_script("own_folder.sh");
+}
 TEST_CASE("The UCI download verifies its files", "[setup]") { run_script("download.sh"); }
 
 }  // namespace gvi::test
