@@ -5,6 +5,7 @@ find_package(CLI11 REQUIRED)
 add_library(gvi_support STATIC src/programs/plot/plot.cpp src/programs/plot/scale.cpp)
 gvi_configure(gvi_support)
 target_include_directories(gvi_support PRIVATE src/programs)
+target_compile_options(gvi_support PRIVATE $<TARGET_PROPERTY:torch,INTERFACE_COMPILE_OPTIONS>)
 target_link_libraries(gvi_support PUBLIC spdlog::spdlog)
 
 # Gives an installed target one search path in both trees. CMake would otherwise pad the build tree's
@@ -31,7 +32,11 @@ endif()
 # Lets a program open that module, from the build tree or an installation.
 function(gvi_use_mpi target)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  gvi_fix_rpath(${target} $ORIGIN/../lib $ORIGIN/${bin_to_lib} $<TARGET_FILE_DIR:torch>
+  set(origin $ORIGIN)
+  if(APPLE)
+    set(origin @loader_path)
+  endif()
+  gvi_fix_rpath(${target} ${origin}/../lib ${origin}/${bin_to_lib} $<TARGET_FILE_DIR:torch>
                 $<TARGET_FILE_DIR:spdlog::spdlog>)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
   if(TARGET gvi_mpi)

@@ -81,9 +81,9 @@ Dataset make_dataset(const Data& data, const Settings& settings) {
            ", which could mean classes, counts or ",
            "measurements; set the likelihood to categorical, poisson or gaussian");
   }
-  const Tensor x = data.x.detach().to(torch::kCPU, torch::kFloat64).contiguous();
+  const Tensor x = data.x.detach().cpu().to(torch::kFloat64).contiguous();
   const Tensor y =
-      data.y.detach().to(torch::kCPU, torch::kFloat64).reshape({x.size(0), -1}).contiguous();
+      data.y.detach().cpu().to(torch::kFloat64).reshape({x.size(0), -1}).contiguous();
   const Tensor bad = (x.isfinite().logical_not().any(1) | y.isinf().any(1)).nonzero();
   if (bad.numel() > 0) {
     refuse("gvi::Model::fit: row ", bad[0].item<std::int64_t>(), " (from 0) is not finite");

@@ -30,7 +30,7 @@ struct Terms {
 /// of each random tensor in the network, counted once, over `rows`.
 ///
 /// It owns the network, the loss and the divergences, so its parameters() are all that train.
-class ObjectiveImpl final : public torch::nn::Cloneable<ObjectiveImpl> {
+class ObjectiveImpl final : public detail::CheckedModule<ObjectiveImpl> {
  public:
   /// One block of the network, with what applies to it.
   struct Block {
@@ -45,6 +45,8 @@ class ObjectiveImpl final : public torch::nn::Cloneable<ObjectiveImpl> {
   ObjectiveImpl(std::shared_ptr<torch::nn::Module> network, Loss loss,
                 std::vector<Divergence> divergences, ObjectiveOptions options);
   void reset() override;
+  /// Tied layers stay tied, frozen parameters frozen, and each part keeps its mode.
+  std::shared_ptr<torch::nn::Module> clone(const std::optional<torch::Device>& device = std::nullopt) const override;
   void pretty_print(std::ostream& out) const override;
 
   Terms forward(const Latent& output, const Tensor& y) const;

@@ -84,9 +84,33 @@ class Piece {
   Interface* interface_ = nullptr;
 };
 
+namespace detail {
+
+/// torch::load would resize a tensor to suit the archive, misread one of another dtype, and ignore
+/// what the module lacks. gvi's modules convert the dtype, and refuse the rest.
+class CheckedLoading {
+ public:
+  virtual ~CheckedLoading() = default;
+  /// How the weights are laid out, where their tensors' own shapes do not show it.
+  virtual std::vector<std::int64_t> saved_layout() const { return {}; }
+
+ protected:
+  void save_checked(const torch::nn::Module& self, torch::serialize::OutputArchive& archive) const;
+  static void load_checked(torch::nn::Module& self, torch::serialize::InputArchive& archive);
+};
+
+template <class Derived>
+class CheckedModule : public torch::nn::Cloneable<Derived>, public CheckedLoading {
+ public:
+  void save(torch::serialize::OutputArchive& archive) const override { save_checked(*this, archive); }
+  void load(torch::serialize::InputArchive& archive) override { load_checked(*this, archive); }
+};
+
+}  // namespace detail
+
 /// The base of a cloneable module that implements `Interface`.
 template <class Derived, class Interface>
-class PieceModule : public torch::nn::Cloneable<Derived>, public Interface {
+class PieceModule : public detail::CheckedModule<Derived>, public Interface {
  public:
   /// Override it to `own` each parameter, and call it from the constructor.
   void reset() override {}

@@ -15,6 +15,38 @@ inline Tensor log_mean_exp(const Tensor& x, std::int64_t dim) {
   return x.logsumexp(dim) - std::log(static_cast<double>(x.size(dim)));
 }
 
+/// In float64 on the CPU. Some devices have no float64, so it moves first.
+inline Tensor on_host(const Tensor& x) { return x.cpu().to(torch::kFloat64); }
+
+/// A constant from the CPU, in the dtype and on the device of `like`, with no wait for the device.
+inline Tensor beside(const Tensor& like, const Tensor& constant) {
+  return constant.to(like.scalar_type()).to(like.device(), /*non_blocking=*/true);
+}
+
+/// Gives a module the dtype and device of `like`. The cast happens on the CPU's side of the move.
+inline void move_beside(const Tensor& like, torch::nn::Module& module) {
+  if (like.is_cpu()) module.to(like.device());
+  module.to(like.scalar_type());
+  module.to(like.device());
+}
+
+/// While it lives, autocast is off. Variances and divergences do not survive half precision.
+struct FullPrecision {
+  c10::impl::ExcludeDispatchKeyGuard guard{c10::autocast_dispatch_keyset};
+};
+
+/// `x`, in `dtype` if autocast left it in half precision.
+inline Tensor widened(const Tensor& x, torch::ScalarType dtype = torch::kFloat32) {
+  return x.defined() && c10::isReducedFloatingType(x.scalar_type()) ? x.to(dtype) : x;
+}
+
+// LibTorch's eigenvalues and singular values wait for the device. These two need only products.
+
+/// U V' for each matrix U S V' of a batch, by the Newton-Schulz iteration. It has no gradient.
+Tensor polar_factor(const Tensor& matrices);
+/// For each of a batch of positive semidefinite matrices, an upper bound within about 0.1%.
+Tensor largest_eigenvalue(const Tensor& matrices);
+
 /// Standard normal draws whose second half along the first dimension mirrors the first.
 Tensor antithetic(std::vector<std::int64_t> shape, const torch::TensorOptions& options);
 

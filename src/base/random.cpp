@@ -32,7 +32,7 @@ Tensor normal(at::IntArrayRef shape, const torch::TensorOptions& options) {
   // Every dtype gets the same numbers, so float32 and float64 runs can be compared draw by draw.
   const Tensor draws = torch::empty(shape, torch::kFloat32);
   loops::normal(detail::next_seed(), draws.data_ptr<float>(), draws.numel());
-  return draws.to(options.dtype());
+  return draws.to(options.dtype()).requires_grad_(options.requires_grad());
 }
 
 }  // namespace gvi

@@ -18,15 +18,14 @@ struct BlockOptions {
 
 /// One block of random parameters: its posterior and its prior. Any module that registers one is a
 /// Bayesian layer, and the objective finds it.
-class RandomTensorImpl final : public torch::nn::Cloneable<RandomTensorImpl> {
+class RandomTensorImpl final : public detail::CheckedModule<RandomTensorImpl> {
  public:
   /// The posterior starts at `mean`, of any shape. Its first `groups` slices are independent.
   explicit RandomTensorImpl(const Tensor& mean, const BlockOptions& options = {},
                             std::int64_t groups = 1);
   void reset() override;
   void pretty_print(std::ostream& out) const override;
-  /// For torch::load. It refuses a block of another size, family or fitted prior.
-  void load(torch::serialize::InputArchive& archive) override;
+  std::vector<std::int64_t> saved_layout() const override { return shape_; }
 
   /// One differentiable draw. Within one gvi::forward draw, every call returns the same.
   Tensor forward() const;

@@ -28,7 +28,7 @@ class AdditiveNoise : public LikelihoodBase {
   Tensor log_variance;
 
  protected:
-  Tensor log_scale_like(const Tensor& f) const { return 0.5 * log_variance.to(f.dtype()); }
+  Tensor log_scale_like(const Tensor& f) const { return 0.5 * log_variance.to(f.options()); }
   Symbol log_scale_like(const Symbol& f) const;
   void initialise(const char* where, const NoiseOptions& options);
 

@@ -39,7 +39,7 @@ class LossBase {
   }
 
   /// The expected loss of each row. Shapes are checked, and NaN targets are left out.
-  Tensor per_row(const Latent& f, const Tensor& y) const;
+  Tensor per_row(const Latent& output, const Tensor& y) const;
   /// The mean of per_row().
   Tensor forward(const Latent& f, const Tensor& y) const { return per_row(f, y).mean(); }
   /// How the expectation over a Gaussian latent like `f` is taken.

@@ -26,6 +26,7 @@ class BayesConvImpl final : public detail::LayerModule<BayesConvImpl<D>> {
   /// Centres the posterior on a trained layer.
   explicit BayesConvImpl(const Ordinary& trained, const BlockOptions& options = {});
   void pretty_print(std::ostream& out) const override;
+  std::vector<std::int64_t> saved_layout() const override { return kernel_shape(); }
 
   /// The output under one draw from the posterior, in `eval()` too.
   Tensor forward(const Tensor& x) { return this->draw_output(x); }

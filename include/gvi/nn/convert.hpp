@@ -11,7 +11,8 @@ namespace gvi {
 enum class Convert : std::uint8_t { all_layers, last_layer };
 
 /// A deep copy of `trained` in which Linear, Conv1d, Conv2d and Embedding children are Bayesian
-/// layers centred on their weights. Other children are cloned. Tied layers stay tied.
+/// layers centred on their weights. Other children are cloned. Tied layers stay tied, and each
+/// child keeps its mode. A frozen layer stays as it is, unless every layer is frozen.
 torch::nn::Sequential to_bayesian(const torch::nn::Sequential& trained,
                                   Convert which = Convert::all_layers,
                                   const BlockOptions& options = {});

@@ -19,6 +19,7 @@ class BayesLinearImpl final : public detail::LayerModule<BayesLinearImpl> {
   /// Centres the posterior on a trained layer.
   explicit BayesLinearImpl(const torch::nn::Linear& trained, const BlockOptions& options = {});
   void pretty_print(std::ostream& out) const override;
+  std::vector<std::int64_t> saved_layout() const override { return {inputs_, outputs_}; }
 
   std::int64_t inputs() const { return inputs_; }
   std::int64_t outputs() const { return outputs_; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <array>
 
 #include "gvi/likelihood/predictive.hpp"
 
@@ -23,6 +24,18 @@ struct ClassificationMetrics {
   double nll = 0;
   double brier = 0;  // the squared distance from the one-hot label, from 0 to 2
   double ece = 0;    // expected calibration error of the top class, in 15 equal bins
+};
+
+/// Scores rows a chunk at a time, in memory that does not grow with them.
+class ClassificationScorer {
+ public:
+  /// `probabilities` is `[rows, classes]`, and `labels` holds class indices, or NaN.
+  void add(const Tensor& probabilities, const Tensor& labels);
+  ClassificationMetrics metrics() const;
+
+ private:
+  ClassificationMetrics sums_;
+  std::array<double, 15> gaps_{};  // accuracy less confidence, summed in each bin
 };
 
 RegressionMetrics regression_metrics(const Predictive& predictive, const Tensor& y,

@@ -1,4 +1,5 @@
 #include "cpu/fused/slots.hpp"
+#include "base/numerics.hpp"
 
 #include <ATen/Parallel.h>
 #include <ATen/TensorIterator.h>
@@ -36,6 +37,7 @@ void over_slots(std::int64_t items, std::int64_t slots,
                 const std::function<void(const Slot&)>& work) {
   const auto run = [&](std::int64_t index) {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    const detail::FullPrecision full;
     work({.index = index, .first = items * index / slots, .end = items * (index + 1) / slots});
   };
   if (slots == 1) return run(0);

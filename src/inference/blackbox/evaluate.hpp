@@ -13,6 +13,12 @@ inline std::int64_t rows_of(const Data& data) {
   return any.defined() ? positive("gvi::BlackBoxModel", "the number of rows", any.size(0)) : 1;
 }
 
+/// The rows, on the model's device.
+inline Data rows_beside(const BlackBoxModel& model, const Data& data) {
+  const auto moved = [&](const Tensor& t) { return t.defined() ? t.to(model.start.device()) : t; };
+  return {.x = moved(data.x), .y = moved(data.y)};
+}
+
 inline void check_model(const BlackBoxModel& model) {
   if (!model.start.defined() || model.start.dim() != 1 || !model.loss) {
     refuse("gvi::BlackBoxModel: it needs a start of shape [size] and a loss");

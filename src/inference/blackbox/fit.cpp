@@ -81,7 +81,7 @@ BlackBoxFit minimise(const BlackBoxModel& model, const Data& data, const BlackBo
                    block->prior().describe(), ": ", error.what());
   }
   detail::AutogradStep step(
-      detail::trainable_parameters(*block->family().ptr()), data,
+      detail::trainable_parameters(*block->family().ptr()), detail::rows_beside(model, data),
       [&](const Data& batch) {
         return terms({model, block, batch, count, static_cast<double>(rows)});
       },

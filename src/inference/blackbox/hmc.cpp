@@ -7,6 +7,7 @@
 
 #include "gvi/random.hpp"
 #include "inference/blackbox/evaluate.hpp"
+#include "base/numerics.hpp"
 
 namespace gvi {
 namespace {
@@ -123,7 +124,13 @@ Chains sample_hmc(const BlackBoxModel& model, const Data& data, const HmcOptions
   detail::require(options.draws >= 8, where, "draws", options.draws, "at least 8");
 
   const RandomScope scope(options.seed);
-  Sampler sampler(model, data, options);
+  BlackBoxModel placed = model;
+  if (!model.prior.ptr()->parameters().empty()) {
+    placed.prior = model.prior.clone();
+    detail::move_beside(model.start, *placed.prior.ptr());
+  }
+  const Data rows = detail::rows_beside(model, data);
+  Sampler sampler(placed, rows, options);
   StepSizeTuner tuner(0.1, options.target_acceptance);
   const auto acceptance = [](const Tensor& r) {
     return r.clamp_max(0).exp().mean().item<double>();

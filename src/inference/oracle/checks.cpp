@@ -23,7 +23,8 @@ Check collect_problems(const std::function<void(std::vector<std::string>&)>& bod
 template <class Interface>
 Piece<Interface> wide_copy(const Piece<Interface>& piece) {
   Piece<Interface> copy = piece.clone();
-  copy.ptr()->to(torch::kCPU, torch::kFloat64);
+  copy.ptr()->to(torch::kCPU);
+  copy.ptr()->to(torch::kFloat64);
   return copy;
 }
 

@@ -1,5 +1,8 @@
 #include "inference/train/autograd_step.hpp"
 
+#include <ATen/autocast_mode.h>
+#include "base/numerics.hpp"
+
 #include <algorithm>
 #include <utility>
 
@@ -40,10 +43,11 @@ StepValue AutogradStep::gradient(std::span<const std::int64_t> batch) {
     return t.defined() ? t.index_select(0, index.to(t.device(), /*non_blocking=*/true)) : t;
   };
   const Terms terms = terms_({.x = rows(data_.x), .y = rows(data_.y)});
+  at::autocast::clear_cache();  // its copies of the weights would go stale
+  const FullPrecision full;
   terms.total.backward();
   // The step's one wait for the device, which the finiteness check needs.
-  const Tensor values = torch::stack({terms.loss.detach(), terms.divergence.detach()})
-                            .to(torch::kCPU, torch::kFloat64);
+  const Tensor values = on_host(torch::stack({terms.loss.detach(), terms.divergence.detach()}));
   return {.loss = values.data_ptr<double>()[0], .divergence = values.data_ptr<double>()[1]};
 }
 

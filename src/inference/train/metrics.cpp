@@ -1,6 +1,7 @@
 #include "gvi/train/metrics.hpp"
 
 #include "base/error.hpp"
+#include "base/numerics.hpp"
 
 namespace gvi {
 
@@ -23,29 +24,45 @@ RegressionMetrics regression_metrics(const Predictive& predictive, const Tensor&
           .interval_width = average(upper - lower)};
 }
 
-ClassificationMetrics classification_metrics(const Tensor& probabilities, const Tensor& labels) {
-  constexpr std::int64_t bins = 15;
+void ClassificationScorer::add(const Tensor& probabilities, const Tensor& labels) {
+  constexpr const char* where = "gvi::classification_metrics";
   if (probabilities.dim() != 2 || labels.numel() != probabilities.size(0)) {
-    detail::refuse("gvi::classification_metrics: probabilities ", probabilities.sizes(),
-                   " do not go with labels ", labels.sizes());
+    detail::refuse(where, ": probabilities ", probabilities.sizes(), " do not go with labels ", labels.sizes());
   }
-  const Tensor seen = labels.flatten().isnan().logical_not().nonzero().squeeze(1);
-  if (seen.numel() == 0) detail::refuse("gvi::classification_metrics: every label is missing");
-  const Tensor p = probabilities.to(torch::kFloat64).index_select(0, seen);
-  const Tensor y = labels.flatten().index_select(0, seen).to(torch::kLong);
-  if (((y < 0) | (y >= p.size(1))).any().item<bool>()) {
-    detail::refuse("gvi::classification_metrics: a label is not a class from 0 to ", p.size(1) - 1);
+  const Tensor given = detail::on_host(labels.detach()).flatten();
+  const Tensor seen = given.isnan().logical_not();
+  const Tensor p = detail::on_host(probabilities.detach()).index({seen});
+  const Tensor y = given.index({seen});
+  if (((y < 0) | (y >= p.size(1)) | (y != y.floor())).any().item<bool>()) {
+    detail::refuse(where, ": a label is not a class from 0 to ", p.size(1) - 1);
   }
-  const Tensor truth = p.gather(1, y.unsqueeze(1)).squeeze(1);
+  if (!((p >= 0).all(1) & ((p.sum(1) - 1).abs() < 0.02)).all().item<bool>()) {
+    detail::refuse(where, ": a row's probabilities are negative or do not add up to 1; if they are logits, take their softmax");
+  }
+  const Tensor truth = p.gather(1, y.to(torch::kLong).unsqueeze(1)).squeeze(1);
   const auto [confidence, guess] = p.max(1);
   const Tensor right = (guess == y).to(torch::kFloat64);
+  const auto bins = std::ssize(gaps_);
   const Tensor bin = (confidence * bins).to(torch::kLong).clamp_max(bins - 1);
-  return {.rows = y.size(0),
-          .accuracy = right.mean().item<double>(),
-          .nll = -truth.clamp_min(1e-300).log().mean().item<double>(),
-          .brier = (p.square().sum(1) - 2 * truth + 1).mean().item<double>(),
-          .ece = bin.bincount(right - confidence, bins).abs().sum().item<double>() /
-                 static_cast<double>(y.size(0))};
+  torch::from_blob(gaps_.data(), {bins}, torch::kFloat64).index_add_(0, bin, right - confidence);
+  sums_.rows += y.size(0);
+  sums_.accuracy += right.sum().item<double>();
+  sums_.nll -= truth.clamp_min(1e-300).log().sum().item<double>();
+  sums_.brier += (p.square().sum(1) - 2 * truth + 1).sum().item<double>();
+}
+
+ClassificationMetrics ClassificationScorer::metrics() const {
+  if (sums_.rows == 0) detail::refuse("gvi::classification_metrics: every label is missing");
+  const auto rows = static_cast<double>(sums_.rows);
+  double gap = 0;
+  for (const double each : gaps_) gap += std::abs(each);
+  return {.rows = sums_.rows, .accuracy = sums_.accuracy / rows, .nll = sums_.nll / rows, .brier = sums_.brier / rows, .ece = gap / rows};
+}
+
+ClassificationMetrics classification_metrics(const Tensor& probabilities, const Tensor& labels) {
+  ClassificationScorer scorer;
+  scorer.add(probabilities, labels);
+  return scorer.metrics();
 }
 
 }  // namespace gvi

@@ -38,7 +38,7 @@ Latent detail::predict_latent(const Network& network, const Tensor& x,
     if (latent.covariance.defined()) covariances.push_back(latent.covariance);
   }
   const auto joined = [](const std::vector<Tensor>& parts) {
-    return parts.empty() ? Tensor() : torch::cat(parts, 1).to(torch::kCPU, torch::kFloat64);
+    return parts.empty() ? Tensor() : torch::cat(parts, 1).cpu().to(torch::kFloat64);
   };
   Latent latent(joined(means), joined(covariances));
   Tensor finite = latent.mean.sum(at::IntArrayRef{0, 2});
@@ -51,7 +51,8 @@ Latent detail::predict_latent(const Network& network, const Tensor& x,
 Predictive detail::predictive_of(const Likelihood& likelihood, const Latent& latent,
                                  const PredictOptions& options) {
   const Likelihood on_cpu = likelihood.clone();  // also keeps later training out of the result
-  on_cpu.ptr()->to(torch::kCPU, torch::kFloat64);
+  on_cpu.ptr()->to(torch::kCPU);
+  on_cpu.ptr()->to(torch::kFloat64);
   for (const Tensor& parameter : on_cpu.ptr()->parameters()) parameter.requires_grad_(false);
   const RandomScope scope(options.seed + 1);
   return {*on_cpu, latent, options.draws};

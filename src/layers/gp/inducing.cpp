@@ -46,7 +46,7 @@ Tensor inducing_points(const Tensor& x, std::int64_t count) {
   detail::require(x.dim() == 2 && x.numel() > 0 && x.isfinite().all().item<bool>(),
                   "gvi::inducing_points", "x's shape", x.sizes(),
                   "[rows, inputs], of finite values");
-  const Tensor rows = distinct_rows(x.detach().to(torch::kCPU, torch::kFloat64).contiguous());
+  const Tensor rows = distinct_rows(x.detach().cpu().to(torch::kFloat64).contiguous());
   if (rows.size(0) <= count) return rows.to(x.device());
 
   const Tensor origin = rows.mean(0);

@@ -8,6 +8,7 @@
 #include "gvi/nn/conv.hpp"
 #include "gvi/nn/embedding.hpp"
 #include "gvi/nn/linear.hpp"
+#include "layers/nn/copy.hpp"
 
 namespace gvi {
 namespace {
@@ -28,21 +29,34 @@ bool convert_child(const nn::AnyModule& child, const BlockOptions& options, nn::
          convert_as<nn::Embedding, BayesEmbedding>(child, options, result);
 }
 
+bool is_convertible(const nn::AnyModule& child) {
+  const nn::Module& module = *child.ptr();
+  return module.as<nn::Linear>() != nullptr || module.as<nn::Conv1d>() != nullptr || module.as<nn::Conv2d>() != nullptr || module.as<nn::Embedding>() != nullptr;
+}
+
+bool is_trainable(const nn::AnyModule& child) {
+  return std::ranges::all_of(child.ptr()->parameters(), [](const Tensor& p) { return p.requires_grad(); });
+}
+
 }  // namespace
 
 nn::Sequential to_bayesian(const nn::Sequential& trained, Convert which,
                            const BlockOptions& options) {
   std::map<const nn::Module*, nn::AnyModule> copies;
   bool converted = false;
+  // If every layer is frozen, as for serving, converting them is all that the caller can mean.
+  const bool skips_frozen = std::ranges::any_of(*trained, [](const nn::AnyModule& child) { return is_convertible(child) && is_trainable(child); });
   for (auto child = trained->end(); child != trained->begin();) {
     --child;
     const auto [entry, fresh] = copies.try_emplace(child->ptr().get());
     if (!fresh) continue;
-    if ((which == Convert::all_layers || !converted) &&
+    if ((which == Convert::all_layers || !converted) && (!skips_frozen || is_trainable(*child)) &&
         convert_child(*child, options, entry->second)) {
       converted = true;
+      entry->second.ptr()->train(child->ptr()->is_training());
     } else {
       entry->second = child->clone();
+      detail::copy_flags(*child->ptr(), *entry->second.ptr());
     }
   }
   if (!converted) {
@@ -50,10 +64,10 @@ nn::Sequential to_bayesian(const nn::Sequential& trained, Convert which,
         "gvi::to_bayesian: the network has no Linear, Conv1d, Conv2d or Embedding child");
   }
   nn::Sequential result;
+  result->train(trained->is_training());  // while it is empty, so that each child keeps its own mode
   for (const auto& child : trained->named_children()) {
     result->push_back(child.key(), copies.at(child.value().get()));
   }
-  result->train(trained->is_training());
   return result;
 }
 

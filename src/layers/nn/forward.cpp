@@ -40,20 +40,16 @@ const BayesLinearImpl* mean_field_linear(const Route::Stage& stage) {
                                                                                     : nullptr;
 }
 
-/// A layer's own class keeps propagate() private.
-Activation propagate(const Layer& layer, const Tensor& h, Pass& pass) {
-  return layer.propagate(h, pass);
-}
-
 /// Given its input, each hidden unit is independent, so the output's moments are exact.
 Latent tail_moments(const BayesLinearImpl& hidden, const BayesLinearImpl& last, const Tensor& h,
                     Pass& pass) {
+  const FullPrecision full;
   const Backend& backend = pass.backend();
   if (auto moments = backend.take("the last two layers", backend.tail(hidden, last, h)))
     return *moments;
-  const auto [pre_mean, pre_variance] = propagate(hidden, h, pass);
+  const auto [pre_mean, pre_variance] = pass.propagate(hidden, h);
   const auto [mean, variance] = relu_moments(pre_mean, pre_variance);
-  const auto [out_mean, out_variance] = propagate(last, mean, pass);
+  const auto [out_mean, out_variance] = pass.propagate(last, mean);
   const Tensor w = last.weight_mean().t();
   const Tensor own = out_variance + variance.matmul(last.weight_variance().t());
   if (w.size(1) == 1) return {out_mean, own + variance.matmul(w.square())};
@@ -85,7 +81,7 @@ Latent walk(const Route& route, const Tensor& x, Pass& pass) {
     }
     try {
       h = layer != nullptr
-              ? layer->propagate(in, pass)
+              ? pass.propagate(*layer, in)
               : Activation{
                     ordinary->forward(in.flatten(0, 1)).unflatten(0, in.sizes().slice(0, 2))};
     } catch (const NumericalError& error) {
@@ -94,10 +90,10 @@ Latent walk(const Route& route, const Tensor& x, Pass& pass) {
   }
   if (route.carries_tail()) {
     const Tensor in = pass.sample(h);
-    if (in.dim() == 3) return tail_moments(*route.hidden, *route.last, in, pass);
+    if (in.dim() == 3) return tail_moments(*route.hidden, *route.last, widened(in), pass);
     // Applied several times to each row, the layers can only be drawn.
     return as_outputs(
-        propagate(*route.last, propagate(*route.hidden, in, pass).mean.relu(), pass).mean);
+        pass.propagate(*route.last, pass.propagate(*route.hidden, in).mean.relu()).mean);
   }
   if (route.estimator == Estimator::moments && h.variance.defined()) return {h.mean, h.variance};
   return as_outputs(pass.sample(h));

@@ -41,6 +41,11 @@ bool Pass::claim_local(const RandomTensorImpl& block) {
   return true;
 }
 
+Activation Pass::propagate(const Layer& layer, const Tensor& h) {
+  const FullPrecision full;
+  return layer.propagate(widened(h), *this);
+}
+
 Tensor Pass::sample(const Activation& activation) const {
   const auto& [mean, variance] = activation;
   if (!variance.defined() || options_.estimator == Estimator::mean) return mean;
@@ -53,7 +58,7 @@ Tensor Pass::sample(const Activation& activation) const {
 Tensor Layer::draw_output(const Tensor& x) const {
   Pass single({.estimator = Estimator::weights}, backend_for(false));
   Pass& pass = Pass::current() != nullptr ? *Pass::current() : single;
-  return pass.sample(propagate(x.unsqueeze(0), pass)).squeeze(0);
+  return pass.sample(pass.propagate(*this, x.unsqueeze(0))).squeeze(0);
 }
 
 }  // namespace gvi::detail

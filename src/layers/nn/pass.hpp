@@ -27,6 +27,8 @@ class Pass {
   bool claim_local(const RandomTensorImpl& block);
   /// The block's values, [draws, groups, size], the same at every call.
   Tensor weights(const RandomTensorImpl& block) { return draws_.of(block); }
+  /// The layer's output, in the precision of its posterior even under autocast.
+  Activation propagate(const Layer& layer, const Tensor& h);
   /// Draws from the activation's Gaussians.
   Tensor sample(const Activation& activation) const;
 

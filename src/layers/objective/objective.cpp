@@ -5,6 +5,8 @@
 #include "base/error.hpp"
 #include "gvi/random.hpp"
 #include "layers/objective/terms.hpp"
+#include "layers/nn/copy.hpp"
+#include "base/numerics.hpp"
 
 namespace gvi {
 namespace {
@@ -40,6 +42,7 @@ ObjectiveImpl::ObjectiveImpl(std::shared_ptr<torch::nn::Module> network, Loss lo
   const torch::NoGradGuard no_grad;
   const RandomScope scope(0);
   for (const auto& [name, tensor, divergence, weight] : all) {
+    detail::refuse_half_precision({name, tensor, divergence, weight});
     const Pair pair(tensor, options_.divergence_draws);
     try {
       divergence->evaluate(pair);
@@ -49,18 +52,27 @@ ObjectiveImpl::ObjectiveImpl(std::shared_ptr<torch::nn::Module> network, Loss lo
                      "\": ", error.what());
     }
     if (tensor.get() == all.back().tensor.get()) {
-      loss_.ptr()->to(pair.like().device(), pair.like().scalar_type());
+      detail::move_beside(pair.like(), *loss_.ptr());
     }
   }
   register_children();
   project();
 }
 
-void ObjectiveImpl::reset() {
-  network_ = network_->clone();
-  loss_ = loss_.clone();
-  for (Divergence& divergence : divergences_) divergence = divergence.clone();
-  register_children();
+void ObjectiveImpl::reset() {}  // clone() does not need it
+
+std::shared_ptr<torch::nn::Module> ObjectiveImpl::clone(const std::optional<torch::Device>& device) const {
+  const auto copy = std::make_shared<ObjectiveImpl>(*this);
+  const auto copy_piece = [&](const std::string& name, auto& piece) {
+    piece = piece.clone();
+    if (device) piece.ptr()->to(*device);
+    copy->replace_module(name, piece.ptr());
+  };
+  copy->network_ = copy->replace_module("network", detail::faithful_copy(*network_, device));
+  copy_piece("loss", copy->loss_);
+  for (std::size_t i = 0; i < divergences_.size(); ++i) copy_piece(detail::text("divergence", i), copy->divergences_[i]);
+  detail::copy_flags(*this, *copy);
+  return copy;
 }
 
 void ObjectiveImpl::register_children() {

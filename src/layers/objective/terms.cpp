@@ -1,4 +1,6 @@
 #include "layers/objective/terms.hpp"
+#include "base/numerics.hpp"
+#include "base/error.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -28,14 +30,24 @@ std::vector<Tensor> fast_divergences(std::span<const ObjectiveImpl::Block> block
 
 }  // namespace
 
+void refuse_half_precision(const ObjectiveImpl::Block& block) {
+  for (const Tensor& parameter : block.tensor->family().ptr()->parameters(/*recurse=*/false)) {
+    if (!c10::isReducedFloatingType(parameter.scalar_type())) continue;
+    require(false, "gvi::Objective", text("the dtype of block \"", block.name, '"'), parameter.dtype(),
+            "float32 or float64, or its steps are lost to rounding; autocast gives the other layers half precision");
+  }
+}
+
 Tensor divergence_term(const ObjectiveImpl& objective, const Backend& backend) {
   const ObjectiveOptions& options = objective.options();
   const std::vector<ObjectiveImpl::Block> blocks = objective.blocks();
+  const FullPrecision full;
   std::vector<Tensor> parts = fast_divergences(blocks, options.rows, backend);
   Tensor total;
   for (std::size_t i = 0; i < parts.size(); ++i) {
     if (!parts[i].defined()) {
       const auto& [name, tensor, divergence, weight] = blocks[i];
+      refuse_half_precision(blocks[i]);
       parts[i] = divergence->forward(Pair(tensor, options.divergence_draws), name) *
                  (weight / static_cast<double>(options.rows));
     }

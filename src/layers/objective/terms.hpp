@@ -4,6 +4,9 @@
 
 namespace gvi::detail {
 
+/// Throws if the block's posterior is in float16 or bfloat16.
+void refuse_half_precision(const ObjectiveImpl::Block& block);
+
 /// Objective::forward, with the fast paths of `backend`.
 Terms terms(const ObjectiveImpl& objective, const Latent& output, const Tensor& y,
             const Backend& backend);

@@ -3,6 +3,7 @@
 #include <torch/autograd.h>
 
 #include "base/error.hpp"
+#include "base/numerics.hpp"
 
 namespace gvi {
 namespace {
@@ -58,8 +59,9 @@ Tensor WassersteinDivergenceImpl::evaluate(const Pair& pair) const {
   if (q.diagonal() && p.diagonal()) {
     return shift + (q.log_scale.exp() - p.log_scale.exp()).square().sum();
   }
-  return shift + (q.variance() + p.variance()).sum() -
-         2 * torch::linalg_svdvals(p.cholesky().mT().bmm(q.cholesky())).sum();
+  const Tensor overlap = p.cholesky().mT().bmm(q.cholesky());
+  const Tensor nuclear_norm = overlap.is_cpu() ? torch::linalg_svdvals(overlap).sum() : (overlap * detail::polar_factor(overlap)).sum();
+  return shift + (q.variance() + p.variance()).sum() - 2 * nuclear_norm;
 }
 
 }  // namespace gvi

@@ -2,9 +2,30 @@
 
 #include "base/error.hpp"
 #include "pieces/divergence/domain.hpp"
+#include "base/numerics.hpp"
+#include "pieces/family/low_rank.hpp"
 
 namespace gvi {
 namespace {
+
+/// Each group's covariance times its `factor`, where that is below 1.
+Gaussian shrunk(Gaussian q, const Tensor& factor) {
+  const Tensor shrink = factor.clamp_max(1).sqrt();
+  q.log_scale = q.log_scale + shrink.log();
+  if (q.loadings.defined()) q.loadings = q.loadings * shrink.unsqueeze(2);
+  return q;
+}
+
+/// `relative` is q's covariance in p's units, and `room` is `ratio` less it.
+Gaussian within_without_waiting(Gaussian q, const Gaussian& p, double ratio, const Tensor& relative, const Tensor& room) {
+  if (!q.factor.defined()) return shrunk(q, ratio / detail::largest_eigenvalue(relative).unsqueeze(1));
+  // Where an eigenvalue of `room` is negative, this takes the excess off.
+  const Tensor capped = relative + 0.5 * (room - room.bmm(detail::polar_factor(room)));
+  const Tensor is_inside = (std::get<1>(torch::linalg_cholesky_ex(room)) == 0).view({-1, 1, 1});
+  q.factor = torch::where(is_inside, q.factor, p.cholesky().bmm(detail::cholesky_or_nan(capped)));
+  q.log_scale = q.factor.diagonal(0, 1, 2).log();
+  return q;
+}
 
 /// A Gaussian of q's structure with covariance at most `ratio` times p's, or nothing if q is one.
 std::optional<Gaussian> within(Gaussian q, const Gaussian& p, double ratio) {
@@ -13,12 +34,14 @@ std::optional<Gaussian> within(Gaussian q, const Gaussian& p, double ratio) {
     q.log_scale = torch::minimum(q.log_scale, p.log_scale + 0.5 * std::log(share));
     if (q.diagonal()) return q;
     const Tensor room = ratio * (2 * p.log_scale).exp() - (2 * q.log_scale).exp();
-    const Tensor largest = torch::linalg_svdvals(q.loadings * room.rsqrt().unsqueeze(2)).amax(1);
+    const Tensor used = q.loadings * room.rsqrt().unsqueeze(2);
+    const Tensor largest = used.is_cpu() ? torch::linalg_svdvals(used).amax(1) : detail::largest_eigenvalue(used.mT().bmm(used)).sqrt();
     q.loadings = q.loadings / largest.clamp_min(1).view({-1, 1, 1});
     return q;
   }
   const Tensor relative = q.standardised(p).covariance();
   const Tensor room = ratio * torch::eye(relative.size(1), relative.options()) - relative;
+  if (!room.is_cpu()) return within_without_waiting(q, p, ratio, relative, room);
   if (!std::get<1>(torch::linalg_cholesky_ex(room)).any().item<bool>()) return std::nullopt;
   if (!relative.isfinite().all().item<bool>()) return std::nullopt;  // the objective reports it
   const auto [values, vectors] = torch::linalg_eigh(relative);
@@ -26,15 +49,13 @@ std::optional<Gaussian> within(Gaussian q, const Gaussian& p, double ratio) {
     const Tensor root = p.cholesky().bmm(vectors * values.clamp(1e-14, ratio).sqrt().unsqueeze(1));
     return Gaussian::from_covariance(q.mean, root.bmm(root.mT()));
   }
-  const Tensor shrink = (ratio / values.amax(1, true)).clamp_max(1).sqrt();
-  q.log_scale = q.log_scale + shrink.log();
-  if (q.loadings.defined()) q.loadings = q.loadings * shrink.unsqueeze(2);
-  return q;
+  return shrunk(q, ratio / values.amax(1, true));
 }
 
 }  // namespace
 
 Tensor DivergenceBase::forward(const Pair& pair, std::string_view block_name) const {
+  const detail::FullPrecision full;
   const Tensor value = evaluate(pair);
   detail::require(value.dim() == 0, "gvi::Divergence", "the shape that evaluate() returned",
                   value.sizes(), "that of a scalar");
@@ -53,6 +74,7 @@ Tensor DivergenceBase::forward(const Pair& pair, std::string_view block_name) co
 void DivergenceBase::project(const RandomTensor& block) const {
   if (!std::isfinite(variance_limit())) return;
   const torch::NoGradGuard no_grad;
+  const detail::FullPrecision full;
   const auto q = block->family()->gaussian();
   const auto p = q ? block->prior()->gaussian(q->mean) : std::nullopt;
   if (!q || !p) return;

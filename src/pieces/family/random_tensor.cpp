@@ -1,7 +1,5 @@
 #include "gvi/family/random_tensor.hpp"
 
-#include <torch/serialize/input-archive.h>
-
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -19,29 +17,6 @@ void collect_blocks(const std::shared_ptr<torch::nn::Module>& module, const std:
   }
   for (const auto& child : module->named_children()) {
     collect_blocks(child.value(), path.empty() ? child.key() : path + "." + child.key(), found);
-  }
-}
-
-/// LibTorch would resize a parameter to suit the archive, and ignore what the module lacks.
-void check_archive(const torch::nn::Module& module, torch::serialize::InputArchive& archive,
-                   const std::string& path) {
-  auto parameters = module.named_parameters(/*recurse=*/false);
-  parameters.update(module.named_buffers(/*recurse=*/false));
-  const auto children = module.named_children();
-  for (const std::string& key : archive.keys()) {
-    torch::serialize::InputArchive child;
-    Tensor saved;
-    const bool is_child = archive.try_read(key, child);
-    if (is_child && children.contains(key)) {
-      check_archive(*children[key], child, path + key + ".");
-    } else if (is_child || (archive.try_read(key, saved) && !parameters.contains(key))) {
-      detail::refuse("gvi::RandomTensor: the archive holds ", path, key,
-                     ", which this block lacks; give it the saved family and prior before loading");
-    } else if (saved.defined()) {
-      detail::require(saved.sizes() == parameters[key].sizes(), "gvi::RandomTensor",
-                      detail::text("the archive's shape for ", path, key), saved.sizes(),
-                      detail::text(parameters[key].sizes()));
-    }
   }
 }
 
@@ -80,11 +55,6 @@ void RandomTensorImpl::set_prior(const Prior& prior) {
 
 void RandomTensorImpl::pretty_print(std::ostream& out) const {
   out << "gvi::RandomTensor(" << at::IntArrayRef(shape_) << ")";
-}
-
-void RandomTensorImpl::load(torch::serialize::InputArchive& archive) {
-  check_archive(*this, archive, "");
-  Module::load(archive);
 }
 
 Tensor RandomTensorImpl::forward() const {

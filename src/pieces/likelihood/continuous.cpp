@@ -93,7 +93,7 @@ Tensor GaussianLikelihoodImpl::log_expected_power(const Latent& f, const Targets
 
 ForecastPtr GaussianLikelihoodImpl::marginal(const Latent& f) const {
   if (f.correlated()) return nullptr;
-  const Tensor noise = log_variance.to(f.mean.dtype()).exp();
+  const Tensor noise = log_variance.to(f.mean.options()).exp();
   return detail::normal_forecast(f.mean, 0.5 * (f.covariance + noise).log());
 }
 

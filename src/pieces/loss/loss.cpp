@@ -4,6 +4,7 @@
 #include "base/numerics.hpp"
 #include "gvi/random.hpp"
 #include "pieces/loss/probe.hpp"
+#include "pieces/loss/targets_checked.hpp"
 
 namespace gvi {
 namespace {
@@ -27,12 +28,14 @@ Tensor LossBase::expectation(const Latent& f, const Targets& y) const {
 
   static const detail::Quadrature rule = detail::gauss_hermite(20);
   const Tensor sd = detail::safe_sqrt(f.covariance.view_as(f.mean));
-  const Tensor points = f.mean + sd * rule.nodes.to(sd.options()).view({-1, 1, 1, 1});
+  const Tensor points = f.mean + sd * detail::beside(sd, rule.nodes).view({-1, 1, 1, 1});
   const Tensor values = evaluate(points.flatten(0, 1), y).unflatten(0, {-1, f.mean.size(0)});
-  return rule.weights.to(values.options()).matmul(values.mean(1));
+  return detail::beside(values, rule.weights).matmul(values.mean(1));
 }
 
-Tensor LossBase::per_row(const Latent& f, const Tensor& y) const {
+Tensor LossBase::per_row(const Latent& output, const Tensor& y) const {
+  const detail::FullPrecision full;
+  const Latent f(detail::widened(output.mean), detail::widened(output.covariance));
   const Targets targets(y, f.mean.options());
   const std::int64_t columns = targets.values.size(1);
   const std::int64_t wanted = likelihood() ? likelihood()->targets() : columns;
@@ -42,7 +45,7 @@ Tensor LossBase::per_row(const Latent& f, const Tensor& y) const {
                    " (draws, rows, outputs) do not go with targets ", y.sizes(),
                    "; the loss takes ", outputs(wanted), " outputs and ", wanted, " targets");
   }
-  if (likelihood() && y.is_cpu()) likelihood()->check(targets);
+  if (likelihood() && !y.is_meta() && !detail::TargetsChecked::active) likelihood()->check(targets);
   const Tensor losses = expectation(f, targets);
   if (losses.dim() != 1 || losses.size(0) != f.mean.size(1)) {
     detail::refuse("gvi::Loss: evaluate() must return [draws, rows], but its mean over draws is ",

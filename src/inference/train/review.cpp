@@ -33,7 +33,7 @@ std::optional<Message> check_noise(const Network& network, const Loss& loss, con
   if (!likelihood || likelihood->noise_floor() == 0) return std::nullopt;
   const Data rows = thinned(data, 2000);
   const Predictive predictive = predict(network, likelihood, rows.x, {.draws = 8});
-  const Tensor y = rows.y.to(torch::kCPU, torch::kFloat64).reshape({rows.y.size(0), -1});
+  const Tensor y = rows.y.cpu().to(torch::kFloat64).reshape({rows.y.size(0), -1});
   const Tensor columns =
       torch::stack({y, y - predictive.mean(), predictive.sd(), predictive.noise_sd()});
   for (const Tensor& column : columns.unbind(2)) {
