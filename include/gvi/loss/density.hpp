@@ -24,8 +24,8 @@ class PowerLoss : public FormulaLoss<Derived> {
 
   auto expected(const auto& f, const auto& y) const {
     const auto likelihood = this->likelihood_for(f.mean);
-    const auto term = power_ == 1 ? likelihood->expected_log_density(f, y)
-                                  : likelihood->log_expected_power(f, y, power_ - 1);
+    auto term = power_ == 1 ? likelihood->expected_log_density(f, y)
+                            : likelihood->log_expected_power(f, y, power_ - 1);
     if (!term.defined()) return term;
     if (power_ == 1) return -term;
     const auto log_integral = y.sum(likelihood->forecast(f.mean)->log_power_integral(power_));

@@ -161,7 +161,7 @@ Attempt<Tensor> full_covariance_kl(const ObjectiveImpl::Block& block) {
   const double variance = prior->scale() * prior->scale();
   const Tensor gap = q->location - prior->mean();
   const Tensor spread = (gap * gap).addcmul(q->log_variance.exp(), ColumnNorms::apply(q->mixing));
-  const Tensor kl = 0.5 * (spread / variance - q->log_variance + (std::log(variance) - 1)).sum();
+  Tensor kl = 0.5 * (spread / variance - q->log_variance + (std::log(variance) - 1)).sum();
   if (!std::isfinite(kl.item<double>())) return not_finite;
   return kl;
 }
