@@ -78,6 +78,45 @@ inline std::vector<Names> reference(const std::string& name) {
   return {rows.begin() + 1, rows.end()};
 }
 
+/// Collects a fit's messages.
+struct Heard {
+  RunOptions run(const Model* prior_from = nullptr) {
+    return {.prior_from = prior_from, .on_message = listener()};
+  }
+  OnMessage listener() {
+    return [this](const Message& message) { all.push_back(message); };
+  }
+  /// The warnings' codes.
+  Names warnings() const {
+    Names codes;
+    for (const Message& message : all) {
+      if (message.level == Message::Level::warning) codes.push_back(message.code);
+    }
+    return codes;
+  }
+  /// The texts of the messages with this code, joined.
+  std::string text(const std::string& code) const {
+    std::string joined;
+    for (const Message& message : all) joined += message.code == code ? message.text : "";
+    return joined;
+  }
+
+  std::vector<Message> all;
+};
+
+/// A table whose columns are named a, b, c and so on, with the last named y.
+inline Table table_of(const Tensor& x, const Tensor& y) {
+  std::ostringstream csv;
+  csv.precision(12);
+  for (char j = 0; j < x.size(1); ++j) csv << static_cast<char>('a' + j) << ',';
+  csv << "y\n";
+  for (std::int64_t row = 0; row < x.size(0); ++row) {
+    for (const Tensor& cell : x[row].unbind()) csv << number(cell) << ',';
+    csv << number(y[row]) << '\n';
+  }
+  return Table::from_text(csv.str());
+}
+
 /// Sets LibTorch's thread count while it lives. Tests otherwise run on one.
 struct Threads {
   explicit Threads(int count) { at::set_num_threads(count); }

@@ -46,7 +46,8 @@ class ObjectiveImpl final : public detail::CheckedModule<ObjectiveImpl> {
                 std::vector<Divergence> divergences, ObjectiveOptions options);
   void reset() override;
   /// Tied layers stay tied, frozen parameters frozen, and each part keeps its mode.
-  std::shared_ptr<torch::nn::Module> clone(const std::optional<torch::Device>& device = std::nullopt) const override;
+  std::shared_ptr<torch::nn::Module> clone(
+      const std::optional<torch::Device>& device = std::nullopt) const override;
   void pretty_print(std::ostream& out) const override;
 
   Terms forward(const Latent& output, const Tensor& y) const;

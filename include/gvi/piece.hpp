@@ -102,7 +102,9 @@ class CheckedLoading {
 template <class Derived>
 class CheckedModule : public torch::nn::Cloneable<Derived>, public CheckedLoading {
  public:
-  void save(torch::serialize::OutputArchive& archive) const override { save_checked(*this, archive); }
+  void save(torch::serialize::OutputArchive& archive) const override {
+    save_checked(*this, archive);
+  }
   void load(torch::serialize::InputArchive& archive) override { load_checked(*this, archive); }
 };
 

@@ -18,7 +18,8 @@ torch::OrderedDict<std::string, Tensor> own_tensors(const torch::nn::Module& mod
 }
 
 /// Checks the whole tree before anything in it changes.
-void check_archive(const torch::nn::Module& module, InputArchive& archive, const std::string& path) {
+void check_archive(const torch::nn::Module& module, InputArchive& archive,
+                   const std::string& path) {
   const auto* checked = dynamic_cast<const CheckedLoading*>(&module);
   const auto tensors = own_tensors(module);
   const auto children = module.named_children();
@@ -32,10 +33,15 @@ void check_archive(const torch::nn::Module& module, InputArchive& archive, const
       continue;
     } else if (is_child || (archive.try_read(key, saved) && !tensors.contains(key))) {
       if (checked == nullptr) continue;
-      refuse("torch::load: the archive holds ", path, key, ", which ", module.name(), " lacks; give it the saved family and prior before loading");
+      refuse("torch::load: the archive holds ", path, key, ", which ", module.name(),
+             " lacks; give it the saved family and prior before loading");
     } else if (saved.defined() && tensors[key].defined()) {
-      require(saved.sizes() == tensors[key].sizes(), "torch::load", text("the archive's shape for ", path, key), saved.sizes(), text(tensors[key].sizes()));
-      require(checked != nullptr || saved.dtype() == tensors[key].dtype(), "torch::load", text("the archive's dtype for ", path, key), saved.dtype(), text(tensors[key].dtype(), "; load into that dtype, and then call to()"));
+      require(saved.sizes() == tensors[key].sizes(), "torch::load",
+              text("the archive's shape for ", path, key), saved.sizes(),
+              text(tensors[key].sizes()));
+      require(checked != nullptr || saved.dtype() == tensors[key].dtype(), "torch::load",
+              text("the archive's dtype for ", path, key), saved.dtype(),
+              text(tensors[key].dtype(), "; load into that dtype, and then call to()"));
     }
   }
   if (checked == nullptr) return;
@@ -51,15 +57,19 @@ void check_archive(const torch::nn::Module& module, InputArchive& archive, const
     const std::vector<std::int64_t> layout = checked->saved_layout();
     saved = saved.cpu();
     const at::IntArrayRef sizes(saved.data_ptr<std::int64_t>(), saved.numel());
-    require(sizes == at::IntArrayRef(layout), "torch::load", text("the archive's layout for ", path, "weights"), sizes, text(at::IntArrayRef(layout)));
+    require(sizes == at::IntArrayRef(layout), "torch::load",
+            text("the archive's layout for ", path, "weights"), sizes,
+            text(at::IntArrayRef(layout)));
   }
 }
 
 }  // namespace
 
-void CheckedLoading::save_checked(const torch::nn::Module& self, torch::serialize::OutputArchive& archive) const {
+void CheckedLoading::save_checked(const torch::nn::Module& self,
+                                  torch::serialize::OutputArchive& archive) const {
   self.torch::nn::Module::save(archive);
-  if (const std::vector<std::int64_t> sizes = saved_layout(); !sizes.empty()) archive.write(layout_key, torch::tensor(sizes), /*is_buffer=*/true);
+  if (const std::vector<std::int64_t> sizes = saved_layout(); !sizes.empty())
+    archive.write(layout_key, torch::tensor(sizes), /*is_buffer=*/true);
 }
 
 void CheckedLoading::load_checked(torch::nn::Module& self, InputArchive& archive) {

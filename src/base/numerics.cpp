@@ -24,7 +24,9 @@ Quadrature gauss_hermite(std::int64_t points) {
 
 namespace {
 
-Tensor frobenius(const Tensor& matrices) { return safe_sqrt(matrices.square().sum({-2, -1}, true)); }
+Tensor frobenius(const Tensor& matrices) {
+  return safe_sqrt(matrices.square().sum({-2, -1}, true));
+}
 
 }  // namespace
 

@@ -23,7 +23,9 @@ TEST_CASE("Frozen parameters and each part's mode survive conversion and a fit",
   for (const Tensor& p : first->parameters()) p.requires_grad_(false);
   torch::nn::BatchNorm1d norm(4);
   norm->eval();
-  const torch::nn::Sequential net = to_bayesian(torch::nn::Sequential(first, norm, torch::nn::Linear(4, 1)), GENERATE(Convert::last_layer, Convert::all_layers));
+  const torch::nn::Sequential net =
+      to_bayesian(torch::nn::Sequential(first, norm, torch::nn::Linear(4, 1)),
+                  GENERATE(Convert::last_layer, Convert::all_layers));
   fit(net, objective_for(net), toy(40), {.epochs = 5});
   CHECK(net->named_parameters()["0.weight"].equal(first->weight));
   CHECK(net->named_buffers()["1.running_mean"].equal(norm->running_mean));
@@ -34,9 +36,12 @@ TEST_CASE("Frozen parameters and each part's mode survive conversion and a fit",
 TEST_CASE("Prediction switches parts that were added after eval()", "[state]") {
   torch::nn::Sequential net(BayesLinear(3, 4));
   net->eval();
-  net->extend(*torch::nn::Sequential(torch::nn::Dropout(), torch::nn::BatchNorm1d(4), BayesLinear(4, 1)));
+  net->extend(
+      *torch::nn::Sequential(torch::nn::Dropout(), torch::nn::BatchNorm1d(4), BayesLinear(4, 1)));
   const Tensor x = randn({9, 3});
-  CHECK(predict(net, GaussianLikelihood(), x).mean().equal(predict(net, GaussianLikelihood(), x).mean()));
+  CHECK(predict(net, GaussianLikelihood(), x)
+            .mean()
+            .equal(predict(net, GaussianLikelihood(), x).mean()));
   CHECK(net->named_buffers()["2.running_mean"].eq(0).all().item<bool>());
   CHECK(net->ptr(1)->is_training());
 }
@@ -45,7 +50,8 @@ TEST_CASE("A cloned objective keeps its ties and what is frozen", "[state]") {
   const BayesLinear twice(3, 3);
   const torch::nn::Linear frozen(3, 3);
   frozen->weight.requires_grad_(false);
-  const Objective objective = objective_for(torch::nn::Sequential(twice, frozen, twice, frozen, BayesLinear(3, 1)));
+  const Objective objective =
+      objective_for(torch::nn::Sequential(twice, frozen, twice, frozen, BayesLinear(3, 1)));
   const Objective copy = std::dynamic_pointer_cast<ObjectiveImpl>(objective->clone());
   CHECK(copy->blocks().size() == 2);
   CHECK(copy->divergence().equal(objective->divergence()));
@@ -67,7 +73,9 @@ TEST_CASE("Loading converts a dtype", "[state]") {
   reload(fitted, fresh);
   CHECK(gap(fresh->scale(), values({0.25})) < 1e-7);
 
-  const auto mixed = [] { return objective_for(torch::nn::Sequential(torch::nn::Linear(3, 3), BayesLinear(3, 1))); };
+  const auto mixed = [] {
+    return objective_for(torch::nn::Sequential(torch::nn::Linear(3, 3), BayesLinear(3, 1)));
+  };
   Objective saved = mixed();
   saved->to(f64);
   Objective loaded = mixed();
@@ -75,7 +83,9 @@ TEST_CASE("Loading converts a dtype", "[state]") {
 }
 
 TEST_CASE("Loading refuses another shape", "[state]") {
-  const auto refused = [](const auto& saved, auto loaded) { CHECK_THROWS_WITH(reload(saved, loaded), ContainsSubstring("the archive")); };
+  const auto refused = [](const auto& saved, auto loaded) {
+    CHECK_THROWS_WITH(reload(saved, loaded), ContainsSubstring("the archive"));
+  };
   refused(BayesLinear(3, 4), BayesLinear(7, 2));
   refused(BayesConv1d(2, 4, 3), BayesConv1d(3, 4, 2));
   refused(BayesEmbedding(3, 4), BayesEmbedding(4, 3));

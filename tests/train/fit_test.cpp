@@ -1,9 +1,6 @@
-#include <barrier>
-#include <future>
-
 #include "inference/train/autograd_step.hpp"
 #include "inference/train/distributed.hpp"
-#include "test.hpp"
+#include "train/ranks.hpp"
 
 namespace gvi::test {
 namespace {
@@ -168,23 +165,13 @@ TEST_CASE("Two ranks with unequal shards take the one-process gradient and path"
     return std::pair(gradient, problem.parameters());
   };
 
-  std::barrier meeting(2);
-  std::array<Tensor, 2> offers;
-  const auto rank = [&](int r) {
-    const Cluster cluster{.rank = r, .size = 2, .sum = [&, r](const Tensor& t) {
-                            offers[r] = t.clone();
-                            meeting.arrive_and_wait();
-                            t.copy_(offers[0] + offers[1]);
-                            meeting.arrive_and_wait();
-                          }};
-    return results({data.x.tensor_split({11, 53})[r], data.y.tensor_split({11, 53})[r]}, cluster);
-  };
-  auto other = std::async(std::launch::async, rank, 1);
-  const auto [gradient, parameters] = rank(0);
+  auto ranks = on_two_ranks(
+      [&](const Cluster& cluster) { return results(shard(data, cluster, 11), cluster); });
+  const auto [gradient, parameters] = ranks[0].get();
   const auto [expected_gradient, expected_parameters] = results(data, {});
   CHECK(gap(gradient, expected_gradient) < 1e-14);
   CHECK(gap(parameters, expected_parameters) < 1e-11);
-  CHECK(other.get().second.equal(parameters));
+  CHECK(ranks[1].get().second.equal(parameters));
 }
 
 TEST_CASE("A loss of one's own does not broadcast outputs against targets", "[fit]") {

@@ -43,12 +43,14 @@ class GpLayerImpl final : public detail::LayerModule<GpLayerImpl> {
   bool marginalises() const override;
   detail::Workload workload() const override;
   std::optional<Message> remark(std::int64_t number) const override;
+  bool shift_outputs(const Tensor& offsets) override;
   void register_tensors();
   Tensor factorise(const Tensor& gram) const;
 
   Kernel kernel_;
   Tensor inducing_;
   Tensor mean_weights_;
+  Tensor mean_offsets_;
   std::int64_t outputs_;
   double jitter_;
   std::shared_ptr<std::atomic<double>> raised_jitter_;

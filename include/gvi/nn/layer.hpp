@@ -21,6 +21,7 @@ struct Activation {
 struct Workload {
   double per_row = 0;
   double per_step = 0;
+  double outputs = 0;            // the numbers that it keeps for each row
   std::int64_t covariances = 0;  // the dense ones that each step transforms, as a GP's outputs have
 };
 
@@ -34,8 +35,11 @@ class Layer {
   /// Whether propagate() can return each row's Gaussian with the weights integrated out.
   virtual bool marginalises() const { return false; }
   virtual Workload workload() const {
-    return {.per_row = static_cast<double>(c10::multiply_integers(block->shape()))};
+    return {.per_row = static_cast<double>(c10::multiply_integers(block->shape())),
+            .outputs = block->shape().size() > 1 ? static_cast<double>(block->shape().back()) : 0};
   }
+  /// Adds a constant to each output, and says whether the layer can.
+  virtual bool shift_outputs(const Tensor& /*offsets*/) { return false; }
   /// What a user should hear after a fit. `number` counts the layers of its class, from 1.
   virtual std::optional<Message> remark(std::int64_t /*number*/) const { return std::nullopt; }
 

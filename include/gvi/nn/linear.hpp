@@ -37,6 +37,7 @@ class BayesLinearImpl final : public detail::LayerModule<BayesLinearImpl> {
  private:
   detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
   bool marginalises() const override;
+  bool shift_outputs(const Tensor& offsets) override;
   /// h W + b, for `values` of shape `[draws, inputs + 1, outputs]`.
   Tensor affine(const Tensor& h, const Tensor& values) const;
 

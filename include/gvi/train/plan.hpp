@@ -23,7 +23,8 @@ struct Plan {
   std::int64_t draws = 0;                    // per step
   std::int64_t batch_size = 0;
   std::int64_t epochs = 0;
-  double cost = 0;  // roughly, the multiplications in a step's forward pass
+  double cost = 0;    // roughly, the multiplications in a step's forward pass
+  double memory = 0;  // roughly, the bytes that steps under autograd need
   /// For the whole step and then, if that runs under autograd, for each part with a fast path.
   std::vector<Decision> decisions = {};
 

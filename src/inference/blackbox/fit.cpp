@@ -4,6 +4,7 @@
 #include "gvi/random.hpp"
 #include "inference/blackbox/evaluate.hpp"
 #include "inference/train/autograd_step.hpp"
+#include "inference/train/review.hpp"
 #include "inference/train/trainer.hpp"
 
 namespace gvi {
@@ -87,6 +88,11 @@ BlackBoxFit minimise(const BlackBoxModel& model, const Data& data, const BlackBo
       },
       project);
   FitSummary summary = detail::train(step, rows, plan, options.fit);
+  if (summary.stop == FitSummary::Stop::completed && divergence) {
+    for (const Message& message :
+         detail::review_descent(summary, options.fit.schedule, model.loss_weight))
+      detail::add_message(summary, message);
+  }
   return {.posterior = block, .summary = std::move(summary)};
 }
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <numbers>
 
+#include "base/numerics.hpp"
 #include "gvi/random.hpp"
 #include "inference/blackbox/evaluate.hpp"
-#include "base/numerics.hpp"
 
 namespace gvi {
 namespace {

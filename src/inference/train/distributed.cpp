@@ -2,59 +2,92 @@
 
 #include <numeric>
 
-#include "base/error.hpp"
-
 namespace gvi::detail {
 namespace {
 
 class DistributedStep final : public Step {
  public:
-  DistributedStep(std::unique_ptr<Step> local, Cluster cluster, const Shard& shard)
-      : Step({}), local_(std::move(local)), cluster_(std::move(cluster)), shard_(shard) {
+  DistributedStep(std::unique_ptr<Step> local, Cluster cluster, const Shard& shard,
+                  std::int64_t least_rows)
+      : Step({}),
+        local_(std::move(local)),
+        cluster_(std::move(cluster)),
+        shard_(shard),
+        least_rows_(least_rows) {
     parameters = local_->parameters;
     gradients = local_->gradients;
     buffers = local_->buffers;
-    std::vector<std::int64_t> sizes{2};  // the two terms travel with the gradient
+    std::vector<std::int64_t> sizes{header_size};
     torch::ScalarType dtype = torch::kFloat32;
     for (const Tensor& gradient : gradients) {
       sizes.push_back(gradient.numel());
       dtype = c10::promoteTypes(dtype, gradient.scalar_type());
     }
+    for (const auto& [name, buffer] : buffers) sizes.push_back(buffer.numel());
     message_ = torch::empty({std::reduce(sizes.begin(), sizes.end())}, dtype);
     parts_ = message_.split_with_sizes(sizes);
   }
 
   StepValue gradient(std::span<const std::int64_t> batch) override {
-    own_.clear();
-    for (const std::int64_t row : batch) {
-      if (row >= shard_.first && row < shard_.first + shard_.count)
-        own_.push_back(row - shard_.first);
-    }
+    take_own_rows(batch);
+    std::vector<Tensor> before;
+    before.reserve(buffers.size());
+    for (const auto& [name, buffer] : buffers) before.push_back(buffer.clone());
     StepValue value;
-    std::string failure;
+    std::exception_ptr failure;
+    bool is_fatal = false;
     try {
       if (!own_.empty()) value = local_->gradient(own_);
-    } catch (const NumericalError& error) {  // every rank must hear of it, and retry together
-      failure = error.what();
+    } catch (const NumericalError&) {  // every rank must hear of it, and retry together
+      failure = std::current_exception();
       value.loss = NAN;
+    } catch (...) {
+      failure = std::current_exception();
+      is_fatal = true;
     }
-    parts_[0].copy_(torch::tensor({value.loss, value.divergence}, torch::kFloat64));
-    for (std::size_t i = 0; i < gradients.size(); ++i)
-      parts_[i + 1].view_as(gradients[i]).copy_(gradients[i]);
-    cluster_.sum(
-        message_.mul_(static_cast<double>(own_.size()) / static_cast<double>(batch.size())));
-    if (!failure.empty()) throw NumericalError(failure);
-    for (std::size_t i = 0; i < gradients.size(); ++i)
-      gradients[i].copy_(parts_[i + 1].view_as(gradients[i]));
+
+    parts_[0].copy_(
+        torch::tensor({value.loss, value.divergence, 1.0, is_fatal ? 1.0 : 0.0}, torch::kFloat64));
+    for (std::size_t i = 0; i < gradients.size(); ++i) gradient_part(i).copy_(gradients[i]);
+    for (std::size_t i = 0; i < buffers.size(); ++i) {
+      buffer_part(i).copy_(buffers[i].second).sub_(before[i].to(message_.options()));
+    }
+    cluster_.sum(message_.mul_(static_cast<double>(own_.size())));
+    if (failure && (is_fatal || parts_[0][3].item<double>() == 0)) std::rethrow_exception(failure);
+    if (parts_[0][3].item<double>() > 0) throw std::runtime_error("another rank failed");
+    message_.div_(std::max(parts_[0][2].item<double>(), 1.0));
+    for (std::size_t i = 0; i < gradients.size(); ++i) gradients[i].copy_(gradient_part(i));
+    for (std::size_t i = 0; i < buffers.size(); ++i) {
+      const Tensor change = before[i].is_floating_point() ? buffer_part(i) : buffer_part(i).round();
+      buffers[i].second.copy_(before[i] + change.to(before[i].device()));
+    }
     return {.loss = parts_[0][0].item<double>(), .divergence = parts_[0][1].item<double>()};
   }
 
   void project() override { local_->project(); }
 
  private:
+  /// The loss, the divergence, the rows, and whether a rank failed beyond a retry.
+  static constexpr std::int64_t header_size = 4;
+
+  void take_own_rows(std::span<const std::int64_t> batch) {
+    own_.clear();
+    for (const std::int64_t row : batch) {
+      if (row >= shard_.first && row < shard_.first + shard_.count)
+        own_.push_back(row - shard_.first);
+    }
+    if (std::ssize(own_) < least_rows_) own_.clear();
+  }
+
+  Tensor gradient_part(std::size_t i) const { return parts_[1 + i].view_as(gradients[i]); }
+  Tensor buffer_part(std::size_t i) const {
+    return parts_[1 + gradients.size() + i].view_as(buffers[i].second);
+  }
+
   std::unique_ptr<Step> local_;
   Cluster cluster_;
   Shard shard_;
+  std::int64_t least_rows_;
   std::vector<std::int64_t> own_;
   Tensor message_;
   std::vector<Tensor> parts_;
@@ -62,21 +95,9 @@ class DistributedStep final : public Step {
 
 }  // namespace
 
-Shard shard_of(const Cluster& cluster, std::int64_t own_rows) {
-  require(cluster.rank >= 0 && cluster.rank < cluster.size && (cluster.size == 1 || cluster.sum),
-          "gvi::Cluster", "rank", cluster.rank, "from 0 to size - 1, with a sum function");
-  if (cluster.size == 1) return {.first = 0, .count = own_rows, .total = own_rows};
-  const Tensor counts = torch::zeros({cluster.size}, torch::kFloat64);
-  counts[cluster.rank] = own_rows;
-  cluster.sum(counts);
-  return {.first = counts.slice(0, 0, cluster.rank).sum().item<std::int64_t>(),
-          .count = own_rows,
-          .total = counts.sum().item<std::int64_t>()};
-}
-
 std::unique_ptr<Step> distribute(std::unique_ptr<Step> local, const Cluster& cluster,
-                                 const Shard& shard) {
-  return std::make_unique<DistributedStep>(std::move(local), cluster, shard);
+                                 const Shard& shard, std::int64_t least_rows) {
+  return std::make_unique<DistributedStep>(std::move(local), cluster, shard, least_rows);
 }
 
 }  // namespace gvi::detail

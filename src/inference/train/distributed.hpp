@@ -2,23 +2,15 @@
 
 #include <memory>
 
-#include "gvi/train/fit.hpp"
+#include "inference/train/cluster.hpp"
 #include "layers/step.hpp"
 
 namespace gvi::detail {
 
-/// Rows are numbered through the ranks in order. This rank has `count` of them, from `first`.
-struct Shard {
-  std::int64_t first;
-  std::int64_t count;
-  std::int64_t total;
-};
-
-Shard shard_of(const Cluster& cluster, std::int64_t own_rows);
-
-/// A step on a global batch. Each rank takes the rows that it has, and the results are averaged
-/// with weights that sum to 1, so the divergence counts once.
+/// A step on a global batch. Each rank takes the rows that it has, and the gradients and the
+/// buffers' changes are averaged with weights that sum to 1, so the divergence counts once. A rank
+/// with fewer than `least_rows` of a batch sits it out.
 std::unique_ptr<Step> distribute(std::unique_ptr<Step> local, const Cluster& cluster,
-                                 const Shard& shard);
+                                 const Shard& shard, std::int64_t least_rows = 1);
 
 }  // namespace gvi::detail

@@ -4,19 +4,24 @@
 #include <map>
 #include <typeindex>
 
+#include "base/memory.hpp"
 #include "base/messages.hpp"
+#include "base/numerics.hpp"
 #include "cpu/fused/backend.hpp"
+#include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
+#include "gvi/train/predict.hpp"
 #include "inference/train/autograd_step.hpp"
-#include "inference/train/collapse.hpp"
 #include "inference/train/plan.hpp"
 #include "inference/train/planned_fit.hpp"
+#include "inference/train/review.hpp"
 #include "inference/train/trainer.hpp"
 #include "layers/nn/mode.hpp"
 #include "layers/nn/pass.hpp"
 #include "layers/nn/route.hpp"
 #include "layers/nn/survey.hpp"
 #include "layers/objective/terms.hpp"
+#include "pieces/loss/targets_checked.hpp"
 
 namespace gvi {
 namespace {
@@ -34,7 +39,9 @@ Data checked_data(const Network& network, const ObjectiveImpl& objective, const 
 
   const Tensor x = detail::input_for(*objective.network(), data.x.detach()).contiguous();
   const Tensor like = objective.blocks().back().tensor->mean();
-  const Tensor y = data.y.detach().to(like.device(), like.scalar_type()).contiguous();
+  for (const auto& block : objective.blocks()) detail::refuse_half_precision(block);
+  detail::move_beside(like, *objective.loss().ptr());  // the network may have moved since
+  const Tensor y = data.y.detach().to(like.scalar_type()).to(like.device()).contiguous();
   // A sum is finite only if every term is, and needs no copy of a large table.
   if (!x.sum().isfinite().item<bool>() || y.isinf().any().item<bool>()) {
     const Tensor bad = x.isfinite().logical_not().reshape({rows, -1}).any(1) |
@@ -57,14 +64,12 @@ namespace detail {
 
 PlannedFit::PlannedFit(const Network& network, const Objective& objective, const Data& data,
                        const FitOptions& options)
-    : network_(network),
-      objective_(objective),
-      options_(options),
-      data_(checked_data(network, *objective, data)),
-      shard_(shard_of(options.cluster, data_.x.size(0))) {
+    : network_(network), objective_(objective), options_(options) {
+  together(options.cluster, [&] { data_ = checked_data(network, *objective, data); });
+  shard_ = shard_of(options.cluster, data_.x.size(0));
   require(objective->options().rows == shard_.total, "gvi::fit", "the objective's rows",
           objective->options().rows, text("the data's ", shard_.total));
-  decide();
+  together(options.cluster, [&] { decide(); });
 }
 
 /// The decisions are the backend's own answers: for the whole step and, if it declines that, for
@@ -84,6 +89,10 @@ void PlannedFit::decide() {
           backend.take("the whole step", backend.step(route, *objective_, data_, plan_.draws))) {
     fused_step_ = *std::move(step);
   }
+  // A fused step takes its rows in small chunks.
+  if (!fused_step_ && data_.x.is_cpu())
+    require_memory(plan_.memory / options_.cluster.size, "training",
+                   "use a smaller batch, fewer draws or a smaller model");
   if (fused_step_ || !objective_->options().fused) return;
 
   const torch::NoGradGuard no_grad;
@@ -121,21 +130,49 @@ void PlannedFit::add_remarks(FitSummary& summary) const {
   for (const Layer* layer : Survey(network_).layers) {
     if (const auto remark = layer->remark(++seen[typeid(*layer)])) add_message(summary, *remark);
   }
-  if (summary.stop != FitSummary::Stop::completed) return;
-  if (const auto message = check_noise(network_, objective_->loss(), data_))
-    add_message(summary, *message);
 }
 
-FitSummary PlannedFit::run() && {
+void PlannedFit::add_review(FitSummary& summary, Review review) const {
+  const Loss& loss = objective_->loss();
+  const std::int64_t targets = data_.y[0].numel();
+  const Likelihood likelihood =
+      loss->likelihood() ? loss->likelihood()
+                         : Likelihood(GaussianLikelihood(NoiseOptions{.targets = targets}));
+  const auto is_fitted = [](const ObjectiveImpl::Block& block) {
+    return block.tensor->prior().as<FittedPriorImpl>() != nullptr;
+  };
+  const Fitted fitted{
+      .predict = [&](const Tensor& x) { return predict(network_, likelihood, x, {.draws = 8}); },
+      .rows = data_,
+      .loss = loss,
+      .cluster = options_.cluster,
+      .cost_per_row = plan_.cost / static_cast<double>(plan_.batch_size),
+      .is_update = std::ranges::any_of(objective_->blocks(), is_fitted)};
+  for (const Message& message : check_noise(fitted)) add_message(summary, message);
+  if (review != Review::all) return;
+  if (loss->likelihood() || loss->outputs(targets) == targets) {
+    for (const Message& message : review_predictions(fitted)) add_message(summary, message);
+  }
+  for (const Message& message :
+       review_descent(summary, options_.schedule, objective_->options().loss_weight))
+    add_message(summary, message);
+}
+
+FitSummary PlannedFit::run(Review review) && {
   std::unique_ptr<Step> step = fused_step_ ? std::move(fused_step_) : autograd_step();
-  if (options_.cluster.size > 1) step = distribute(std::move(step), options_.cluster, shard_);
+  if (options_.cluster.size > 1)
+    step = distribute(std::move(step), options_.cluster, shard_,
+                      Survey(network_).needs_two_rows ? 2 : 1);
   objective_->project();
   FitSummary summary;
   {
     const ModeGuard training(*network_.ptr(), true);
+    const TargetsChecked checked;
     summary = train(*step, shard_.total, plan_, options_);
   }
   add_remarks(summary);
+  if (review != Review::none && summary.stop == FitSummary::Stop::completed)
+    add_review(summary, review);
   return summary;
 }
 

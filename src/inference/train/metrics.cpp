@@ -27,17 +27,22 @@ RegressionMetrics regression_metrics(const Predictive& predictive, const Tensor&
 void ClassificationScorer::add(const Tensor& probabilities, const Tensor& labels) {
   constexpr const char* where = "gvi::classification_metrics";
   if (probabilities.dim() != 2 || labels.numel() != probabilities.size(0)) {
-    detail::refuse(where, ": probabilities ", probabilities.sizes(), " do not go with labels ", labels.sizes());
+    detail::refuse(where, ": probabilities ", probabilities.sizes(), " do not go with labels ",
+                   labels.sizes());
   }
   const Tensor given = detail::on_host(labels.detach()).flatten();
   const Tensor seen = given.isnan().logical_not();
   const Tensor p = detail::on_host(probabilities.detach()).index({seen});
   const Tensor y = given.index({seen});
-  if (((y < 0) | (y >= p.size(1)) | (y != y.floor())).any().item<bool>()) {
-    detail::refuse(where, ": a label is not a class from 0 to ", p.size(1) - 1);
+  if (const Tensor bad = y.index({(y < 0) | (y >= p.size(1)) | (y != y.floor())});
+      bad.numel() > 0) {
+    detail::refuse(where, ": a label of ", bad[0].item<double>(), " is not a class from 0 to ",
+                   p.size(1) - 1);
   }
   if (!((p >= 0).all(1) & ((p.sum(1) - 1).abs() < 0.02)).all().item<bool>()) {
-    detail::refuse(where, ": a row's probabilities are negative or do not add up to 1; if they are logits, take their softmax");
+    detail::refuse(where,
+                   ": a row's probabilities are negative or do not add up to 1; if they are "
+                   "logits, take their softmax");
   }
   const Tensor truth = p.gather(1, y.to(torch::kLong).unsqueeze(1)).squeeze(1);
   const auto [confidence, guess] = p.max(1);
@@ -56,7 +61,11 @@ ClassificationMetrics ClassificationScorer::metrics() const {
   const auto rows = static_cast<double>(sums_.rows);
   double gap = 0;
   for (const double each : gaps_) gap += std::abs(each);
-  return {.rows = sums_.rows, .accuracy = sums_.accuracy / rows, .nll = sums_.nll / rows, .brier = sums_.brier / rows, .ece = gap / rows};
+  return {.rows = sums_.rows,
+          .accuracy = sums_.accuracy / rows,
+          .nll = sums_.nll / rows,
+          .brier = sums_.brier / rows,
+          .ece = gap / rows};
 }
 
 ClassificationMetrics classification_metrics(const Tensor& probabilities, const Tensor& labels) {

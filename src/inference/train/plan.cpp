@@ -48,6 +48,14 @@ Plan detail::plan_sizes(const Network& network, Estimator estimator, const Loss&
   if (plan.draws == 0) plan.draws = estimator == Estimator::weights ? 8 : 1;
   positive("gvi::fit", "draws", plan.draws);
   plan.cost = work.per_step + work.per_row * static_cast<double>(plan.batch_size * plan.draws);
+  // A parameter has a gradient, Adam's two moments, and a copy of all but the gradient for retries.
+  // A layer's output has a mean, a variance, a draw, and their gradients.
+  double element = 4;
+  for (const Tensor& parameter : network.ptr()->parameters()) {
+    plan.memory += 6 * static_cast<double>(parameter.nbytes());
+    element = static_cast<double>(parameter.element_size());
+  }
+  plan.memory += 6 * element * work.outputs * static_cast<double>(plan.batch_size * plan.draws);
   return plan;
 }
 

@@ -13,18 +13,21 @@ class PlannedFit {
              const FitOptions& options);
 
   const Plan& plan() const { return plan_; }
-  FitSummary run() &&;
+  /// How much of the check after a fit to run. A caller that does less must do the rest itself.
+  enum class Review : std::uint8_t { none, noise, all };
+  FitSummary run(Review review = Review::all) &&;
 
  private:
   void decide();
   std::unique_ptr<Step> autograd_step() const;
   void add_remarks(FitSummary& summary) const;
+  void add_review(FitSummary& summary, Review review) const;
 
   Network network_;
   Objective objective_;
   FitOptions options_;
   Data data_;
-  Shard shard_;
+  Shard shard_{};
   Plan plan_;
   std::unique_ptr<Step> fused_step_;
 };

@@ -9,6 +9,7 @@
 #include "base/seed.hpp"
 #include "gvi/random.hpp"
 #include "inference/train/autograd_step.hpp"
+#include "inference/train/cluster.hpp"
 
 namespace gvi {
 
@@ -69,14 +70,19 @@ class Trainer {
         add_message(summary, retry(text("step ", count_, ": ", error.what())));
         continue;
       }
-      const bool stop = options_.on_epoch && !options_.on_epoch(live_.history, plan_.epochs);
+      bool stop = false;
+      together(options_.cluster, [&] {
+        stop = options_.on_epoch && !options_.on_epoch(live_.history, plan_.epochs);
+      });
+      stop = on_any_rank(options_.cluster, stop);
       if (stop && epochs_done() < plan_.epochs) summary.stop = FitSummary::Stop::callback;
       const bool due = stop || epochs_done() == plan_.epochs ||
                        seconds_since(checkpointed) >= options_.checkpoint_seconds;
-      if (options_.on_checkpoint && due && finite()) {
+      together(options_.cluster, [&] {
+        if (!options_.on_checkpoint || !due || !finite()) return;
         options_.on_checkpoint(copy());
         checkpointed = Clock::now();
-      }
+      });
     }
     summary.history = live_.history;
     summary.steps = epochs_done() * steps_per_epoch_;
@@ -199,6 +205,8 @@ FitSummary train(Step& step, std::int64_t rows, const Plan& plan, const FitOptio
   positive("gvi::fit", "epochs", plan.epochs);
   positive("gvi::fit", "batch_size", plan.batch_size);
   positive("gvi::fit", "learning_rate", options.learning_rate);
+  require(options.checkpoint_seconds >= 0, "gvi::fit", "checkpoint_seconds",
+          options.checkpoint_seconds, "at least 0");
   if (!options.schedule || !options.optimiser)
     refuse("gvi::fit: the schedule or the optimiser is empty");
   return Trainer(step, rows, plan, options).run();

@@ -49,6 +49,8 @@ void GpLayerImpl::register_tensors() {
   own("inducing", inducing_);
   if (mean_weights_.defined())
     mean_weights_ = register_buffer("mean_weights", mean_weights_.clone());
+  if (mean_offsets_.defined())
+    mean_offsets_ = register_buffer("mean_offsets", mean_offsets_.clone());
   raised_jitter_ = std::make_shared<std::atomic<double>>(0);
 }
 
@@ -61,10 +63,20 @@ bool GpLayerImpl::marginalises() const {
   return detail::gaussian_shape(block->family()).has_value();
 }
 
+bool GpLayerImpl::shift_outputs(const Tensor& offsets) {
+  if (!mean_offsets_.defined())
+    mean_offsets_ = register_buffer("mean_offsets", inducing_.new_zeros({outputs_}));
+  mean_offsets_.add_(offsets.to(mean_offsets_.options()));
+  return true;
+}
+
 detail::Workload GpLayerImpl::workload() const {
   const auto points = static_cast<double>(inducing_.size(0));
   const double per_row = static_cast<double>(outputs_) * points * points;
-  return {.per_row = per_row, .per_step = 3 * points * per_row, .covariances = outputs_};
+  return {.per_row = per_row,
+          .per_step = 3 * points * per_row,
+          .outputs = static_cast<double>(outputs_ + 1) * points / 4,
+          .covariances = outputs_};
 }
 
 std::optional<Message> GpLayerImpl::remark(std::int64_t number) const {
@@ -122,6 +134,7 @@ detail::Activation GpLayerImpl::propagate(const Tensor& h, detail::Pass& pass) c
     change = by_draw(q ? detail::variance_along(*q, a) - explained : -explained);
   }
   if (mean_weights_.defined()) mean = mean + by_draw(x.mm(mean_weights_));
+  if (mean_offsets_.defined()) mean = mean + mean_offsets_;
   const Tensor variance = (by_draw(kernel_->diagonal(x).unsqueeze(1)) + change).clamp_min(0);
   return {.mean = mean, .variance = variance.expand_as(mean)};
 }

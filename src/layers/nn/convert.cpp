@@ -31,11 +31,13 @@ bool convert_child(const nn::AnyModule& child, const BlockOptions& options, nn::
 
 bool is_convertible(const nn::AnyModule& child) {
   const nn::Module& module = *child.ptr();
-  return module.as<nn::Linear>() != nullptr || module.as<nn::Conv1d>() != nullptr || module.as<nn::Conv2d>() != nullptr || module.as<nn::Embedding>() != nullptr;
+  return module.as<nn::Linear>() != nullptr || module.as<nn::Conv1d>() != nullptr ||
+         module.as<nn::Conv2d>() != nullptr || module.as<nn::Embedding>() != nullptr;
 }
 
 bool is_trainable(const nn::AnyModule& child) {
-  return std::ranges::all_of(child.ptr()->parameters(), [](const Tensor& p) { return p.requires_grad(); });
+  return std::ranges::all_of(child.ptr()->parameters(),
+                             [](const Tensor& p) { return p.requires_grad(); });
 }
 
 }  // namespace
@@ -45,7 +47,9 @@ nn::Sequential to_bayesian(const nn::Sequential& trained, Convert which,
   std::map<const nn::Module*, nn::AnyModule> copies;
   bool converted = false;
   // If every layer is frozen, as for serving, converting them is all that the caller can mean.
-  const bool skips_frozen = std::ranges::any_of(*trained, [](const nn::AnyModule& child) { return is_convertible(child) && is_trainable(child); });
+  const bool skips_frozen = std::ranges::any_of(*trained, [](const nn::AnyModule& child) {
+    return is_convertible(child) && is_trainable(child);
+  });
   for (auto child = trained->end(); child != trained->begin();) {
     --child;
     const auto [entry, fresh] = copies.try_emplace(child->ptr().get());
@@ -64,7 +68,8 @@ nn::Sequential to_bayesian(const nn::Sequential& trained, Convert which,
         "gvi::to_bayesian: the network has no Linear, Conv1d, Conv2d or Embedding child");
   }
   nn::Sequential result;
-  result->train(trained->is_training());  // while it is empty, so that each child keeps its own mode
+  result->train(
+      trained->is_training());  // while it is empty, so that each child keeps its own mode
   for (const auto& child : trained->named_children()) {
     result->push_back(child.key(), copies.at(child.value().get()));
   }

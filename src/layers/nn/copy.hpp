@@ -12,6 +12,7 @@ namespace gvi::detail {
 void copy_flags(const torch::nn::Module& original, torch::nn::Module& copy);
 
 /// A deep copy that keeps those flags, and in which tied layers are still tied.
-std::shared_ptr<torch::nn::Module> faithful_copy(const torch::nn::Module& module, const std::optional<torch::Device>& device = {});
+std::shared_ptr<torch::nn::Module> faithful_copy(const torch::nn::Module& module,
+                                                 const std::optional<torch::Device>& device = {});
 
 }  // namespace gvi::detail

@@ -49,6 +49,14 @@ bool BayesLinearImpl::marginalises() const {
   return shape && (shape == detail::GaussianFamily::Shape::diagonal || outputs_ == 1);
 }
 
+bool BayesLinearImpl::shift_outputs(const Tensor& offsets) {
+  const auto parameters = block->family().ptr()->named_parameters(/*recurse=*/false);
+  const Tensor* mean = parameters.find("mean");
+  if (mean == nullptr || !has_bias_) return false;
+  mean->detach().view({-1, outputs_})[inputs_].add_(offsets.to(mean->options()));
+  return true;
+}
+
 Tensor BayesLinearImpl::affine(const Tensor& h, const Tensor& values) const {
   detail::require(h.dtype() == values.dtype(), "gvi::BayesLinear", "the input's dtype", h.dtype(),
                   "that of the layer");

@@ -11,9 +11,9 @@ namespace gvi::detail {
 /// Holds a module in training or evaluation mode, and then gives each part its own mode back.
 class ModeGuard {
  public:
-  /// For evaluation, every part is switched. If all are there already nothing is touched, so threads
-  /// can share the module. For training, a module that is in train() keeps its parts' modes; one in
-  /// eval() is switched, but for its frozen layers.
+  /// For evaluation, every part is switched. If all are there already nothing is touched, so
+  /// threads can share the module. For training, a module that is in train() keeps its parts'
+  /// modes; one in eval() is switched, but for its frozen layers.
   ModeGuard(torch::nn::Module& module, bool training) {
     const auto parts = module.modules();
     const auto is_training = [](const auto& part) { return part->is_training(); };
@@ -23,7 +23,8 @@ class ModeGuard {
     for (const auto& [part, was_training] : saved_) {
       const std::vector<Tensor> own = part->parameters(/*recurse=*/false);
       const auto is_frozen = [](const Tensor& p) { return p.defined() && !p.requires_grad(); };
-      if (!was_training && part->children().empty() && std::ranges::any_of(own, is_frozen)) part->eval();
+      if (!was_training && part->children().empty() && std::ranges::any_of(own, is_frozen))
+        part->eval();
     }
   }
   ~ModeGuard() {
@@ -41,7 +42,7 @@ inline Tensor input_for(const torch::nn::Module& module, const Tensor& x) {
   const std::vector<Tensor> parameters = module.parameters();
   if (parameters.empty()) return x;
   const Tensor& first = parameters.front();
-  return x.to(first.device(), x.is_floating_point() ? first.scalar_type() : x.scalar_type());
+  return (x.is_floating_point() ? x.to(first.scalar_type()) : x).to(first.device());
 }
 
 }  // namespace gvi::detail

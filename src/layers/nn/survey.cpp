@@ -12,6 +12,7 @@ void visit(const torch::nn::Module& module, Survey& survey) {
     const Workload own = layer->workload();
     total.per_row += own.per_row;
     total.per_step += own.per_step;
+    total.outputs += own.outputs;
     total.covariances += own.covariances;
     return;
   }

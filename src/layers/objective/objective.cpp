@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "gvi/random.hpp"
-#include "layers/objective/terms.hpp"
-#include "layers/nn/copy.hpp"
 #include "base/numerics.hpp"
+#include "gvi/random.hpp"
+#include "layers/nn/copy.hpp"
+#include "layers/objective/terms.hpp"
 
 namespace gvi {
 namespace {
@@ -61,7 +61,8 @@ ObjectiveImpl::ObjectiveImpl(std::shared_ptr<torch::nn::Module> network, Loss lo
 
 void ObjectiveImpl::reset() {}  // clone() does not need it
 
-std::shared_ptr<torch::nn::Module> ObjectiveImpl::clone(const std::optional<torch::Device>& device) const {
+std::shared_ptr<torch::nn::Module> ObjectiveImpl::clone(
+    const std::optional<torch::Device>& device) const {
   const auto copy = std::make_shared<ObjectiveImpl>(*this);
   const auto copy_piece = [&](const std::string& name, auto& piece) {
     piece = piece.clone();
@@ -70,7 +71,8 @@ std::shared_ptr<torch::nn::Module> ObjectiveImpl::clone(const std::optional<torc
   };
   copy->network_ = copy->replace_module("network", detail::faithful_copy(*network_, device));
   copy_piece("loss", copy->loss_);
-  for (std::size_t i = 0; i < divergences_.size(); ++i) copy_piece(detail::text("divergence", i), copy->divergences_[i]);
+  for (std::size_t i = 0; i < divergences_.size(); ++i)
+    copy_piece(detail::text("divergence", i), copy->divergences_[i]);
   detail::copy_flags(*this, *copy);
   return copy;
 }

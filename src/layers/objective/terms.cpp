@@ -1,6 +1,6 @@
 #include "layers/objective/terms.hpp"
-#include "base/numerics.hpp"
 #include "base/error.hpp"
+#include "base/numerics.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -33,8 +33,10 @@ std::vector<Tensor> fast_divergences(std::span<const ObjectiveImpl::Block> block
 void refuse_half_precision(const ObjectiveImpl::Block& block) {
   for (const Tensor& parameter : block.tensor->family().ptr()->parameters(/*recurse=*/false)) {
     if (!c10::isReducedFloatingType(parameter.scalar_type())) continue;
-    require(false, "gvi::Objective", text("the dtype of block \"", block.name, '"'), parameter.dtype(),
-            "float32 or float64, or its steps are lost to rounding; autocast gives the other layers half precision");
+    require(false, "gvi::Objective", text("the dtype of block \"", block.name, '"'),
+            parameter.dtype(),
+            "float32 or float64, or its steps are lost to rounding; autocast gives the other "
+            "layers half precision");
   }
 }
 

@@ -60,7 +60,8 @@ Tensor WassersteinDivergenceImpl::evaluate(const Pair& pair) const {
     return shift + (q.log_scale.exp() - p.log_scale.exp()).square().sum();
   }
   const Tensor overlap = p.cholesky().mT().bmm(q.cholesky());
-  const Tensor nuclear_norm = overlap.is_cpu() ? torch::linalg_svdvals(overlap).sum() : (overlap * detail::polar_factor(overlap)).sum();
+  const Tensor nuclear_norm = overlap.is_cpu() ? torch::linalg_svdvals(overlap).sum()
+                                               : (overlap * detail::polar_factor(overlap)).sum();
   return shift + (q.variance() + p.variance()).sum() - 2 * nuclear_norm;
 }
 

@@ -1,8 +1,8 @@
 #include "gvi/divergence/divergence.hpp"
 
 #include "base/error.hpp"
-#include "pieces/divergence/domain.hpp"
 #include "base/numerics.hpp"
+#include "pieces/divergence/domain.hpp"
 #include "pieces/family/low_rank.hpp"
 
 namespace gvi {
@@ -17,8 +17,10 @@ Gaussian shrunk(Gaussian q, const Tensor& factor) {
 }
 
 /// `relative` is q's covariance in p's units, and `room` is `ratio` less it.
-Gaussian within_without_waiting(Gaussian q, const Gaussian& p, double ratio, const Tensor& relative, const Tensor& room) {
-  if (!q.factor.defined()) return shrunk(q, ratio / detail::largest_eigenvalue(relative).unsqueeze(1));
+Gaussian within_without_waiting(Gaussian q, const Gaussian& p, double ratio, const Tensor& relative,
+                                const Tensor& room) {
+  if (!q.factor.defined())
+    return shrunk(q, ratio / detail::largest_eigenvalue(relative).unsqueeze(1));
   // Where an eigenvalue of `room` is negative, this takes the excess off.
   const Tensor capped = relative + 0.5 * (room - room.bmm(detail::polar_factor(room)));
   const Tensor is_inside = (std::get<1>(torch::linalg_cholesky_ex(room)) == 0).view({-1, 1, 1});
@@ -35,7 +37,8 @@ std::optional<Gaussian> within(Gaussian q, const Gaussian& p, double ratio) {
     if (q.diagonal()) return q;
     const Tensor room = ratio * (2 * p.log_scale).exp() - (2 * q.log_scale).exp();
     const Tensor used = q.loadings * room.rsqrt().unsqueeze(2);
-    const Tensor largest = used.is_cpu() ? torch::linalg_svdvals(used).amax(1) : detail::largest_eigenvalue(used.mT().bmm(used)).sqrt();
+    const Tensor largest = used.is_cpu() ? torch::linalg_svdvals(used).amax(1)
+                                         : detail::largest_eigenvalue(used.mT().bmm(used)).sqrt();
     q.loadings = q.loadings / largest.clamp_min(1).view({-1, 1, 1});
     return q;
   }

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/error.hpp"
+#include "base/numerics.hpp"
 
 namespace gvi {
 namespace {
@@ -80,8 +81,13 @@ class Counts final : public Forecast {
   }
   Tensor quantile(double level) const override {
     const Tensor rate = rate_.detach();
-    Tensor low = (rate - 10 * rate.sqrt()).floor().clamp_min(0) - 1;
-    Tensor high = (rate + 10 * rate.sqrt() + 20).ceil();
+    // The Cornish-Fisher expansion is within a count of it from a rate of 100, so the search is as
+    // short for a large rate as for a small one.
+    const double z = detail::normal_quantile(level);
+    const Tensor guess = (rate + z * rate.sqrt() + (z * z - 1) / 6).floor();
+    const Tensor is_large = rate > std::max(100.0, std::pow(z, 6) / 100);
+    Tensor low = torch::where(is_large, guess - 2, (guess - 4 - z * z).clamp_min(-1).floor());
+    Tensor high = torch::where(is_large, guess + 2, (guess + 4 + z * z).ceil());
     while ((high - low).max().item<double>() > 1) {
       const Tensor middle = ((low + high) / 2).floor();
       const Tensor reached = cdf(middle) >= level;

@@ -105,22 +105,26 @@ Tensor Predictive::quantile(double level) const {
     return each([&](const Forecast& p) { return p.log_density(t); }).exp().mean(0).clamp_min(1e-30);
   };
   // Newton's method, falling back on bisection, between the draws' own quantiles.
-  Tensor t = own.detach().mean(0);
+  Tensor t = discrete ? own.detach().mean(0).floor() : own.detach().mean(0);
   {
     const torch::NoGradGuard no_grad;
     Tensor low = own.amin(0) - (discrete ? 1 : 0);
     Tensor high = own.amax(0);
     const double tolerance = own.scalar_type() == torch::kFloat64 ? 1e-11 : 1e-5;
     for (int i = 0; i < 50; ++i) {
-      if (discrete) t = ((low + high) / 2).floor();
       const Tensor gap = excess(t);
       high = torch::where(gap >= 0, t, high);
       low = torch::where(gap >= 0, low, t);
       const Tensor done = discrete ? high - low <= 1 : gap.abs() < tolerance;
       if (t.is_cpu() && done.all().item<bool>()) break;
-      if (discrete) continue;
-      const Tensor next = t - gap / density(t);
-      t = torch::where(done, t, torch::where((next > low) & (next < high), next, (low + high) / 2));
+      Tensor next = t - gap / density(t);
+      Tensor middle = (low + high) / 2;
+      if (discrete) {  // the step is rounded away from t, so that the bracket closes from both
+                       // sides
+        next = torch::where(gap >= 0, torch::minimum(next.floor(), t - 1), next.ceil());
+        middle = middle.floor();
+      }
+      t = torch::where(done, t, torch::where((next > low) & (next < high), next, middle));
     }
     if (discrete) return shift_ + scale_ * high;
   }
