@@ -35,6 +35,10 @@ struct EncodingOptions {
   std::vector<std::string> categorical = {};  ///< Columns of categories, whatever they look like.
   std::string missing = "impute";             ///< Or "error", now and at prediction.
   Task task = Task::automatic;
+  /// For validation, in tuning and calibration. Rows of one `group` stay in one fold, and that
+  /// column is not an input. With a `time`, each fold is trained only on earlier rows.
+  std::string group = {};
+  std::string time = {};
 };
 
 /// The map from a table's columns to numbers, learned once and applied to any later table.

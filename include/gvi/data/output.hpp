@@ -35,7 +35,8 @@ class OutputFile {
 };
 
 /// Text as one CSV field. It is quoted where needed, and gets a leading apostrophe where a
-/// spreadsheet would run it as a formula. Plain numbers such as -3.5 are left alone.
-std::string csv_field(std::string_view text);
+/// spreadsheet would run it as a formula. Plain numbers such as -3.5 are left alone, and so is
+/// everything without `guard_formulas`.
+std::string csv_field(std::string_view text, bool guard_formulas = true);
 
 }  // namespace gvi

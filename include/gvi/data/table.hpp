@@ -11,6 +11,7 @@
 namespace gvi {
 
 namespace detail {
+struct Keys;
 struct TableData;
 class TableParser;
 }  // namespace detail
@@ -52,6 +53,7 @@ class Table {
  private:
   friend class Encoding;
   friend class TableReader;
+  friend struct detail::Keys;
   explicit Table(detail::TableData data);
 
   std::shared_ptr<const detail::TableData> data_;

@@ -21,12 +21,12 @@ bool starts_formula(std::string_view text) {
 }  // namespace
 }  // namespace gvi::detail
 
-std::string gvi::csv_field(std::string_view text) {
+std::string gvi::csv_field(std::string_view text, bool guard_formulas) {
   const bool needs_quotes = text.find_first_of(",;\t\"\r\n") != std::string_view::npos ||
                             detail::trim(text) != text || text.starts_with('#');
   std::string field;
   if (needs_quotes) field += '"';
-  if (detail::starts_formula(text)) field += '\'';
+  if (guard_formulas && detail::starts_formula(text)) field += '\'';
   for (const char c : text) field.append(c == '"' ? 2 : 1, c);
   if (needs_quotes) field += '"';
   return field;

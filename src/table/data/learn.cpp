@@ -29,6 +29,7 @@ class SchemaLearner {
         is_categorical_(chosen(options.categorical, "--categorical")),
         rows_(table.rows()) {
     std::iota(rows_.begin(), rows_.end(), size_t{0});
+    if (!options.group.empty()) is_ignored_[index_.choose(options.group, "--group")] = true;
   }
 
   Schema learn() {

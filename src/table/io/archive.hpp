@@ -11,7 +11,7 @@
 namespace gvi::detail {
 
 /// The newest version that this gvi reads. It reads all the older ones too.
-constexpr int newest_format_version = 1;
+constexpr int newest_format_version = 2;
 
 struct StoredTensor {
   std::string dtype;  // F32 or F64
