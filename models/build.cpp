@@ -5,6 +5,7 @@
 #include "gvi/loss/scores.hpp"
 #include "gvi/models/names.hpp"
 #include "gvi/models/setting_list.hpp"
+#include "overview.hpp"
 #include "state.hpp"
 
 namespace gvi::detail {
@@ -19,15 +20,6 @@ Likelihood make_likelihood(const std::string& name, const Encoding& encoding,
       LikelihoodSetup{.targets = std::ssize(encoding.target_names()),
                       .classes = std::ssize(encoding.classes()),
                       .fixed_sd = sd});
-}
-
-Loss loss_of(const Settings& settings, const Likelihood& likelihood) {
-  const Loss loss = make_loss(settings.loss, likelihood);
-  if (!loss->likelihood() && likelihood.as<GaussianLikelihoodImpl>() == nullptr) {
-    refuse("loss ", settings.loss, " uses no likelihood, so it cannot fit a ", settings.likelihood,
-           " one");
-  }
-  return settings.predictive ? Loss(PredictiveLoss(loss)) : loss;
 }
 
 void check_range(std::string name, std::int64_t value, std::int64_t least, std::int64_t most) {
@@ -49,6 +41,15 @@ void check_value([[maybe_unused]] const SettingInfo& setting, [[maybe_unused]] c
 }
 
 }  // namespace
+
+Loss loss_of(const Settings& settings, const Likelihood& likelihood) {
+  const Loss loss = make_loss(settings.loss, likelihood);
+  if (!loss->likelihood() && likelihood.as<GaussianLikelihoodImpl>() == nullptr) {
+    refuse("loss ", settings.loss, " uses no likelihood, so it cannot fit a ", settings.likelihood,
+           " one");
+  }
+  return settings.predictive ? Loss(PredictiveLoss(loss)) : loss;
+}
 
 bool reads_setting(const Settings& settings, std::string_view name) {
   return std::ranges::find(setting_list(), name, &SettingInfo::name)->applies_to(settings.model);
@@ -89,7 +90,7 @@ Settings resolve(Settings settings, const Encoding& encoding) {
   if (settings.family == "auto") settings.family = kind.family;
   if (settings.dtype == "auto") settings.dtype = kind.dtype;
   if (settings.scaling == "auto") {
-    settings.scaling = losses().find(settings.loss).entry.traits.robust ? "trimmed" : "standard";
+    settings.scaling = claims_robustness(settings) ? "trimmed" : "standard";
   }
   if (!reads_setting(settings, "hidden")) settings.hidden.clear();
   if (encoding.input_names().empty()) refuse("no input column is left to predict from");
@@ -143,12 +144,18 @@ Member build_member(const ModelState& state, const Tensor& x) {
   return member;
 }
 
-Objective build_objective(const Settings& settings, const Member& member, std::int64_t rows) {
+void shift_outputs(const torch::nn::Sequential& network, const Tensor& offsets) {
+  const torch::NoGradGuard no_grad;
+  dynamic_cast<Layer&>(*network->ptr(network->size() - 1)).shift_outputs(offsets);
+}
+
+Objective build_objective(const Settings& settings, const Member& member, const Loss& loss,
+                          std::int64_t rows) {
   std::vector<Divergence> divergences;
   divergences.reserve(settings.divergence.size());
   for (const std::string& name : settings.divergence) divergences.push_back(make_divergence(name));
   return {member.network,
-          loss_of(settings, member.likelihood),
+          loss,
           divergences,
           {.rows = rows,
            .loss_weight = settings.loss_weight,

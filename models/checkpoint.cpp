@@ -5,6 +5,7 @@
 #include "base/messages.hpp"
 #include "gvi/data/output.hpp"
 #include "gvi/models/setting_list.hpp"
+#include "inference/train/cluster.hpp"
 #include "serialise.hpp"
 #include "table/io/json.hpp"
 
@@ -20,15 +21,31 @@ std::uint32_t fingerprint(const std::vector<Tensor>& tensors) {
   return crc;
 }
 
+bool has_content(const std::filesystem::path& path) {
+  std::error_code absent;
+  return std::filesystem::file_size(path, absent) > 0 && !absent;
+}
+
 }  // namespace
 
+std::optional<Settings> first_release_settings(const RunOptions& run) {
+  if (!run.resume || !has_content(run.checkpoint)) return std::nullopt;
+  const Archive archive = read_archive(run.checkpoint, "checkpoint");
+  if (archive.version > 1) return std::nullopt;
+  try {
+    return settings_from_json(parse_description(archive).at("run"));
+  } catch (const Json::exception& error) {
+    refuse(run.checkpoint.string(), " is not a valid gvi checkpoint: ", error.what());
+  }
+}
+
 Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const Dataset& data)
-    : path_(run.checkpoint), version_(format_version_for(settings)) {
+    : path_(run.checkpoint),
+      version_(data.as_first_release ? 1 : std::max(2, format_version_for(settings))) {
   if (path_.empty()) {
     if (run.resume) refuse("resuming needs a checkpoint file");
     return;
   }
-  OutputFile::check(path_);
   Json identity = settings_to_json(settings);
   identity["prior_from"] =
       run.prior_from != nullptr
@@ -40,8 +57,12 @@ Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const Da
   identity["data"] = text(data.whole ? data.whole->rows : data.rows(), " rows of ", data.x.size(1),
                           " inputs, checksum ", fingerprint({gather_rows(run.cluster, own)}));
   identity_ = identity.dump();
-  std::error_code absent;
-  const bool exists = std::filesystem::file_size(path_, absent) > 0 && !absent;
+  together(run.cluster, [&] { open(run); });
+}
+
+void Checkpoint::open(const RunOptions& run) {
+  OutputFile::check(path_);
+  const bool exists = has_content(path_);
   const OnMessage tell = listener(run.notice, run.on_message);
   if (!run.resume) {
     if (!exists) return;

@@ -8,6 +8,9 @@
 
 namespace gvi::detail {
 
+/// If the run resumes from a checkpoint of format version 1: the settings in it.
+std::optional<Settings> first_release_settings(const RunOptions& run);
+
 /// The training state of each ensemble member, with what identifies the run.
 class Checkpoint {
  public:
@@ -18,6 +21,7 @@ class Checkpoint {
   void write(std::int64_t member, const TrainingState& state);
 
  private:
+  void open(const RunOptions& run);
   void read();
 
   std::filesystem::path path_;

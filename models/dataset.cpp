@@ -2,11 +2,55 @@
 
 #include <utility>
 
+#include "base/memory.hpp"
 #include "base/messages.hpp"
+#include "base/numerics.hpp"
 #include "catalogue/catalogue.hpp"
-#include "scaling.hpp"
+#include "table/data/keys.hpp"
 
 namespace gvi::detail {
+
+namespace {
+
+/// Every row of the table, whether or not it has a target.
+Dataset all_rows(const Table& table, const Encoding& encoding, const OnMessage& tell) {
+  const Dataset data{.encoding = encoding,
+                     .x = to_tensor(encoding.inputs(table, {}, tell)),
+                     .y = to_tensor(encoding.targets(table)),
+                     .lines = torch::empty({table.rows()}, torch::kLong),
+                     .source = table.source()};
+  auto* lines = data.lines.data_ptr<std::int64_t>();
+  for (std::int64_t row = 0; row < table.rows(); ++row) lines[row] = table.line(row);
+  return data;
+}
+
+Dataset with_targets(const Dataset& data) {
+  const Tensor labelled = data.y.isnan().all(1).logical_not().nonzero().squeeze(1);
+  return labelled.numel() == data.rows() ? data : data.select(labelled);
+}
+
+/// The encoded table is held in float64, and again as the model's scaled copy.
+void require_memory_for(const Table& table, const Encoding& encoding, const Settings& settings) {
+  const auto inputs = std::ssize(encoding.input_names());
+  const std::string& dtype =
+      settings.dtype == "auto" ? model_traits(settings).dtype : settings.dtype;
+  const std::vector<double> y = encoding.targets(table).values;
+  const bool drops_rows = std::ranges::any_of(y, [](double value) { return std::isnan(value); });
+  require_memory(static_cast<double>(table.rows() * inputs) *
+                     (dtype == "float32" && !drops_rows ? 12.5 : 16.5),
+                 text(table.source(), ": ", table.rows(), " rows of ", inputs, " inputs"),
+                 "leave out columns of many categories with --ignore, or use fewer rows");
+}
+
+}  // namespace
+
+Dataset Dataset::select(const Tensor& rows) const {
+  Dataset part = *this;
+  for (Tensor* each : {&part.x, &part.y, &part.lines, &part.groups, &part.times}) {
+    if (each->defined()) *each = each->index_select(0, rows);
+  }
+  return part;
+}
 
 void check_counts(const Table& table, const Encoding& encoding, const Settings& settings) {
   if (settings.likelihood == "auto" || outcome_of(settings) != Outcome::counts) return;
@@ -54,21 +98,20 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
             names, classes > 0 ? text(", with ", classes, " classes") : "", "; there are ",
             encoding.input_names().size(), " inputs"));
   check_counts(table, encoding, settings);
-  return encode_rows(table, encoding, tell);
+  require_memory_for(table, encoding, settings);
+  Dataset data = all_rows(table, encoding, tell);
+  if (!columns.group.empty())
+    data.groups = torch::tensor(Keys::groups(table, columns.group), torch::kFloat64);
+  if (!columns.time.empty())
+    data.times = torch::tensor(Keys::times(table, columns.time), torch::kFloat64);
+  return with_targets(data);
 }
 
 Dataset encode_rows(const Table& table, const Encoding& encoding, const OnMessage& tell) {
-  const Dataset data{.encoding = encoding,
-                     .x = to_tensor(encoding.inputs(table, {}, tell)),
-                     .y = to_tensor(encoding.targets(table)),
-                     .lines = torch::empty({table.rows()}, torch::kLong)};
-  auto* lines = data.lines.data_ptr<std::int64_t>();
-  for (std::int64_t row = 0; row < table.rows(); ++row) lines[row] = table.line(row);
-  const Tensor labelled = data.y.isnan().all(1).logical_not().nonzero().squeeze(1);
-  return labelled.numel() == data.rows() ? data : data.select(labelled);
+  return with_targets(all_rows(table, encoding, tell));
 }
 
-Dataset make_dataset(const Data& data, const Settings& settings) {
+Dataset make_dataset(const Data& data, const Settings& settings, const RunOptions& run) {
   if (!data.x.defined() || !data.y.defined())
     refuse("gvi::Model::fit: the data needs both x and y");
   if (data.x.dim() != 2 || data.x.numel() == 0 || data.y.dim() < 1 || data.y.dim() > 2 ||
@@ -81,9 +124,8 @@ Dataset make_dataset(const Data& data, const Settings& settings) {
            ", which could mean classes, counts or ",
            "measurements; set the likelihood to categorical, poisson or gaussian");
   }
-  const Tensor x = data.x.detach().cpu().to(torch::kFloat64).contiguous();
-  const Tensor y =
-      data.y.detach().cpu().to(torch::kFloat64).reshape({x.size(0), -1}).contiguous();
+  const Tensor x = on_host(data.x.detach()).contiguous();
+  const Tensor y = on_host(data.y.detach()).reshape({x.size(0), -1}).contiguous();
   const Tensor bad = (x.isfinite().logical_not().any(1) | y.isinf().any(1)).nonzero();
   if (bad.numel() > 0) {
     refuse("gvi::Model::fit: row ", bad[0].item<std::int64_t>(), " (from 0) is not finite");
@@ -92,23 +134,15 @@ Dataset make_dataset(const Data& data, const Settings& settings) {
       settings.likelihood != "auto" && outcome_of(settings) == Outcome::classes;
   const auto classes =
       has_classes ? y.nan_to_num(1).max().clamp(1, 1e6).item<std::int64_t>() + 1 : 0;
-  return {.encoding = Encoding::numeric(x.size(1), y.size(1), classes),
-          .x = x,
-          .y = y,
-          .lines = torch::arange(1, x.size(0) + 1, torch::kLong)};
-}
-
-Overview overview_of(const Dataset& data, const Settings& settings) {
-  if (data.whole) return *data.whole;
-  const bool discrete = outcome_of(settings) != Outcome::numbers;
-  const std::int64_t wanted = model_traits(settings).sample_rows;
+  Encoding encoding = Encoding::numeric(x.size(1), y.size(1), classes);
+  if (run.prior_from != nullptr) {  // which also knows of classes that these rows lack
+    const Encoding& earlier = run.prior_from->encoding();
+    if (std::ssize(earlier.input_names()) == x.size(1) &&
+        std::ssize(earlier.target_names()) == y.size(1) && earlier.classes().empty() != has_classes)
+      encoding = earlier;
+  }
   return {
-      .rows = data.rows(),
-      .inputs = learn_scaling(data.x, settings.scaling == "trimmed" ? "standard" : settings.scaling,
-                              data.encoding.input_names()),
-      .targets =
-          learn_scaling(data.y, discrete ? "none" : settings.scaling, data.encoding.target_names()),
-      .sample = data.x.slice(0, 0, std::nullopt, (data.rows() + wanted - 1) / wanted)};
+      .encoding = encoding, .x = x, .y = y, .lines = torch::arange(1, x.size(0) + 1, torch::kLong)};
 }
 
 }  // namespace gvi::detail

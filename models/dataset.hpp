@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "extent.hpp"
 #include "gvi/models/model.hpp"
 
 namespace gvi::detail {
@@ -9,8 +10,10 @@ namespace gvi::detail {
 /// What a fit needs to know about all the training rows together.
 struct Overview {
   std::int64_t rows = 0;
-  Scaling inputs;
-  Scaling targets;
+  Scaling inputs = {};
+  Scaling targets = {};
+  Extent input_extent;
+  Extent target_extent;
   Tensor sample;  // unscaled inputs, from which a GP takes its inducing points
 };
 
@@ -21,13 +24,16 @@ struct Dataset {
   Tensor y;                            // [rows, targets]
   Tensor lines;                        // [rows]
   std::optional<Overview> whole = {};  // if these rows are one rank's shard
+  Tensor groups = {};                  // [rows], for validation, if they were named; so is the next
+  Tensor times = {};
+  std::string source = {};  // the file that `lines` count in; empty for tensors
+  /// A checkpoint of release 0.1 goes on as it began: with no wild input tamed, no scale learned,
+  /// no noise remembered and no first fit to counts.
+  bool as_first_release = false;
 
   std::int64_t rows() const { return x.size(0); }
   bool has_classes() const { return !encoding.classes().empty(); }
-  Dataset select(const Tensor& rows) const {
-    return {encoding, x.index_select(0, rows), y.index_select(0, rows),
-            lines.index_select(0, rows)};
-  }
+  Dataset select(const Tensor& rows) const;
 };
 
 Tensor to_tensor(Matrix matrix);
@@ -36,13 +42,10 @@ void check_counts(const Table& table, const Encoding& encoding, const Settings& 
 Dataset encode_rows(const Table& table, const Encoding& encoding, const OnMessage& tell);
 Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
                      const RunOptions& run);
-Dataset make_dataset(const Data& data, const Settings& settings);
+Dataset make_dataset(const Data& data, const Settings& settings, const RunOptions& run);
 
 /// This rank's shard of a file.
 Dataset make_shard(const std::filesystem::path& file, const ReadOptions& read,
                    const EncodingOptions& columns, const Settings& settings, const RunOptions& run);
-/// Every rank's rows, in order.
-Tensor gather_rows(const Cluster& cluster, const Tensor& rows);
-Overview overview_of(const Dataset& data, const Settings& settings);
 
 }  // namespace gvi::detail

@@ -4,91 +4,99 @@
 #include <numeric>
 
 #include "base/messages.hpp"
+#include "base/numerics.hpp"
 #include "base/parallel.hpp"
 #include "base/seed.hpp"
 #include "catalogue/catalogue.hpp"
 #include "checkpoint.hpp"
+#include "counts.hpp"
 #include "gvi/gp/layer.hpp"
 #include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
-#include "inference/train/collapse.hpp"
 #include "inference/train/planned_fit.hpp"
+#include "inference/train/review.hpp"
+#include "losses.hpp"
+#include "outliers.hpp"
+#include "overview.hpp"
 #include "scaling.hpp"
 #include "state.hpp"
+#include "update.hpp"
 
 namespace gvi::detail {
 namespace {
 
 torch::Device device_named(const std::string& name) {
-  if (one_of("device", name.substr(0, name.find(':')), {"cpu", "cuda"}) == 0) return torch::kCPU;
+  std::optional<torch::Device> device;
+  try {
+    device.emplace(name);
+  } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): it is refused below
+  }
+  if (device && (device->is_cpu() || device->is_privateuseone()))
+    return device->is_cpu() ? torch::kCPU : *device;
+  if (!device || !device->is_cuda())
+    refuse("device is \"", name, "\", but must be cpu, cuda or cuda:N");
   if (!torch::cuda::is_available()) {
-    refuse("device is ", name, ", but no GPU is available; it needs an NVIDIA GPU, and gvi built ",
-           "against a LibTorch with CUDA");
+    refuse("device is ", name,
+           ", but no GPU is available; it needs an NVIDIA GPU, and gvi built against a LibTorch "
+           "with CUDA");
   }
-  return name;
+  const auto count = static_cast<int>(torch::cuda::device_count());
+  if (device->index() >= count) refuse("device is ", name, ", but there are ", count, " GPUs");
+  return *device;
 }
 
-void adopt_prior_model(ModelState& state, const ModelState& earlier) {
-  const Settings& was = earlier.settings;
-  Settings& now = state.settings;
-  const auto same = [&](auto field, const char* name) {
-    if (was.*field == now.*field) return;
-    refuse("the model that supplies the prior has ", name, " ", c10::str(was.*field),
-           ", and this one has ", c10::str(now.*field));
-  };
-  same(&Settings::model, "--model");
-  same(&Settings::hidden, "--hidden");
-  same(&Settings::likelihood, "--likelihood");
-  if (reads_setting(now, "layers")) same(&Settings::layers, "--layers");
-  if (reads_setting(now, "kernel")) same(&Settings::kernel, "--kernel");
-  if (earlier.encoding.input_names() != state.encoding.input_names() ||
-      earlier.encoding.target_names() != state.encoding.target_names()) {
-    refuse("the model that supplies the prior has other columns");
+/// A loss with no likelihood leaves the noise unfitted, so it is read off the residuals of every
+/// rank, less their outliers, and pooled with what earlier rows said.
+void set_noise_from_residuals(const Member& member, const ModelState& state, const Overview& whole,
+                              const Data& data, const Cluster& cluster) {
+  const Data rows = thinned(cluster, data, 10'000);
+  const Tensor own = on_host(rows.y);
+  Tensor predicted = own;
+  together(cluster, [&] {
+    if (own.size(0) > 0) predicted = predict(member.network, member.likelihood, rows.x).mean();
+  });
+  const Tensor y = gather_rows(cluster, own);
+  const Tensor errors = gather_rows(cluster, (own - predicted).abs());
+  const auto& [shift, scale] = state.targets;
+  const Tensor slack = 1e-3 * scale;  // for the rounding of scaled values
+  const Tensor is_ordinary = (shift + scale * y >= whole.target_extent.low - slack) &
+                             (shift + scale * y <= whole.target_extent.high + slack);
+  const Tensor log_variance = member.likelihood.as<AdditiveNoise>()->log_variance.detach();
+  const double new_share =
+      static_cast<double>(state.rows) / static_cast<double>(state.rows + state.earlier_rows);
+  for (std::int64_t j = 0; j < y.size(1); ++j) {
+    const Tensor kept = is_ordinary.select(1, j);
+    Tensor error = errors.select(1, j).index({kept});
+    if (error.numel() == 0) continue;
+    if (!is_mostly_tied(y.select(1, j).index({kept})))
+      error = error.index({~outliers_among(error)});
+    log_variance[j] = std::log(std::lerp(log_variance[j].exp().item<double>(),
+                                         error.square().mean().item<double>(), new_share));
   }
-  now.inducing = was.inducing;
-  now.scaling = was.scaling;
-  state.inputs = earlier.inputs;
-  state.targets = earlier.targets;
-  state.prior_family = was.family;
-}
-
-/// A member that starts at an earlier one's posterior, and has it as its prior. Whitened GP values
-/// mean nothing under another kernel or other inducing points, so those are frozen.
-Member continue_from(const ModelState& state, const Member& earlier) {
-  Member member =
-      build_member(state, normal({state.settings.inducing, state.inputs.shift.size(0)}));
-  const auto posteriors = random_tensors(earlier.network.ptr());
-  auto blocks = random_tensors(member.network.ptr());
-  for (std::size_t i = 0; i < blocks.size(); ++i) {
-    blocks[i].second->set_prior(FittedPrior(posteriors[i].second->family()));
-  }
-  const torch::NoGradGuard no_grad;
-  const auto values = earlier.network->named_parameters();
-  for (const auto& item : member.network->named_parameters()) {
-    const bool random = item.key().find(".block.") != std::string::npos;
-    const bool transfers = !random || item.key().ends_with(".block.family.mean") ||
-                           (item.key().find(".block.family.") != std::string::npos &&
-                            state.prior_family == state.settings.family);
-    if (transfers) item.value().copy_(values[item.key()]);
-    if (!random) item.value().requires_grad_(false);
-  }
-  for (const auto& item : member.network->named_buffers()) {
-    item.value().copy_(earlier.network->named_buffers()[item.key()]);
-  }
-  if (auto* noise = member.likelihood.as<AdditiveNoise>();
-      noise != nullptr && !state.settings.noise) {
-    noise->log_variance.copy_(earlier.likelihood.as<AdditiveNoise>()->log_variance);
-  }
-  return member;
-}
-
-/// A loss with no likelihood leaves the noise unfitted, so it is read off the residuals.
-void set_noise_from_residuals(const Member& member, const Data& data) {
-  const Data rows = thinned(data, 10'000);
-  const Tensor residual = predict(member.network, member.likelihood, rows.x).mean() - rows.y.cpu();
-  member.likelihood.as<AdditiveNoise>()->log_variance.detach().copy_(
-      residual.square().nanmean(0).log());
   member.likelihood->project();
+}
+
+/// The settings' loss, with a scale if it needs one, and with what earlier rows said of the noise.
+Loss training_loss(Member& member, const ModelState& state, const Dataset& data) {
+  const Settings& settings = state.settings;
+  Loss loss = loss_of(settings, member.likelihood);
+  const Tensor like = member.network->parameters().front();
+  move_beside(like, *loss.ptr());
+  Tensor remembered;
+  const Tensor earlier_scale = std::exchange(member.loss_log_variance, {});
+  if (data.as_first_release) return loss;
+  if (!loss->likelihood() && losses().find(settings.loss).entry.traits.learns_scale) {
+    member.loss_log_variance =
+        beside(like, earlier_scale.defined() ? earlier_scale : torch::zeros({data.y.size(1)}));
+    loss = with_scale(loss, member.loss_log_variance);
+    if (earlier_scale.defined()) remembered = member.loss_log_variance;
+  } else if (const auto* noise = loss->likelihood().as<AdditiveNoise>();
+             noise != nullptr && !settings.noise) {
+    remembered = noise->log_variance;
+  }
+  if (!remembered.defined() || state.earlier_rows == 0) return loss;
+  return with_memory(loss, remembered,
+                     static_cast<double>(state.earlier_rows) / static_cast<double>(state.rows));
 }
 
 ModelState untrained_state(const Dataset& data, const Overview& whole, const Settings& settings,
@@ -102,14 +110,17 @@ ModelState untrained_state(const Dataset& data, const Overview& whole, const Set
   state.rows = whole.rows;
   state.inputs = whole.inputs;
   state.targets = whole.targets;
+  state.input_extent = whole.input_extent;
   state.calibration = torch::ones({data.y.size(1)}, torch::kFloat64);
   state.members.resize(settings.ensemble);
   if (run.prior_from != nullptr) adopt_prior_model(state, ModelState::of(*run.prior_from));
   return state;
 }
 
-Data scaled_rows(const Dataset& data, const ModelState& state, torch::Device device) {
-  return {.x = scaled(data.x, state.inputs, dtype_of(state.settings)).to(device),
+Data scaled_rows(const Dataset& data, const Overview& whole, const ModelState& state,
+                 torch::Device device) {
+  const Extent* extent = tames_inputs(data, state.settings) ? &whole.input_extent : nullptr;
+  return {.x = scaled(data.x, state.inputs, dtype_of(state.settings), extent).to(device),
           .y = scaled(data.y, state.targets, dtype_of(state.settings)).to(device)};
 }
 
@@ -118,8 +129,7 @@ Member untrained_member(const ModelState& state, const Overview& whole, const Ru
   const RandomScope scope(mix(state.settings.seed, k));
   if (run.prior_from == nullptr)
     return build_member(state, scaled(whole.sample, state.inputs, torch::kFloat64));
-  const std::vector<Member>& earlier = ModelState::of(*run.prior_from).members;
-  return continue_from(state, earlier[k % earlier.size()]);
+  return continue_from(state, ModelState::of(*run.prior_from), k);
 }
 
 }  // namespace
@@ -127,16 +137,20 @@ Member untrained_member(const ModelState& state, const Overview& whole, const Ru
 Plan plan_members(const Dataset& data, const Settings& settings, const RunOptions& run) {
   const Overview whole = overview_of(data, settings);
   const ModelState state = untrained_state(data, whole, settings, run);
-  const Member member = untrained_member(state, whole, run, 0);
-  return make_plan(member.network, build_objective(settings, member, whole.rows),
-                   scaled_rows(data, state, torch::kCPU), fit_options_of(settings));
+  Member member = untrained_member(state, whole, run, 0);
+  return make_plan(
+      member.network,
+      build_objective(settings, member, training_loss(member, state, data), whole.rows),
+      scaled_rows(data, whole, state, torch::kCPU), fit_options_of(settings));
 }
 
-ModelState fit_members(const Dataset& data, const Settings& settings, const RunOptions& run) {
-  const torch::Device device = device_named(run.device);
-  const Overview whole = overview_of(data, settings);
+ModelState fit_members(const Dataset& data, const Overview& whole, const Settings& settings,
+                       const RunOptions& run) {
+  const Cluster cluster = data.whole ? run.cluster : Cluster();
+  torch::Device device = torch::kCPU;
+  together(cluster, [&] { device = device_named(run.device); });
   ModelState state = untrained_state(data, whole, settings, run);
-  const Data rows = scaled_rows(data, state, device);
+  const Data rows = scaled_rows(data, whole, state, device);
   Checkpoint checkpoint(run, state.settings, data);
   std::mutex mutex;  // guards the callbacks, the checkpoint and `shares`
   std::vector<double> shares(settings.ensemble);
@@ -154,10 +168,15 @@ ModelState fit_members(const Dataset& data, const Settings& settings, const RunO
   run_jobs(settings.ensemble, data.whole ? 1 : run.workers, [&](std::int64_t k) {
     FitOptions options = fit_options_of(settings);
     options.seed = mix(settings.seed, k);
-    if (data.whole) options.cluster = run.cluster;
+    options.cluster = cluster;
     Member& member = state.members[k] = untrained_member(state, whole, run, k);
     member.network->to(device);
-    const Objective objective = build_objective(settings, member, whole.rows);
+    if (outcome_of(settings) == Outcome::counts && run.prior_from == nullptr &&
+        !data.as_first_release) {
+      approach_counts(member, settings, whole, rows, options);
+    }
+    const Objective objective =
+        build_objective(settings, member, training_loss(member, state, data), whole.rows);
     if (run.on_progress) {
       options.on_epoch = [&](const std::vector<Epoch>& history, std::int64_t epochs) {
         const std::scoped_lock lock(mutex);
@@ -178,14 +197,16 @@ ModelState fit_members(const Dataset& data, const Settings& settings, const RunO
 
     PlannedFit planned(member.network, objective, rows, options);
     if (k == 0 && run.on_plan) run.on_plan(planned.plan());
-    const FitSummary summary = std::move(planned).run();
+    const FitSummary summary = std::move(planned).run(PlannedFit::Review::noise);
     if (summary.stop == FitSummary::Stop::callback) throw Stopped("the fit was stopped");
     for (const Message& message : summary.messages) tell(message);
     member.network->to(torch::kCPU);
     member.likelihood.ptr()->to(torch::kCPU);
     member.network->eval();
+    if (member.loss_log_variance.defined())
+      member.loss_log_variance = on_host(member.loss_log_variance.detach());
     if (!objective->loss()->likelihood() && !settings.noise) {
-      set_noise_from_residuals(member, rows);
+      set_noise_from_residuals(member, state, whole, rows, cluster);
       if (k == 0)
         tell(info("residual-noise",
                   "this loss fits no noise, so intervals use the training residuals' spread"));
@@ -194,6 +215,8 @@ ModelState fit_members(const Dataset& data, const Settings& settings, const RunO
     state.history = summary.history;
     tell(info("plan", summary.history.size(), " epochs, ", summary.steps, " steps of ",
               summary.batch_size, " rows, ", summary.plan.describe()));
+    for (const Message& message : review_descent(summary, options.schedule, settings.loss_weight))
+      tell(message);
   });
 
   if (const auto* layer = state.members[0].network->ptr(0)->as<GpLayerImpl>()) {

@@ -2,11 +2,17 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
+#include "base/memory.hpp"
+#include "base/messages.hpp"
 #include "catalogue/catalogue.hpp"
+#include "checkpoint.hpp"
+#include "inference/train/cluster.hpp"
 #include "inference/train/predict.hpp"
+#include "inference/train/review.hpp"
+#include "overview.hpp"
 #include "scaling.hpp"
 #include "state.hpp"
+#include "update.hpp"
 #include "validation.hpp"
 
 namespace gvi {
@@ -16,24 +22,23 @@ namespace {
 /// Under the beta and gamma losses a row's gradient is the log loss's times p^(parameter - 1).
 std::vector<DiscountedRow> find_discounted(const ModelState& state, const Dataset& data,
                                            const Cluster& cluster) {
-  constexpr std::int64_t chunk = 2048;
   const auto loss = losses().find(state.settings.loss);
   if (!loss.entry.traits.discounts) return {};
   const double power = loss.parameter - 1;
   // A class's probability cannot fall as far as a density in the tails does.
   const double threshold = data.has_classes() ? 0.5 : 0.1;
   std::vector<Tensor> chunks;
-  for (std::int64_t start = 0; start < data.rows(); start += chunk) {
-    const Predictive p = state.predict(data.x.slice(0, start, start + chunk));
-    const Tensor y = data.y.slice(0, start, start + chunk);
+  const auto discount = [&](const Predictive& p, std::int64_t start, std::int64_t end) {
+    const Tensor y = data.y.slice(0, start, end);
     Tensor best = data.has_classes() ? p.probabilities().argmax(1, true).to(y.dtype()) : p.mean();
     if (outcome_of(state.settings) == Outcome::counts) best = best.floor();
     const Tensor gap = p.log_density(y) - p.log_density(torch::where(y.isnan(), y, best));
     const Tensor weights = (power * gap).exp();
-    const Tensor lines = data.lines.slice(0, start, start + chunk).to(torch::kFloat64);
+    const Tensor lines = data.lines.slice(0, start, end).to(torch::kFloat64);
     chunks.push_back(torch::stack({lines, weights, y.select(1, 0), best.select(1, 0)}, 1)
                          .index({weights < threshold}));
-  }
+  };
+  together(cluster, [&] { state.predict_in_chunks(data.x, {}, discount); });
   const Tensor all = gather_rows(cluster, torch::cat(chunks));
   const auto cells = all.accessor<double, 2>();
   std::vector<DiscountedRow> found(all.size(0));
@@ -44,7 +49,64 @@ std::vector<DiscountedRow> find_discounted(const ModelState& state, const Datase
   return found;
 }
 
+void review(const ModelState& state, const Dataset& data, const RunOptions& run) {
+  const Fitted fitted{.predict = [&](const Tensor& x) { return state.predict(x, {.draws = 16}); },
+                      .rows = {data.x, data.y},
+                      .loss = loss_of(state.settings, state.members[0].likelihood),
+                      .cluster = run.cluster,
+                      .cost_per_row = parameter_count(state.settings, state.encoding),
+                      .is_update = run.prior_from != nullptr,
+                      .is_calibrated = state.settings.calibrate,
+                      .target_names = state.encoding.target_names(),
+                      .class_names = state.encoding.classes()};
+  const OnMessage tell = listener(run.notice, run.on_message);
+  for (const Message& message : review_predictions(fitted)) tell(message);
+}
+
+/// A resumed run keeps what "auto" meant when it began.
+Settings settings_for(Settings settings, const RunOptions& run) {
+  std::optional<Settings> began;
+  together(run.cluster, [&] { began = first_release_settings(run); });
+  if (began && settings.scaling == "auto") settings.scaling = began->scaling;
+  return settings_after(settings, run);
+}
+
+/// Warns, for each column, of inputs more than the training range's width outside that range.
+void report_far_inputs(const ModelState& state, const Tensor& x,
+                       const std::function<std::string(std::int64_t row)>& place,
+                       const OnMessage& tell) {
+  const Extent& seen = state.input_extent;
+  const Tensor width = seen.high - seen.low;
+  for (const WildCells& cells :
+       wild_cells(x, {seen.low - width, seen.high + width, (seen.low + seen.high) / 2})) {
+    const std::string& name = state.encoding.input_names()[cells.column];
+    tell(about(name, warning("far-input", place(cells.row), ", column \"", name,
+                             "\": ", x[cells.row][cells.column].item<double>(),
+                             " is far outside the training range",
+                             cells.count > 1 ? text(", as are ", cells.count - 1, " more") : "",
+                             ". Such predictions are extrapolations; check the units, and any "
+                             "codes for a missing value")));
+  }
+}
+
+/// The numbers that a predictive holds for each row.
+double numbers_per_row(const ModelState& state, const PredictOptions& options) {
+  return static_cast<double>(options.draws) *
+         static_cast<double>(state.members[0].likelihood->outputs());
+}
+
 }  // namespace
+
+void ModelState::predict_in_chunks(
+    const Tensor& x, const PredictOptions& options,
+    const std::function<void(const Predictive&, std::int64_t, std::int64_t)>& use) const {
+  const auto chunk =
+      static_cast<std::int64_t>(std::clamp(2e6 / numbers_per_row(*this, options), 1.0, 2048.0));
+  for (std::int64_t start = 0; start < x.size(0); start += chunk) {
+    const std::int64_t end = std::min(start + chunk, x.size(0));
+    use(predict(x.slice(0, start, end), options), start, end);
+  }
+}
 
 const Member& ModelState::member(std::int64_t k) const {
   require(k >= 0 && k < std::ssize(members), "gvi::Model", "member", k,
@@ -55,6 +117,12 @@ const Member& ModelState::member(std::int64_t k) const {
 Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
   require(x.dim() == 2 && x.size(1) == inputs.shift.size(0), "gvi::Model::predict", "x's shape",
           x.sizes(), text("[rows, ", inputs.shift.size(0), "]"));
+  if (!encoding.classes().empty()) {
+    require_memory(
+        32 * numbers_per_row(*this, options) * static_cast<double>(x.size(0)),
+        text("predicting ", x.size(0), " rows of ", encoding.classes().size(), " classes at once"),
+        "predict fewer rows at a time, or with fewer draws");
+  }
   const Tensor rows = scaled(x.detach().cpu(), inputs, dtype_of(settings));
   options.seed += settings.seed;
   options.draws = std::max<std::int64_t>(options.draws / (2 * std::ssize(members)), 1) * 2;
@@ -78,9 +146,10 @@ Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
   return all.rescaled(targets.shift, targets.scale);
 }
 
-Model fit_model(const Dataset& data, const Settings& settings, const RunOptions& run,
+Model fit_model(Dataset data, const Settings& settings, const RunOptions& run,
                 const Tensor& calibration) {
   const Settings resolved = resolve(settings, data.encoding);
+  data.as_first_release = first_release_settings(run).has_value();
   if (run.cluster.size > 1 && (!data.whole || resolved.calibrate)) {
     refuse("a distributed fit must read a file, and cannot be tuned or calibrated");
   }
@@ -88,13 +157,20 @@ Model fit_model(const Dataset& data, const Settings& settings, const RunOptions&
                                       ? make_folds(data, resolved)
                                       : std::vector<Fold>();
   const double share = 1 / static_cast<double>(1 + folds.size());
-  ModelState state = fit_members(data, resolved, within_share(run, 0, share));
+  if (!folds.empty()) require_memory_to_validate(data, run);
+  const Overview whole = overview_of(data, resolved);
+  if (!data.whole) report_wild_cells(data, whole, resolved, run);
+  ModelState state = fit_members(data, whole, resolved, within_share(run, 0, share));
   if (resolved.calibrate) {
-    state.calibration = calibration.defined()
-                            ? calibration
-                            : calibrate(validate(folds, resolved, within_share(run, share, 1)));
+    state.calibration =
+        calibration.defined()
+            ? calibration
+            : calibrate(validate(data, folds, resolved, within_share(run, share, 1)));
   }
+  if (tames_inputs(data, resolved) && !wild_cells(data.x, whole.input_extent).empty())
+    data.x = whole.input_extent.tamed(data.x);
   state.discounted = find_discounted(state, data, run.cluster);
+  review(state, data, run);
   return ModelState::wrap(std::move(state));
 }
 
@@ -102,31 +178,47 @@ Model fit_model(const Dataset& data, const Settings& settings, const RunOptions&
 
 Model Model::fit(const Table& table, const EncodingOptions& columns, const Settings& settings,
                  const RunOptions& run) {
-  return detail::fit_model(detail::make_dataset(table, columns, settings, run), settings, run);
+  const Settings chosen = detail::settings_for(settings, run);
+  return detail::fit_model(detail::make_dataset(table, columns, chosen, run), chosen, run);
 }
 
 Model Model::fit(const std::filesystem::path& file, const ReadOptions& read,
                  const EncodingOptions& columns, const Settings& settings, const RunOptions& run) {
-  const detail::Dataset data =
-      run.cluster.size > 1 ? detail::make_shard(file, read, columns, settings, run)
-                           : detail::make_dataset(read_table(file, read), columns, settings, run);
-  return detail::fit_model(data, settings, run);
+  const Settings chosen = detail::settings_for(settings, run);
+  const ReadOptions how =
+      run.prior_from != nullptr ? run.prior_from->encoding().read_options(read) : read;
+  detail::Dataset data = run.cluster.size > 1
+                             ? detail::make_shard(file, how, columns, chosen, run)
+                             : detail::make_dataset(read_table(file, how), columns, chosen, run);
+  return detail::fit_model(std::move(data), chosen, run);
 }
 
 Model Model::fit(const Data& data, const Settings& settings, const RunOptions& run) {
-  return detail::fit_model(detail::make_dataset(data, settings), settings, run);
+  const Settings chosen = detail::settings_for(settings, run);
+  return detail::fit_model(detail::make_dataset(data, chosen, run), chosen, run);
 }
 
-Predictive Model::predict(const Tensor& x, const PredictOptions& options) const {
-  return state_->predict(x, options);
+Predictive Model::predict(const Tensor& x, const PredictOptions& options,
+                          const OnMessage& on_message) const {
+  Predictive predictive = state_->predict(x, options);
+  const auto place = [](std::int64_t row) { return detail::text("row ", row, " (from 0)"); };
+  if (on_message)
+    detail::report_far_inputs(*state_, x.detach().cpu().to(torch::kFloat64), place, on_message);
+  return predictive;
 }
 
 Predictive Model::predict(const Table& table, const PredictOptions& options, const Notice& notice,
                           const OnMessage& on_message) const {
+  const auto place = [&](std::int64_t row) {
+    return detail::text(table.source(), ", line ", table.line(row));
+  };
+  const Tensor x = detail::to_tensor(encoding().inputs(table, notice, on_message));
+  if (notice || on_message)
+    detail::report_far_inputs(*state_, x, place, detail::listener(notice, on_message));
   try {
-    return predict(detail::to_tensor(encoding().inputs(table, notice, on_message)), options);
+    return state_->predict(x, options);
   } catch (const detail::RowOutOfRange& error) {
-    detail::refuse(table.source(), ", line ", table.line(error.row),
+    detail::refuse(place(error.row),
                    ": an input is so far out of range that the prediction overflows");
   }
 }

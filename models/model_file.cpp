@@ -30,12 +30,69 @@ std::map<std::string, Tensor> named_tensors(const ModelState& state) {
   return all;
 }
 
+std::vector<double> list(const Tensor& tensor) {
+  const Tensor values = tensor.to(torch::kFloat64).contiguous();
+  return {values.data_ptr<double>(), values.data_ptr<double>() + values.numel()};
+}
+
+Tensor from_list(const Json& json, std::size_t size) {
+  const auto values = json.get<std::vector<double>>();
+  if (values.size() != size) refuse("a list in its description has the wrong length");
+  return torch::tensor(values, torch::kFloat64);
+}
+
+constexpr std::string_view offsets_name = ".mean_offsets";
+
+template <class Tensors>
+bool has_offsets(const Tensors& tensors) {
+  return std::ranges::any_of(tensors,
+                             [](const auto& item) { return item.first.ends_with(offsets_name); });
+}
+
+int format_version_of(const ModelState& state) {
+  return std::max(format_version_for(state.settings), has_offsets(named_tensors(state)) ? 2 : 1);
+}
+
+/// What older files lack, and older readers can do without.
+void read_extras(const Json& description, ModelState& state) {
+  const auto& [shift, scale] = state.inputs;
+  if (description.contains("input_range")) {
+    const Json& range = description.at("input_range");
+    state.input_extent = {from_list(range.at("low"), shift.numel()),
+                          from_list(range.at("high"), shift.numel()), shift};
+  } else {  // no standardised value exceeds the root of the number of rows
+    const Tensor reach =
+        scale * (state.settings.scaling == "none" || state.settings.scaling == "robust"
+                     ? 1e100
+                     : std::sqrt(static_cast<double>(std::max<std::int64_t>(state.rows, 100))) / 3);
+    state.input_extent = {shift - reach, shift + reach, shift};
+  }
+  if (description.contains("earlier_rows"))
+    state.earlier_rows = whole_field(description, "earlier_rows");
+  if (std::min(state.rows, state.earlier_rows) < 0 ||
+      std::max(state.rows, state.earlier_rows) > (1LL << 60))
+    refuse("its number of rows is impossible");
+  if (!description.contains("loss_log_variance")) return;
+  for (std::size_t k = 0; k < state.members.size(); ++k) {
+    state.members[k].loss_log_variance =
+        from_list(description.at("loss_log_variance").at(k), state.targets.shift.numel());
+  }
+}
+
 Json description_of(const ModelState& state) {
-  return {{"gvi_version", GVI_VERSION},
-          {"rows", state.rows},
-          {"settings", settings_to_json(state.settings)},
-          {"prior_family", state.prior_family},
-          {"encoding", Json::parse(state.encoding.to_json())}};
+  Json json{{"gvi_version", GVI_VERSION},
+            {"rows", state.rows},
+            {"settings", settings_to_json(state.settings)},
+            {"prior_family", state.prior_family},
+            {"encoding", Json::parse(state.encoding.to_json())},
+            {"input_range",
+             {{"low", list(state.input_extent.low)}, {"high", list(state.input_extent.high)}}},
+            {"earlier_rows", state.earlier_rows}};
+  for (const Member& member : state.members) {
+    if (member.loss_log_variance.defined())
+      json["loss_log_variance"].push_back(list(member.loss_log_variance));
+  }
+  return json;
 }
 
 /// The members that the description calls for, with arbitrary values.
@@ -82,6 +139,10 @@ ModelState state_from(const Archive& archive) {
   for (const auto& [name, stored] : archive.tensors)
     numbers += static_cast<double>(stored.bytes.size()) / 4;
   build_members(state, numbers);
+  for (const Member& member : state.members) {
+    if (has_offsets(archive.tensors))
+      shift_outputs(member.network, torch::zeros({member.likelihood->outputs()}));
+  }
 
   const auto read = [&](const std::string& name) {
     const auto found = archive.tensors.find(name);
@@ -103,6 +164,7 @@ ModelState state_from(const Archive& archive) {
   }
   if (archive.tensors.size() != wanted.size() + 2)
     refuse("it holds tensors that its architecture lacks");
+  read_extras(description, state);
   state.history = history_from_tensor(read("history"));
   const Tensor discounted = read("discounted").to(torch::kFloat64);
   if (discounted.dim() != 2 || discounted.size(1) != 4)
@@ -145,7 +207,7 @@ Model Model::load(const std::filesystem::path& path) {
 void Model::save(const std::filesystem::path& path) const {
   detail::Archive archive{.description = detail::description_of(*state_).dump(),
                           .tensors = {},
-                          .version = detail::format_version_for(settings())};
+                          .version = detail::format_version_of(*state_)};
   for (const auto& [name, tensor] : detail::named_tensors(*state_))
     archive.tensors[name] = detail::store(tensor);
   archive.tensors["history"] = detail::store(detail::history_to_tensor(history()));
@@ -161,12 +223,8 @@ void Model::save(const std::filesystem::path& path) const {
 
 std::string Model::describe() const {
   using detail::Json;
-  const auto list = [](const Tensor& t) {
-    const Tensor values = t.to(torch::kFloat64).contiguous();
-    return std::vector<double>(values.data_ptr<double>(),
-                               values.data_ptr<double>() + values.numel());
-  };
-  Json json{{"format_version", detail::format_version_for(settings())}, {"rows", state_->rows}};
+  using detail::list;
+  Json json{{"format_version", detail::format_version_of(*state_)}, {"rows", state_->rows}};
   json["inputs"] = encoding().input_names();
   json["targets"] = encoding().target_names();
   if (!encoding().classes().empty()) json["classes"] = encoding().classes();

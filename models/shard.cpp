@@ -1,5 +1,7 @@
 #include "base/error.hpp"
-#include "inference/train/distributed.hpp"
+#include "checkpoint.hpp"
+#include "inference/train/cluster.hpp"
+#include "overview.hpp"
 #include "state.hpp"
 
 namespace gvi::detail {
@@ -17,11 +19,17 @@ Dataset agree(const std::filesystem::path& file, const ReadOptions& read,
   const Cluster& cluster = run.cluster;
   Overview own;
   std::string json;
-  if (cluster.rank == 0) {
-    const Dataset all = make_dataset(read_table(file, read), columns, settings, run);
-    own = overview_of(all, resolve(settings, all.encoding));
+  bool as_first_release = false;
+  together(cluster, [&] {
+    as_first_release = first_release_settings(run).has_value();
+    if (cluster.rank != 0) return;
+    Dataset all = make_dataset(read_table(file, read), columns, settings, run);
+    all.as_first_release = as_first_release;
+    const Settings resolved = resolve(settings, all.encoding);
+    own = overview_of(all, resolved);
+    report_wild_cells(all, own, resolved, run);
     json = all.encoding.to_json();
-  }
+  });
   const Tensor characters =
       broadcast(cluster, torch::from_blob(json.data(), {std::ssize(json)}, torch::kUInt8), 1)
           .to(torch::kUInt8);
@@ -32,36 +40,25 @@ Dataset agree(const std::filesystem::path& file, const ReadOptions& read,
     return Scaling{.shift = broadcast(cluster, s.shift, 1).flatten(),
                    .scale = broadcast(cluster, s.scale, 1).flatten()};
   };
+  const auto extent = [&](const Extent& e) {
+    return Extent{.low = broadcast(cluster, e.low, 1).flatten(),
+                  .high = broadcast(cluster, e.high, 1).flatten(),
+                  .median = broadcast(cluster, e.median, 1).flatten()};
+  };
   data.whole = {
       .rows = broadcast(cluster, torch::full({1}, own.rows, torch::kLong), 1).item<std::int64_t>(),
       .inputs = scaling(own.inputs),
       .targets = scaling(own.targets),
+      .input_extent = extent(own.input_extent),
+      .target_extent = extent(own.target_extent),
       .sample = broadcast(cluster, own.sample, std::ssize(data.encoding.input_names()))};
   return data;
 }
 
-}  // namespace
-
-Tensor gather_rows(const Cluster& cluster, const Tensor& rows) {
-  if (cluster.size == 1) return rows;
-  const Shard shard = shard_of(cluster, rows.size(0));
-  const Tensor all = rows.new_zeros({shard.total, rows.size(1)});
-  all.narrow(0, shard.first, shard.count).copy_(rows);
-  cluster.sum(all);
-  return all;
-}
-
-Dataset make_shard(const std::filesystem::path& file, const ReadOptions& read,
-                   const EncodingOptions& columns, const Settings& settings,
-                   const RunOptions& run) {
-  if (file == "-")
-    refuse("a distributed fit needs a file that every rank can read, not standard input");
-  Dataset data = agree(file, read, columns, settings, run);
-  const std::int64_t total = overview_of(data, settings).rows;
-  if (total < run.cluster.size)
-    refuse("there are ", total, " rows for ", run.cluster.size, " ranks");
-  const std::int64_t first = total * run.cluster.rank / run.cluster.size;
-  const std::int64_t end = total * (run.cluster.rank + 1) / run.cluster.size;
+void read_own_rows(const std::filesystem::path& file, const ReadOptions& read,
+                   const Cluster& cluster, std::int64_t total, Dataset& data) {
+  const std::int64_t first = total * cluster.rank / cluster.size;
+  const std::int64_t end = total * (cluster.rank + 1) / cluster.size;
   data.x = torch::empty({end - first, std::ssize(data.encoding.input_names())}, torch::kFloat64);
   data.y = torch::empty({end - first, std::ssize(data.encoding.target_names())}, torch::kFloat64);
   data.lines = torch::empty({end - first}, torch::kLong);
@@ -69,8 +66,7 @@ Dataset make_shard(const std::filesystem::path& file, const ReadOptions& read,
   TableReader reader(file, read);
   for (std::int64_t seen = 0; seen < end;) {
     const auto table = reader.next(8192);
-    if (!table)
-      refuse(file.string(), " has fewer rows on rank ", run.cluster.rank, " than on rank 0");
+    if (!table) refuse(file.string(), " has fewer rows on rank ", cluster.rank, " than on rank 0");
     const Dataset chunk = encode_rows(*table, data.encoding, {});
     const std::int64_t from = std::max(first, seen);
     const std::int64_t count = std::min(end, seen + chunk.rows()) - from;
@@ -82,6 +78,20 @@ Dataset make_shard(const std::filesystem::path& file, const ReadOptions& read,
     }
     seen += chunk.rows();
   }
+}
+
+}  // namespace
+
+Dataset make_shard(const std::filesystem::path& file, const ReadOptions& read,
+                   const EncodingOptions& columns, const Settings& settings,
+                   const RunOptions& run) {
+  if (file == "-")
+    refuse("a distributed fit needs a file that every rank can read, not standard input");
+  Dataset data = agree(file, read, columns, settings, run);
+  const std::int64_t total = overview_of(data, settings).rows;
+  if (total < run.cluster.size)
+    refuse("there are ", total, " rows for ", run.cluster.size, " ranks");
+  together(run.cluster, [&] { read_own_rows(file, read, run.cluster, total, data); });
   return data;
 }
 

@@ -10,6 +10,7 @@ namespace gvi::detail {
 struct Member {
   torch::nn::Sequential network = nullptr;
   Likelihood likelihood;
+  Tensor loss_log_variance = {};  // [targets], if the loss has no likelihood and learns a scale
 };
 
 struct ModelState {
@@ -20,15 +21,21 @@ struct ModelState {
 
   const Member& member(std::int64_t k) const;
   Predictive predict(const Tensor& x, PredictOptions options = {}) const;
+  /// Predicts from row `start` up to `end`, for one run of rows after another, in bounded memory.
+  void predict_in_chunks(const Tensor& x, const PredictOptions& options,
+                         const std::function<void(const Predictive&, std::int64_t start,
+                                                  std::int64_t end)>& use) const;
 
   Settings settings;
   Encoding encoding;
   Scaling inputs;
   Scaling targets;
+  Extent input_extent;  // of all the rows so far, an earlier model's too
   std::vector<Member> members;
   std::string prior_family;  // the family of the posterior that is the prior, if one is
   Tensor calibration;        // [targets]: multiplies the spread or, for classes, the logits
   std::int64_t rows = 0;
+  std::int64_t earlier_rows = 0;  // those that the prior had learned its noise from
   std::vector<Epoch> history;
   std::vector<DiscountedRow> discounted;
 };
@@ -44,14 +51,20 @@ double parameter_count(const Settings& settings, const Encoding& encoding);
 
 /// An untrained member for `state`'s settings. `x` holds scaled inputs, for a GP's inducing points.
 Member build_member(const ModelState& state, const Tensor& x);
-Objective build_objective(const Settings& settings, const Member& member, std::int64_t rows);
+/// The loss that the settings name.
+Loss loss_of(const Settings& settings, const Likelihood& likelihood);
+Objective build_objective(const Settings& settings, const Member& member, const Loss& loss,
+                          std::int64_t rows);
+/// Adds a constant to each of the network's outputs.
+void shift_outputs(const torch::nn::Sequential& network, const Tensor& offsets);
 
 /// The members alone: no calibration and no discounted rows. `settings` is resolved.
-ModelState fit_members(const Dataset& data, const Settings& settings, const RunOptions& run);
+ModelState fit_members(const Dataset& data, const Overview& whole, const Settings& settings,
+                       const RunOptions& run);
 /// The plan that fit_members would follow.
 Plan plan_members(const Dataset& data, const Settings& settings, const RunOptions& run);
 /// The whole fit. A `calibration` that is already known saves the cross-validation.
-Model fit_model(const Dataset& data, const Settings& settings, const RunOptions& run,
+Model fit_model(Dataset data, const Settings& settings, const RunOptions& run,
                 const Tensor& calibration = {});
 
 }  // namespace gvi::detail

@@ -7,8 +7,8 @@
 #include "base/error.hpp"
 #include "base/parallel.hpp"
 #include "catalogue/catalogue.hpp"
-#include "gvi/train/metrics.hpp"
 #include "scaling.hpp"
+#include "update.hpp"
 #include "validation.hpp"
 
 namespace gvi {
@@ -21,23 +21,24 @@ constexpr std::int64_t default_ensemble = 5;
 /// Both scores are proper, and a row's pull on them is bounded, so dirty rows cannot pick the
 /// winner.
 double held_out_score(const std::vector<Validated>& folds) {
+  const PredictOptions options{.draws = 32};
+  const auto count = static_cast<double>(folds.size());
+  if (folds.front().held_out.has_classes()) return held_out_brier(folds, 1, options) / count;
   double total = 0;
-  for (const auto& [model, held_out] : folds) {
-    const Predictive p = model.predict(held_out.x, {.draws = 32});
-    if (held_out.has_classes()) {
-      total += classification_metrics(p, held_out.y).brier;
-      continue;
-    }
+  for (const auto& [model, held_out, is_wild] : folds) {
     // Several targets need a common unit, which must not depend on the candidate.
     const Tensor unit = learn_scaling(held_out.y, held_out.y.size(1) == 1 ? "none" : "robust",
                                       held_out.encoding.target_names())
                             .scale;
-    total += (p.crps(held_out.y.nan_to_num()) / unit)
-                 .masked_select(held_out.y.isfinite())
-                 .mean()
-                 .item<double>();
+    model.predict_in_chunks(
+        held_out.x, options, [&](const Predictive& p, std::int64_t start, std::int64_t end) {
+          const Tensor y = held_out.y.slice(0, start, end);
+          total += ((p.crps(y.nan_to_num()) / unit).masked_select(y.isfinite()).sum() /
+                    held_out.y.isfinite().sum())
+                       .item<double>();
+        });
   }
-  return total / static_cast<double>(folds.size());
+  return total / count;
 }
 
 /// One thing to vary: it turns one setting into several.
@@ -133,7 +134,8 @@ class Search {
   std::vector<Validated> evaluate(Candidate& candidate, const Settings& settings,
                                   const RunOptions& run) const {
     try {
-      std::vector<Validated> folds = validate(folds_, resolve(settings, data_.encoding), run);
+      std::vector<Validated> folds =
+          validate(data_, folds_, resolve(settings, data_.encoding), run);
       candidate.score = held_out_score(folds);
       return folds;
     } catch (const NumericalError& error) {
@@ -176,9 +178,12 @@ std::set<std::string> fixed_names(const TuneOptions& options) {
 }
 
 Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOptions& run) {
-  const std::set<std::string> fixed = fixed_names(options);
-  Settings start = resolve(options.settings, data.encoding);
-  start.scaling = options.settings.scaling;  // "auto" follows each candidate's loss
+  std::set<std::string> fixed = fixed_names(options);
+  if (run.prior_from != nullptr) fixed.insert("likelihood");
+  const Settings given = settings_after(options.settings, run);
+  Settings start = resolve(given, data.encoding);
+  require_memory_to_validate(data, run);
+  start.scaling = given.scaling;  // "auto" follows each candidate's loss
   // A fused fit takes a fraction of a second, so try every combination. Otherwise go axis by axis.
   // Turning the fast path off must not change the search.
   Settings fast = resolve(start, data.encoding);
@@ -227,12 +232,14 @@ Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOpt
 
 Tuned tune(const Table& table, const EncodingOptions& columns, const TuneOptions& options,
            const RunOptions& run) {
-  return detail::tune_dataset(detail::make_dataset(table, columns, options.settings, run), options,
-                              run);
+  return detail::tune_dataset(
+      detail::make_dataset(table, columns, detail::settings_after(options.settings, run), run),
+      options, run);
 }
 
 Tuned tune(const Data& data, const TuneOptions& options, const RunOptions& run) {
-  return detail::tune_dataset(detail::make_dataset(data, options.settings), options, run);
+  return detail::tune_dataset(
+      detail::make_dataset(data, detail::settings_after(options.settings, run), run), options, run);
 }
 
 }  // namespace gvi

@@ -5,62 +5,94 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "base/memory.hpp"
 #include "base/parallel.hpp"
-#include "catalogue/catalogue.hpp"
-#include "gvi/random.hpp"
 #include "gvi/train/metrics.hpp"
+#include "outliers.hpp"
+#include "overview.hpp"
 
 namespace gvi::detail {
 namespace {
 
 constexpr double calibration_level = 0.95;
 
-/// The factor at which the level's share of `ratios` is inside the interval. Rows beyond 2.5 times
-/// the interval, about 5 sds, are outliers and do not count. The search starts from the median,
-/// which outliers barely move, and grows to the first fixed point.
-double covering_factor(const Tensor& ratios) {
-  double factor = ratios.median().item<double>() * (1.959964 / 0.674490);
-  for (int round = 0; round < 20; ++round) {
-    factor =
-        ratios.masked_select(ratios <= 2.5 * factor).quantile(calibration_level).item<double>();
-  }
-  return std::max(factor, 1e-3);
+/// One target's held-out rows.
+struct Misses {
+  Tensor y;
+  Tensor ratio;  // each row's distance from the mean, over that of the interval's end on its side
+};
+
+/// The least factor, from `factor` up, whose Gaussian log loss is near the best one's. Covering 95%
+/// of the rows could otherwise leave the other 5% all but impossible.
+double spare_the_tail(double factor, const Tensor& ratios) {
+  const double best = 1.959964 * ratios.square().mean().sqrt().item<double>();
+  return std::max(factor, 0.8 * best);
+}
+
+double spread_factor(const Misses& misses, bool robust) {
+  const Tensor& ratios = misses.ratio;
+  if (ratios.numel() == 0) return 1;
+  const bool sets_outliers_aside = robust && !is_mostly_tied(misses.y);
+  const Tensor kept = sets_outliers_aside ? ratios.index({~outliers_among(ratios)}) : ratios;
+  const auto factor = kept.quantile(calibration_level).item<double>();
+  return std::max(sets_outliers_aside ? factor : spare_the_tail(factor, kept), 1e-3);
 }
 
 Tensor calibrate_spread(const std::vector<Validated>& folds) {
-  std::vector<Tensor> ratios;
-  for (const auto& [model, held_out] : folds) {
-    const Predictive p = model.predict(held_out.x);
-    const Tensor mean = p.mean();
-    const auto [lower, upper] = p.interval(calibration_level);
-    ratios.push_back(
-        ((held_out.y - mean) / (torch::where(held_out.y > mean, upper, lower) - mean)).abs());
+  const bool robust = claims_robustness(folds.front().model.settings);
+  std::vector<Tensor> parts;
+  for (const auto& [model, held_out, is_wild] : folds) {
+    model.predict_in_chunks(
+        held_out.x, {}, [&](const Predictive& p, std::int64_t start, std::int64_t end) {
+          const Tensor y = held_out.y.slice(0, start, end);
+          const Tensor mean = p.mean();
+          const auto [lower, upper] = p.interval(calibration_level);
+          const Tensor ratio = ((y - mean) / (torch::where(y > mean, upper, lower) - mean)).abs();
+          parts.push_back(torch::stack(
+              {y, robust ? ratio.masked_fill(is_wild.slice(0, start, end), NAN) : ratio}, 2));
+        });
   }
   std::vector<double> factors;
-  for (const Tensor& column : torch::cat(ratios).unbind(1)) {
-    const Tensor seen = column.masked_select(column.isfinite());
-    factors.push_back(seen.numel() > 0 ? covering_factor(seen) : 1);
+  for (const Tensor& target : torch::cat(parts).unbind(1)) {
+    const Tensor seen = target.index({target.select(1, 1).isfinite()});
+    factors.push_back(spread_factor({.y = seen.select(1, 0), .ratio = seen.select(1, 1)}, robust));
   }
   return torch::tensor(factors, torch::kFloat64);
 }
 
 /// Temperature scaling by the Brier score, on which a wrong label has bounded pull.
 Tensor calibrate_logits(const std::vector<Validated>& folds) {
-  Tensor best;
-  double least = INFINITY;
+  std::pair best(HUGE_VAL, 1.0);
   for (int step = -6; step <= 6; ++step) {
-    const Tensor factor = torch::full({1}, std::exp2(step / 4.0), torch::kFloat64);
-    double brier = 0;
-    for (auto [model, held_out] : folds) {
-      model.calibration = factor;
-      brier += classification_metrics(model.predict(held_out.x), held_out.y).brier;
-    }
-    if (brier < least) std::tie(least, best) = std::pair(brier, factor);
+    const double factor = std::exp2(step / 4.0);
+    best = std::min(best, {held_out_brier(folds, factor), factor});
   }
-  return best;
+  return torch::full({1}, best.second, torch::kFloat64);
 }
 
 }  // namespace
+
+double held_out_brier(const std::vector<Validated>& folds, double factor,
+                      const PredictOptions& options) {
+  double total = 0;
+  for (const Validated& fold : folds) {
+    ModelState model = fold.model;
+    model.calibration = torch::full({1}, factor, torch::kFloat64);
+    ClassificationScorer scorer;
+    model.predict_in_chunks(fold.held_out.x, options,
+                            [&](const Predictive& p, std::int64_t start, std::int64_t end) {
+                              scorer.add(p.probabilities(), fold.held_out.y.slice(0, start, end));
+                            });
+    total += scorer.metrics().brier;
+  }
+  return total;
+}
+
+void require_memory_to_validate(const Dataset& data, const RunOptions& run) {
+  // Each fit that runs has its own rows, in float64 and scaled, and keeps its held-out ones.
+  require_memory(2.0 * static_cast<double>(data.x.nbytes()) * run.workers, "validation",
+                 "use fewer threads or fewer rows, or leave out columns of many categories");
+}
 
 RunOptions within_share(RunOptions run, double from, double to) {
   if (run.on_progress) {
@@ -71,24 +103,9 @@ RunOptions within_share(RunOptions run, double from, double to) {
   return run;
 }
 
-std::vector<Fold> make_folds(const Dataset& data, const Settings& settings) {
-  constexpr std::int64_t parts = 5;
-  if (data.rows() < 20) refuse("validation needs 20 rows or more, and there are ", data.rows());
-  const RandomScope scope(settings.seed);
-  const Tensor order = normal({data.rows()}).argsort(/*stable=*/true, 0);
-  const std::int64_t size = std::min<std::int64_t>(data.rows() / parts, 10'000);
-  const std::int64_t wanted_rows = model_traits(settings).validation_rows;
-  std::vector<Fold> folds;
-  for (std::int64_t k = 0; k < parts && k * size < wanted_rows; ++k) {
-    const Tensor rest = torch::cat({order.slice(0, 0, k * size), order.slice(0, (k + 1) * size)});
-    folds.push_back(
-        {.train = data.select(rest), .held_out = data.select(order.narrow(0, k * size, size))});
-  }
-  return folds;
-}
-
-std::vector<Validated> validate(const std::vector<Fold>& folds, const Settings& settings,
-                                const RunOptions& run) {
+std::vector<Validated> validate(const Dataset& data, const std::vector<Fold>& folds,
+                                const Settings& settings, const RunOptions& run) {
+  const Overview whole = overview_of(data, settings);
   std::vector<Validated> results(folds.size());
   std::vector<double> shares(folds.size());
   std::mutex mutex;
@@ -103,8 +120,12 @@ std::vector<Validated> validate(const std::vector<Fold>& folds, const Settings& 
         return run.on_progress(std::reduce(shares.begin(), shares.end()));
       };
     }
-    results[k] = {.model = fit_members(folds[k].train, settings, quiet),
-                  .held_out = folds[k].held_out};
+    const Dataset train = data.select(folds[k].train);
+    Dataset held_out = data.select(folds[k].held_out);
+    held_out.x = whole.input_extent.tamed(held_out.x);
+    results[k] = {.model = fit_members(train, overview_of(train, settings), settings, quiet),
+                  .held_out = held_out,
+                  .is_wild = whole.target_extent.is_wild(held_out.y)};
   });
   return results;
 }

@@ -2,27 +2,27 @@
 
 #include <vector>
 
+#include "folds.hpp"
 #include "state.hpp"
 
 /// Cross-validation inside the training rows, for calibration and tuning.
 namespace gvi::detail {
 
-struct Fold {
-  Dataset train;
-  Dataset held_out;
-};
-
 struct Validated {
   ModelState model;
-  Dataset held_out;
+  Dataset held_out;  // with its wild inputs tamed, so that they decide nothing
+  Tensor is_wild;    // for each held-out target
 };
 
-/// Fifths of the rows, shuffled by the seed. Large tables and slow models use fewer than all five.
-std::vector<Fold> make_folds(const Dataset& data, const Settings& settings);
+void require_memory_to_validate(const Dataset& data, const RunOptions& run);
 
 /// Fits each fold, quietly and with no checkpoint.
-std::vector<Validated> validate(const std::vector<Fold>& folds, const Settings& settings,
-                                const RunOptions& run);
+std::vector<Validated> validate(const Dataset& data, const std::vector<Fold>& folds,
+                                const Settings& settings, const RunOptions& run);
+
+/// The held-out rows' Brier score, summed over the folds, with the logits multiplied by `factor`.
+double held_out_brier(const std::vector<Validated>& folds, double factor,
+                      const PredictOptions& options = {});
 
 /// The value of ModelState::calibration that suits the held-out rows.
 Tensor calibrate(const std::vector<Validated>& folds);

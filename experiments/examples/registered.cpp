@@ -28,7 +28,7 @@ void register_pieces() {
                       .make = [](const gvi::Likelihood& /*unused*/,
                                  double sd) { return std::make_shared<SquaredLoss>(sd); },
                       .default_parameter = 1,
-                      .traits = {.robust = false}});
+                      .traits = {.robust = false, .learns_scale = false}});
 }
 // docs: end
 

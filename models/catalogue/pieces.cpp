@@ -75,7 +75,7 @@ Shelf<LossEntry>& losses() {
           {"brier", "the quadratic score", Construct<BrierLoss>()},
           {"spherical", "the spherical score", Construct<SphericalLoss>()},
           {"interval:A", "scores the central 1 - A interval", Construct<IntervalLoss>(), 0.1},
-          {"hyvarinen", "the Hyvarinen score", Construct<HyvarinenLoss>()},
+          {"hyvarinen", "the Hyvarinen score", Construct<HyvarinenLoss>(), {}, {.robust = false}},
           {"absolute", "fits the median", Construct<AbsoluteLoss>()},
           {"huber:D", "squared up to D, and then absolute", Construct<HuberLoss>(), 1},
           {"quantile:T", "fits the T quantile", Construct<QuantileLoss>(), 0.5},
@@ -112,11 +112,13 @@ Shelf<LikelihoodEntry>& likelihoods() {
                          [](Setup s, double) { return GaussianLikelihood(noise_for(s, 1)); }},
                         {"heteroscedastic", "noise that depends on the inputs",
                          [](Setup s, double) { return HeteroscedasticLikelihood(s.targets); }},
-                        {"student-t:DOF", "heavy-tailed noise",
+                        {"student-t:DOF",
+                         "heavy-tailed noise",
                          [](Setup s, double dof) {
                            return StudentTLikelihood(dof, noise_for(s, std::sqrt(1 - 2 / dof)));
                          },
-                         4},
+                         4,
+                         {.robust = true}},
                         {"laplace", "noise with exponential tails",
                          [](Setup s, double) {
                            return LaplaceLikelihood(noise_for(s, 1 / std::numbers::sqrt2));

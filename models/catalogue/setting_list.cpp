@@ -40,7 +40,7 @@ std::vector<SettingInfo> all_settings() {
       {"scaling",
        &S::scaling,
        training,
-       "By mean and sd, the same without wild targets, median and MAD, or not at all",
+       "By mean and sd, the same without wild values, median and MAD, or not at all",
        {"standard", "trimmed", "robust", "none"}},
       {"estimator",
        &S::estimator,

@@ -32,6 +32,9 @@ struct LossTraits {
   /// Whether a row's pull is the log loss's times p^(parameter - 1). A model then lists the rows
   /// that it discounted.
   bool discounts = false;
+  /// For a loss with no likelihood: whether a model learns a scale for its residuals. That suits
+  /// one for which exp(-loss) has a finite integral.
+  bool learns_scale = true;
 };
 
 /// What a likelihood's targets are. Only numbers are scaled.
@@ -39,6 +42,7 @@ enum class Outcome : std::uint8_t { numbers, counts, classes };
 
 struct LikelihoodTraits {
   Outcome outcome = Outcome::numbers;
+  bool robust = false;  // as for a loss
 };
 
 /// What a likelihood is made for.

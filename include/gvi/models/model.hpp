@@ -30,8 +30,9 @@ struct RunOptions {
   std::filesystem::path checkpoint = {};
   double checkpoint_seconds = 30;
   bool resume = false;  // from `checkpoint`, if that file exists
-  /// A fitted model whose posterior is the prior, and whose columns and scaling are reused. It need
-  /// only outlive the call.
+  /// A fitted model whose posterior is the prior, and whose columns and scaling are reused, as is
+  /// what it learned of the noise. To keep its loss and divergence, start from its settings(). It
+  /// need only outlive the call.
   const Model* prior_from = nullptr;
   std::string device = "cpu";
   int workers = 1;            // threads that run independent fits side by side
@@ -81,8 +82,10 @@ class Model {
   void save(const std::filesystem::path& path) const;
 
   /// The predictive in the targets' own units. `x` has the columns of `encoding().input_names()`.
-  /// The options' seed is added to the model's.
-  Predictive predict(const Tensor& x, const PredictOptions& options = {}) const;
+  /// The options' seed is added to the model's. The callbacks hear of inputs far outside the
+  /// training range.
+  Predictive predict(const Tensor& x, const PredictOptions& options = {},
+                     const OnMessage& on_message = {}) const;
   Predictive predict(const Table& table, const PredictOptions& options = {},
                      const Notice& notice = {}, const OnMessage& on_message = {}) const;
 

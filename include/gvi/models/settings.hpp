@@ -29,7 +29,7 @@ struct Settings {
   std::int64_t ensemble = 1;
   bool calibrate = false;
 
-  std::string scaling = "auto";  // standard under the log loss, else trimmed; or robust, or none
+  std::string scaling = "auto";  // trimmed if the loss or likelihood is robust, else standard
   std::string estimator = "auto";
   std::int64_t draws = 0;  // like the next two, 0 suits the model and the data
   std::int64_t epochs = 0;

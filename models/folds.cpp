@@ -1,0 +1,138 @@
+#include "folds.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+#include <unordered_map>
+
+#include "catalogue/catalogue.hpp"
+#include "gvi/random.hpp"
+
+namespace gvi::detail {
+namespace {
+
+using Rows = std::vector<std::int64_t>;
+
+constexpr std::int64_t most_folds = 5;
+constexpr std::int64_t most_held_out = 10'000;
+
+/// For each row, the first row that is equal to it in all of `parts`.
+Rows first_copies(const std::vector<Tensor>& parts) {
+  Rows first(parts[0].size(0));
+  std::vector<std::size_t> hashes(first.size());
+  for (const Tensor& part : parts) {
+    const Tensor cells = part.contiguous();
+    const std::size_t bytes = cells.nbytes() / first.size();
+    for (std::size_t row = 0; row < first.size(); ++row) {
+      const std::string_view content(static_cast<const char*>(cells.data_ptr()) + row * bytes,
+                                     bytes);
+      hashes[row] = c10::hash_combine(hashes[row], std::hash<std::string_view>()(content));
+    }
+  }
+  std::unordered_map<std::size_t, std::int64_t> seen;
+  for (std::size_t row = 0; row < first.size(); ++row)
+    first[row] = seen.try_emplace(hashes[row], row).first->second;
+  return first;
+}
+
+double distinct(const Rows& first) {
+  double count = 0;
+  for (std::int64_t row = 0; row < std::ssize(first); ++row) count += first[row] == row ? 1 : 0;
+  return count;
+}
+
+/// For each row, the first of the rows that must stay on its side.
+Rows groups_of(const Dataset& data) {
+  Rows copies = first_copies({data.x, data.y});
+  // Where inputs and targets both take few values, equal rows are separate observations. Holding
+  // them all out together would leave each input with only its other outcomes to learn from.
+  const double rows = distinct(copies);
+  const bool by_chance = rows < most_folds || (rows < static_cast<double>(data.rows()) &&
+                                               distinct(first_copies({data.x})) < 0.8 * rows &&
+                                               distinct(first_copies({data.y})) <= 0.5 * rows);
+  if (by_chance) std::iota(copies.begin(), copies.end(), 0);
+  if (!data.groups.defined()) return copies;
+
+  Rows group = first_copies({data.groups});
+  const auto root = [&](std::int64_t row) {
+    while (group[row] != row) row = group[row] = group[group[row]];
+    return row;
+  };
+  // A chance copy would chain the user's groups into one, so they are joined only by continuous
+  // rows.
+  if (distinct(first_copies({data.x})) > 0.5 * rows && !data.has_classes()) {
+    for (std::int64_t row = 0; row < data.rows(); ++row) {
+      const auto [early, late] = std::minmax({root(row), root(copies[row])});
+      group[late] = early;
+    }
+  }
+  for (std::int64_t row = 0; row < data.rows(); ++row) group[row] = root(row);
+  return group;
+}
+
+Tensor as_tensor(std::span<const std::int64_t> rows) {
+  return torch::tensor(at::IntArrayRef(rows.data(), rows.size()), torch::kLong);
+}
+
+std::vector<Fold> shuffled_folds(const Rows& group, std::uint64_t seed, std::int64_t wanted) {
+  const auto rows = std::ssize(group);
+  const RandomScope scope(seed);
+  const Tensor by_group = as_tensor(group).argsort(/*stable=*/true, 0);
+  const Tensor keys = normal({rows}).index_select(0, as_tensor(group)).index_select(0, by_group);
+  const Tensor order = by_group.index_select(0, keys.argsort(/*stable=*/true, 0));
+  const auto* row = order.data_ptr<std::int64_t>();
+  const std::int64_t size = std::min(rows / most_folds, most_held_out);
+  std::vector<Fold> folds;
+  for (std::int64_t start = 0; std::ssize(folds) < most_folds && start < std::min(wanted, rows);) {
+    std::int64_t end = std::min(rows, std::max(start + 1, (std::ssize(folds) + 1) * size));
+    while (end < rows && group[row[end]] == group[row[end - 1]]) ++end;
+    if (rows - (end - start) >= 2) {
+      folds.push_back({.train = torch::cat({order.slice(0, 0, start), order.slice(0, end)}),
+                       .held_out = order.slice(0, start, end)});
+    }
+    start = end;
+  }
+  return folds;
+}
+
+std::vector<Fold> forward_folds(const Rows& group, const Tensor& times, std::int64_t wanted) {
+  const auto rows = std::ssize(group);
+  const auto [sorted, order] = times.sort(/*stable=*/true, 0, /*descending=*/false);
+  const double* time = sorted.data_ptr<double>();
+  const Tensor groups = as_tensor(group).index_select(0, order);
+  const std::int64_t size = std::min(rows / (2 * most_folds), most_held_out);
+  std::vector<Fold> folds;
+  for (std::int64_t end = rows;
+       std::ssize(folds) < most_folds && rows - end < wanted && end > rows / 2;) {
+    std::int64_t start = end - size;
+    while (start > 0 && time[start - 1] == time[start]) --start;
+    const Tensor is_held =
+        torch::zeros({rows}, torch::kBool).index_fill_(0, groups.slice(0, start, end), true);
+    const Tensor train =
+        order.slice(0, 0, start).index({~is_held.index_select(0, groups.slice(0, 0, start))});
+    if (train.size(0) >= 2)
+      folds.push_back({.train = train, .held_out = order.slice(0, start, end)});
+    end = start;
+  }
+  return folds;
+}
+
+}  // namespace
+
+std::vector<Fold> make_folds(const Dataset& data, const Settings& settings) {
+  if (data.rows() < 20) refuse("validation needs 20 rows or more, and there are ", data.rows());
+  const Rows group = groups_of(data);
+  const std::int64_t wanted = model_traits(settings).validation_rows;
+  std::vector<Fold> folds = data.times.defined() ? forward_folds(group, data.times, wanted)
+                                                 : shuffled_folds(group, settings.seed, wanted);
+  if (folds.empty()) {
+    refuse("no rows can be held out: validation needs ",
+           !data.times.defined()   ? "two groups or more"
+           : data.groups.defined() ? "late rows whose groups do not fill the earlier ones; give "
+                                     "only one of --group and --time"
+                                   : "two distinct times or more");
+  }
+  return folds;
+}
+
+}  // namespace gvi::detail

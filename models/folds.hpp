@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "dataset.hpp"
+
+namespace gvi::detail {
+
+/// Row numbers.
+struct Fold {
+  Tensor train;
+  Tensor held_out;
+};
+
+/// Fifths of the rows, shuffled by the seed; or, if the rows have times, the latest tenths, each
+/// trained on the rows before it. Neither a group nor a row's copies are ever on both sides. Large
+/// tables and slow models use fewer than five folds.
+std::vector<Fold> make_folds(const Dataset& data, const Settings& settings);
+
+}  // namespace gvi::detail

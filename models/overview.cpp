@@ -1,0 +1,104 @@
+#include "overview.hpp"
+
+#include "base/messages.hpp"
+#include "catalogue/catalogue.hpp"
+#include "scaling.hpp"
+#include "state.hpp"
+
+namespace gvi::detail {
+namespace {
+
+/// Too few rows cannot say which of them is wild.
+constexpr std::int64_t least_rows_to_judge = 20;
+
+Tensor log_counts(const Tensor& y) { return (y + 0.5).log(); }
+
+/// Counts are judged by their logs.
+Extent target_extent(const Dataset& data, Outcome outcome) {
+  if (outcome != Outcome::counts) return extent_of(data.y, Role::targets);
+  const auto [low, high, median] = extent_of(log_counts(data.y), Role::targets);
+  return {.low = low.exp().floor(), .high = high.exp().floor(), .median = median.exp().floor()};
+}
+
+Extent widened(const Extent& extent, double widths) {
+  const Tensor margin = widths * (extent.high - extent.low);
+  return {.low = extent.low - margin, .high = extent.high + margin, .median = extent.median};
+}
+
+}  // namespace
+
+bool claims_robustness(const Settings& settings) {
+  return losses().find(settings.loss).entry.traits.robust ||
+         likelihoods().find(settings.likelihood).entry.traits.robust;
+}
+
+bool tames_inputs(const Dataset& data, const Settings& settings) {
+  return !data.as_first_release && (settings.scaling == "trimmed" || settings.scaling == "robust");
+}
+
+Overview overview_of(const Dataset& data, const Settings& settings) {
+  if (data.whole) return *data.whole;
+  const Outcome outcome = outcome_of(settings);
+  const std::int64_t wanted = model_traits(settings).sample_rows;
+  Overview whole{.rows = data.rows(),
+                 .input_extent = extent_of(data.x, Role::inputs),
+                 .target_extent = target_extent(data, outcome),
+                 .sample = data.x.slice(0, 0, std::nullopt, (data.rows() + wanted - 1) / wanted)};
+  const bool tames = tames_inputs(data, settings);
+  if (tames) whole.sample = whole.input_extent.tamed(whole.sample);
+  whole.inputs = learn_scaling(data.x, settings.scaling, data.encoding.input_names(),
+                               tames ? &whole.input_extent : nullptr);
+  const Extent kept = data.as_first_release ? first_release_extent(data.y) : whole.target_extent;
+  const bool trims = tames || settings.scaling == "trimmed";
+  whole.targets = learn_scaling(data.y, outcome == Outcome::numbers ? settings.scaling : "none",
+                                data.encoding.target_names(), trims ? &kept : nullptr);
+  return whole;
+}
+
+void report_wild_cells(const Dataset& data, const Overview& whole, const Settings& settings,
+                       const RunOptions& run) {
+  const OnMessage tell = listener(run.notice, run.on_message);
+  Extent inputs = whole.input_extent;
+  Extent targets = whole.target_extent;
+  const bool by_earlier_rows = run.prior_from != nullptr && whole.rows < least_rows_to_judge;
+  if (by_earlier_rows) {
+    const ModelState& earlier = ModelState::of(*run.prior_from);
+    inputs = widened(earlier.input_extent, 10);
+    const auto& [shift, scale] = earlier.targets;
+    if (outcome_of(settings) == Outcome::numbers && settings.scaling != "none")
+      targets = widened({shift - scale, shift + scale, shift}, 15);
+  }
+  const auto place = [&](const WildCells& cells, const Tensor& columns, const std::string& name) {
+    return text(data.source.empty() ? "row " : data.source + ", line ",
+                data.lines[cells.row].item<std::int64_t>(), ", column \"", name,
+                "\": ", columns[cells.row][cells.column].item<double>(),
+                " is far from the column's other values",
+                cells.count > 1 ? text(", as are ", cells.count - 1, " more") : "");
+  };
+  constexpr const char* remedy =
+      ". If that is a mistake, mend it, or use a robust loss such as gamma:1.25 with trimmed "
+      "scaling";
+  const bool tames = tames_inputs(data, settings) && !by_earlier_rows;
+  for (const WildCells& cells : wild_cells(data.x, inputs)) {
+    const std::string& name = data.encoding.input_names()[cells.column];
+    if (tames) {
+      tell(about(name, info("wild-input-imputed", place(cells, data.x, name),
+                            "; such cells are taken as missing, unless the scaling is standard")));
+    } else if (cells.inflation > 2) {
+      tell(about(name, warning("wild-input", place(cells, data.x, name), ", and swamps them",
+                               remedy, "; if it is real, take the column's log")));
+    }
+  }
+  if (data.has_classes() ||
+      (claims_robustness(settings) &&
+       (settings.scaling != "standard" || outcome_of(settings) == Outcome::counts)))
+    return;
+  for (const WildCells& cells : wild_cells(data.y, targets)) {
+    const std::string& name = data.encoding.target_names()[cells.column];
+    if (cells.inflation > 2)
+      tell(about(name, warning("wild-target", place(cells, data.y, name), ", and will drag the fit",
+                               remedy)));
+  }
+}
+
+}  // namespace gvi::detail

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "state.hpp"
+
+/// A fit whose prior is an earlier model's posterior.
+namespace gvi::detail {
+
+/// `settings`, with the earlier model's scaling, and its likelihood in place of "auto".
+Settings settings_after(Settings settings, const RunOptions& run);
+
+/// Takes over the earlier model's scaling, and refuses another shape or other columns.
+void adopt_prior_model(ModelState& state, const ModelState& earlier);
+
+/// A member that starts at an earlier one's posterior, and has it as its prior.
+Member continue_from(const ModelState& state, const ModelState& model, std::int64_t member_number);
+
+}  // namespace gvi::detail
