@@ -14,6 +14,9 @@ for model in "--dtype float64 --loss gamma:1.25" "--model dgp --layers 1 --induc
   close one.csv two.csv 1e-8
 done
 
+"$root/tests/mpirun-local.sh" "$MPIRUN" 1 "$GVI" fit --distributed d.csv -o one.gvi --epochs 1 2>err.txt
+grep 'warning: --distributed found only one rank' err.txt
+
 # When one rank dies the other stops, and the run resumes.
 options=(d.csv --model dgp --inducing 6 --epochs 400)
 ranks "${options[@]}" -o whole.gvi

@@ -20,7 +20,10 @@ void run_script(const std::string& name) {
 }  // namespace
 
 TEST_CASE("The command keeps its contract", "[cli][pitfall]") { run_script("command.sh"); }
-TEST_CASE("Files of format version 1 still open", "[cli]") { run_script("fixtures.sh"); }
+TEST_CASE("The command misreads nothing and loses nothing", "[cli]") {
+  run_script("hard_input.sh");
+}
+TEST_CASE("Files of every format version still open", "[cli]") { run_script("fixtures.sh"); }
 TEST_CASE("A killed run resumes bit for bit", "[cli]") { run_script("survival.sh"); }
 TEST_CASE("MPI ranks fit the one-process model", "[cli][distributed]") {
   run_script("distributed.sh");

@@ -22,7 +22,7 @@ void add_read_options(CLI::App& app, ReadOptions& options);
 void add_quiet_flag(CLI::App& app);
 
 /// Writes to standard output, or throws if that fails.
-void print(const std::string& text);
+void print(const std::string& raw);
 
 /// Refuses an output path that cannot be written, or that is the file `input`.
 void check_output(const std::string& output, const std::string& input);

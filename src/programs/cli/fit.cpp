@@ -1,5 +1,6 @@
 #include <spdlog/fmt/ranges.h>
 #include <spdlog/stopwatch.h>
+#include <torch/cuda.h>
 
 #include <atomic>
 #include <csignal>
@@ -7,6 +8,7 @@
 
 #include "cli/fit_options.hpp"
 #include "cli/progress.hpp"
+#include "cli/threads.hpp"
 #include "gvi/models/tune.hpp"
 #include "support/mpi.hpp"
 #include "support/process.hpp"
@@ -23,35 +25,31 @@ void catch_signal(int number) {
   std::signal(number, SIG_DFL);
 }
 
-/// A prior fits only a model of its own shape, so that is the default.
-void inherit_shape(const CLI::App& app, const Settings& prior, Settings& settings) {
-  const auto inherit = [&](const char* name, auto field) {
-    if (app.count(name) == 0) settings.*field = prior.*field;
-  };
-  inherit("--model", &Settings::model);
-  inherit("--hidden", &Settings::hidden);
-  inherit("--layers", &Settings::layers);
-  inherit("--kernel", &Settings::kernel);
-  inherit("--likelihood", &Settings::likelihood);
+/// An update is the same model under the same objective, but for the options that are given.
+void inherit(const CLI::App& app, const Settings& prior, Settings& settings) {
+  const std::set<std::string> inherited{
+      "model", "hidden",      "layers",     "kernel",     "likelihood",        "noise",
+      "loss",  "loss_weight", "predictive", "divergence", "divergence_weight", "family",
+      "dtype"};
+  for (const SettingInfo& setting : setting_list()) {
+    if (!inherited.contains(setting.name) || app.count(flag_of(setting)) > 0) continue;
+    if (setting.name == "predictive" && app.count("--loss") > 0) continue;
+    std::visit([&](auto field) { settings.*field = prior.*field; }, setting.field);
+  }
 }
 
-/// Gives the cores to independent fits if there are `many_fits`, and otherwise to LibTorch if the
-/// plan's step is large enough to gain from them.
-void choose_threads(FitArguments& arguments, bool many_fits) {
-  constexpr double least_threaded_cost = 1.2e7;
-  constexpr int most_threads = 8;
-  const bool alone = arguments.run.cluster.size == 1;
-  const int cores = arguments.threads > 0 ? arguments.threads : available_cores();
-  if (many_fits && alone) {
-    arguments.run.workers = cores;
-  } else if (arguments.threads > 0) {
-    at::set_num_threads(cores);
-  } else if (alone && cores > 1) {
-    arguments.run.on_plan = [threads = std::min(cores, most_threads)](const Plan& plan) {
-      if (plan.fused() || plan.cost < least_threaded_cost) return;
-      at::set_num_threads(threads);
-      spdlog::info("each step uses {} threads", threads);
-    };
+/// Joins the other ranks, and takes a GPU of this rank's own among those on its machine.
+void go_distributed(RunOptions& run) {
+  int local_rank = 0;
+  run.cluster = join_cluster(&local_rank);
+  if (run.cluster.rank != 0) spdlog::set_level(spdlog::level::err);
+  if (run.cluster.size == 1) {
+    spdlog::warn(
+        "warning: --distributed found only one rank, so any others are each fitting alone; start "
+        "gvi with the mpirun of the MPI that it was built with");
+  }
+  if (run.device == "cuda" && torch::cuda::is_available()) {
+    run.device += fmt::format(":{}", local_rank % static_cast<int>(torch::cuda::device_count()));
   }
 }
 
@@ -60,9 +58,12 @@ void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
                   const std::function<Model()>& fit) {
   RunOptions& run = arguments.run;
   if (arguments.output == "-") refuse("-o: a model is written to a file, not to standard output");
-  check_output(arguments.output, arguments.data);
+  const std::string config =
+      app.count("--config") > 0 ? app.get_config_ptr()->as<std::string>() : "";
+  for (const std::string& input : {arguments.data, config}) check_output(arguments.output, input);
   if (!run.checkpoint.empty()) {
-    for (const std::string& other : {arguments.data, arguments.output, arguments.prior_from}) {
+    for (const std::string& other :
+         {arguments.data, arguments.output, arguments.prior_from, config}) {
       check_output(run.checkpoint.string(), other);
     }
   }
@@ -73,29 +74,33 @@ void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
   std::optional<Model> prior;
   if (!arguments.prior_from.empty()) {
     run.prior_from = &prior.emplace(Model::load(arguments.prior_from));
-    inherit_shape(app, prior->settings(), arguments.settings);
+    inherit(app, prior->settings(), arguments.settings);
   }
   refuse_unread_settings(app, arguments.settings);
 
   const spdlog::stopwatch watch;
-  choose_threads(arguments, many_fits);
+  Threads threads(arguments, many_fits);
   Progress progress;
-  run.notice = [&](const std::string& message) {
+  run.on_message = [&](const Message& message) {
     progress.clear();
-    spdlog::info("{}", message);
+    log_message(message);
   };
   run.on_progress = [&](double share) {
     progress.show(share);
+    threads.watch();
     return caught_signal == 0;
   };
   try {
     const Model model = fit();
+    progress.clear();
+    for (const int number : {SIGINT, SIGTERM})
+      std::signal(number, catch_signal);  // finish the file
     if (run.cluster.rank == 0) model.save(arguments.output);
     if (!model.discounted_rows().empty()) {
-      run.notice(fmt::format("the loss discounted {} rows; `gvi inspect` lists them",
-                             model.discounted_rows().size()));
+      spdlog::info("the loss discounted {} rows; `gvi inspect` lists them",
+                   model.discounted_rows().size());
     }
-    run.notice(fmt::format("wrote {} in {:.1f} s", arguments.output, watch.elapsed().count()));
+    spdlog::info("wrote {} in {:.1f} s", arguments.output, watch.elapsed().count());
   } catch (const Stopped&) {
     progress.clear();
     throw std::runtime_error("interrupted; run the same command with --resume to go on from " +
@@ -147,8 +152,7 @@ Action fit_command(CLI::App& app) {
       "  gvi fit sales.csv -o sales.gvi --target revenue --loss gamma:1.25 --divergence renyi:2\n"
       "  gvi fit sales.csv -o sales.gvi --model dgp --checkpoint sales.checkpoint --resume");
   return [arguments, distributed, &app] {
-    if (distributed->as<bool>()) arguments->run.cluster = join_cluster();
-    if (arguments->run.cluster.rank != 0) spdlog::set_level(spdlog::level::err);
+    if (distributed->as<bool>()) go_distributed(arguments->run);
     fit_and_save(app, *arguments, arguments->settings.ensemble > 1, [&] {
       return Model::fit(arguments->data, arguments->read, arguments->columns, arguments->settings,
                         arguments->run);

@@ -15,7 +15,6 @@ namespace {
 void add_column_options(CLI::App& app, EncodingOptions& columns) {
   const auto list = [&](const char* name, std::vector<std::string>& names, const char* help) {
     app.add_option(name, names, help)
-        ->delimiter(',')
         ->allow_extra_args(false)
         ->type_name("COLUMNS")
         ->group("Columns");
@@ -23,6 +22,12 @@ void add_column_options(CLI::App& app, EncodingOptions& columns) {
   list("--target", columns.target, "Names or 1-based numbers; the last column by default");
   list("--ignore", columns.ignore, "Columns to leave out");
   list("--categorical", columns.categorical, "Columns of categories that look like numbers");
+  app.add_option("--group", columns.group, "Rows that share its value stay in one validation fold")
+      ->type_name("COLUMN")
+      ->group("Columns");
+  app.add_option("--time", columns.time, "Validation trains only on rows before those held out")
+      ->type_name("COLUMN")
+      ->group("Columns");
   app.add_option("--missing", columns.missing, "impute or error")
       ->capture_default_str()
       ->group("Columns");
@@ -47,20 +52,42 @@ std::string count_or_auto(std::string& text) {
   return valid ? "" : "\"" + text + "\" is neither auto nor a whole number from 1 to 999999999";
 }
 
-/// Also takes keys as `gvi inspect` prints them, such as batch_size.
+/// Also takes keys as `gvi inspect` prints them, such as batch_size, and a [fit] or [tune] section.
+/// If there are both, each command reads its own.
 struct ConfigFile final : CLI::ConfigTOML {
+  explicit ConfigFile(std::string command) : command(std::move(command)) {}
+
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(input);
-    for (CLI::ConfigItem& item : items) std::ranges::replace(item.name, '_', '-');
+    std::string text(std::istreambuf_iterator<char>(input), {});
+    std::istringstream unmarked(text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text);
+    std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(unmarked);
+    const std::vector<std::string> own{command};
+    const std::vector<std::string> other{command == "fit" ? "tune" : "fit"};
+    const bool has_own = std::ranges::count(items, own, &CLI::ConfigItem::parents) > 0;
+    std::erase_if(items, [&](const CLI::ConfigItem& item) {
+      const bool opens_or_closes = item.name == "++" || item.name == "--";
+      return (item.parents == other && (has_own || opens_or_closes)) ||
+             (item.parents == own && opens_or_closes);
+    });
+    for (CLI::ConfigItem& item : items) {
+      std::ranges::replace(item.name, '_', '-');
+      if (item.parents == own || item.parents == other) item.parents.clear();
+    }
     return items;
   }
+
+  std::string command;
 };
+
+}  // namespace
 
 std::string flag_of(const SettingInfo& setting) {
   std::string flag = "--" + setting.name;
   std::ranges::replace(flag, '_', '-');
   return flag;
 }
+
+namespace {
 
 std::string help_for(const SettingInfo& setting) {
   std::string help = setting.help;
@@ -83,6 +110,7 @@ CLI::Option* add_setting(CLI::App& app, const SettingInfo& setting, Value& value
     return app.add_flag(flag + ",!--no-" + flag.substr(2), value);
   } else if constexpr (std::same_as<Value, std::optional<double>>) {
     return app.add_option_function<std::string>(flag, [&value, flag](const std::string& text) {
+      value.reset();
       if (text != "learn" && !CLI::detail::lexical_cast(text, value.emplace())) {
         throw CLI::ValidationError(flag, "\"" + text + "\" is neither learn nor a number");
       }
@@ -112,7 +140,7 @@ void add_settings(CLI::App& app, FitArguments& arguments) {
   app.add_option("--threads", arguments.threads, "By default, to suit the work")
       ->transform(CLI::Validator(count_or_auto, ""))
       ->group("Training");
-  app.add_option("--device", arguments.run.device, "cpu or cuda")
+  app.add_option("--device", arguments.run.device, "cpu, cuda or cuda:N")
       ->capture_default_str()
       ->group("Training");
 }
@@ -156,7 +184,8 @@ void add_fit_options(CLI::App& app, FitArguments& arguments) {
       ->type_name("MODEL");
   app.set_config("--config", "", "A file of lines such as loss = \"gamma:1.25\"")
       ->type_name("FILE");
-  app.config_formatter(std::make_shared<ConfigFile>());
+  app.config_formatter(
+      std::make_shared<ConfigFile>(app.get_name().substr(app.get_name().find(' ') + 1)));
   app.allow_config_extras(CLI::config_extras_mode::error);
   add_quiet_flag(app);
   add_column_options(app, arguments.columns);

@@ -5,6 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "gvi/models/model.hpp"
+#include "gvi/models/setting_list.hpp"
 
 namespace gvi::cli {
 
@@ -19,6 +20,9 @@ struct FitArguments {
   std::string prior_from;
   int threads = 0;
 };
+
+/// "--batch-size" for batch_size.
+std::string flag_of(const SettingInfo& setting);
 
 void add_fit_options(CLI::App& app, FitArguments& arguments);
 

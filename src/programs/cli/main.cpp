@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <array>
 #include <filesystem>
 
@@ -74,10 +76,9 @@ void add_read_options(CLI::App& app, ReadOptions& options) {
         app.add_option("--decimal", options.decimal, "point or comma"),
         app.add_option("--encoding", options.encoding, "Any name that iconv knows"),
         app.add_option("--dates", options.dates, "dmy or mdy: how to read 01/02/2024"),
-        app.add_flag_callback(
-            "--header", [&] { options.header = true; }, "The first row holds names"),
-        app.add_flag_callback(
-            "--no-header", [&] { options.header = false; }, "The first row holds data"),
+        app.add_flag_function(
+            "--header,!--no-header", [&](std::int64_t count) { options.header = count > 0; },
+            "Whether the first row holds names"),
         app.add_option("--skip", options.skip, "Lines above the table")}) {
     option->group("Reading (detected unless given)");
   }
@@ -88,7 +89,9 @@ void add_quiet_flag(CLI::App& app) {
       "-q,--quiet", [] { spdlog::set_level(spdlog::level::err); }, "Log errors only");
 }
 
-void print(const std::string& text) {
+void print(const std::string& raw) {
+  static const bool is_terminal = isatty(STDOUT_FILENO) != 0;
+  const std::string& text = is_terminal ? printable(raw) : raw;
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw std::runtime_error("could not write to standard output");
   }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "gvi/train/metrics.hpp"
+#include "support/process.hpp"
 #include "support/refuse.hpp"
 
 namespace gvi::cli {
@@ -15,7 +16,7 @@ class ChunkMessages {
  public:
   void add(const Message& message) {
     if (shown_.emplace(message.code, message.column).second) {
-      spdlog::warn("{}", message.sentence());
+      log_message(message);
     } else {
       ++hidden_;
     }
@@ -71,10 +72,14 @@ void add_apply_options(CLI::App& app, ApplyArguments& arguments) {
 
 void for_each_chunk(const Model& model, const ApplyArguments& arguments,
                     const std::function<void(const Table&, const Predictive&)>& use) {
-  constexpr std::int64_t chunk_rows = 4096;
+  const Encoding& encoding = model.encoding();
+  const auto outputs = std::ssize(encoding.target_names()) + std::ssize(encoding.classes());
+  const std::int64_t numbers_per_row =
+      PredictOptions().draws * outputs + std::ssize(encoding.input_names());
+  const auto chunk_rows = std::clamp<std::int64_t>(2'000'000 / numbers_per_row, 1, 4096);
   if (!(arguments.level > 0 && arguments.level < 1))
     refuse("--level is {}, but must be between 0 and 1", arguments.level);
-  TableReader reader(arguments.data, arguments.read, arguments.keep);
+  TableReader reader(arguments.data, encoding.read_options(arguments.read), arguments.keep);
   ChunkMessages messages;
   while (const auto chunk = reader.next(chunk_rows)) {
     use(*chunk,
@@ -86,27 +91,26 @@ void for_each_chunk(const Model& model, const ApplyArguments& arguments,
 Json score_table(const Model& model, const ApplyArguments& arguments,
                  const std::function<void(const Predictive&, const Tensor&)>& also) {
   std::vector<std::pair<RegressionMetrics, double>> chunks;
-  std::vector<Tensor> probabilities;
-  std::vector<Tensor> labels;
+  ClassificationScorer classes;
+  bool has_target = false;
   std::int64_t skipped = 0;
   for_each_chunk(model, arguments, [&](const Table& table, const Predictive& predictive) {
     const Tensor y = model.targets(table);
     skipped += y.isnan().all(1).sum().item<std::int64_t>();
     const auto cells = y.isfinite().sum().item<double>();
     if (cells == 0) return;
+    has_target = true;
     if (also) also(predictive, y);
     if (model.encoding().classes().empty()) {
       chunks.emplace_back(regression_metrics(predictive, y, arguments.level), cells);
     } else {
-      probabilities.push_back(predictive.probabilities());
-      labels.push_back(y);
+      classes.add(predictive.probabilities(), y);
     }
   });
-  if (chunks.empty() && labels.empty()) refuse("{} has no row with a target", arguments.data);
+  if (!has_target) refuse("{} has no row with a target", arguments.data);
   if (skipped > 0) spdlog::warn("skipped {} rows with no target", skipped);
-  if (labels.empty()) return pooled(chunks);
-  const ClassificationMetrics m =
-      classification_metrics(torch::cat(probabilities), torch::cat(labels));
+  if (!chunks.empty()) return pooled(chunks);
+  const ClassificationMetrics m = classes.metrics();
   return {{"rows", m.rows},
           {"accuracy", m.accuracy},
           {"nll", m.nll},
@@ -115,7 +119,7 @@ Json score_table(const Model& model, const ApplyArguments& arguments,
 }
 
 std::string plain_text(const Json& value) {
-  if (value.is_string()) return value.get<std::string>();
+  if (value.is_string()) return printable(value.get<std::string>(), "");
   if (value.is_number_float()) return fmt::format("{:.6g}", value.get<double>());
   if (value.is_null()) return "missing";
   if (!value.is_structured()) return value.dump();

@@ -4,11 +4,17 @@
 
 namespace {
 
-void join(int* rank, int* size) {
+int join(int* rank, int* size) {
   int level = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &level);
   MPI_Comm_rank(MPI_COMM_WORLD, rank);
   MPI_Comm_size(MPI_COMM_WORLD, size);
+  MPI_Comm machine = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+  int local_rank = 0;
+  MPI_Comm_rank(machine, &local_rank);
+  MPI_Comm_free(&machine);
+  return local_rank;
 }
 
 void sum(void* values, std::int64_t count, std::int64_t width) {

@@ -20,11 +20,13 @@ inline const GviMpi& mpi() {
   return *calls;
 }
 
-inline Cluster join_cluster() {
+/// `local_rank`, if not null, gets this rank's number among those on its machine.
+inline Cluster join_cluster(int* local_rank = nullptr) {
   Cluster cluster{.sum = [](const Tensor& values) {
     mpi().sum(values.data_ptr(), values.numel(), values.element_size());
   }};
-  mpi().join(&cluster.rank, &cluster.size);
+  const int local = mpi().join(&cluster.rank, &cluster.size);
+  if (local_rank != nullptr) *local_rank = local;
   return cluster;
 }
 

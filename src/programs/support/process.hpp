@@ -16,6 +16,9 @@
 #include <sched.h>
 #endif
 
+#include "gvi/message.hpp"
+#include "support/printable.hpp"
+
 /// Process-wide set-up, which is a program's business and never the library's.
 namespace gvi::cli {
 
@@ -26,6 +29,11 @@ inline int available_cores() {
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
 #endif
   return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
+
+inline void log_message(const Message& message) {
+  spdlog::log(message.level == Message::Level::warning ? spdlog::level::warn : spdlog::level::info,
+              "{}", printable(message.sentence(), ""));
 }
 
 /// Runs a program's body on one Torch thread, logging to standard error. An exception becomes a
@@ -42,12 +50,14 @@ inline int run_program(const char* name, const std::function<int()>& body) noexc
 #endif
     return body();
   } catch (const std::invalid_argument& error) {
-    spdlog::error("error: {}", error.what());
+    spdlog::error("error: {}", printable(error.what()));
     return 2;
   } catch (const c10::Error& error) {
     spdlog::error("error: {}", error.what_without_backtrace());
+  } catch (const std::bad_alloc&) {
+    spdlog::error("error: out of memory");
   } catch (const std::exception& error) {
-    spdlog::error("error: {}", error.what());
+    spdlog::error("error: {}", printable(error.what()));
   }
   return 1;
 }
