@@ -28,7 +28,8 @@ set_target_properties(gvi_sanitized_tests PROPERTIES OUTPUT_NAME gvi-sanitized-t
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/(data|cpu)/[^/]*$")
-gvi_program(gvi_tests gvi-tests ${sources} $<TARGET_OBJECTS:gvi_table_tests> $<TARGET_OBJECTS:gvi_cpu_tests>)
+gvi_program(gvi_tests gvi-tests ${sources} device/host_device.cpp
+            $<TARGET_OBJECTS:gvi_table_tests> $<TARGET_OBJECTS:gvi_cpu_tests>)
 target_include_directories(gvi_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/models
                            ${PROJECT_SOURCE_DIR}/experiments)
 target_link_libraries(gvi_tests PRIVATE Catch2::Catch2WithMain rapidcheck nlohmann_json::nlohmann_json)

@@ -1,0 +1,101 @@
+#include "device/host_device.hpp"
+#include "test.hpp"
+
+namespace gvi::test {
+namespace {
+
+Data on_device(const Data& data) { return {data.x.to(host_device()), data.y.to(host_device())}; }
+
+/// Rows whose targets suit the likelihood.
+Data rows_for(const std::string& likelihood, std::int64_t count) {
+  const Data data = toy(count);
+  if (likelihood == "poisson") return {data.x, data.y.exp().round()};
+  if (likelihood == "bernoulli" || likelihood == "categorical")
+    return {data.x, (data.y > 0).to(f64)};
+  return data;
+}
+
+}  // namespace
+
+TEST_CASE("Every kind of model fits on a device, as it does on the CPU", "[device]") {
+  Settings settings = GENERATE(
+      Settings{}, Settings{.loss = "gamma:1.25", .divergence = {"renyi:2"}, .family = "full"},
+      Settings{.hidden = {4, 3}, .likelihood = "student-t", .family = "low-rank:2"},
+      Settings{.loss = "quantile:0.9", .prior = "laplace:1", .family = "flow:1"},
+      Settings{.likelihood = "poisson", .loss = "beta:1.25"}, Settings{.likelihood = "categorical"},
+      Settings{.model = "dgp", .inducing = 5, .likelihood = "bernoulli"});
+  if (settings.hidden == Settings().hidden && settings.model == "bnn") settings.hidden = {4};
+  settings.epochs = 2;
+  settings.dtype = "float64";
+  settings.fused = false;
+  const Data data = rows_for(settings.likelihood, 40);
+  const auto mean_after = [&](const std::string& device) {
+    return Model::fit(data, settings, {.device = device}).predict(data.x).mean();
+  };
+  // Only a deterministic fit can match, since a device draws with a generator of its own.
+  const bool draws = settings.likelihood != "auto" || settings.loss != "nll";
+  CHECK(gap(mean_after("host"), mean_after("cpu")) < (draws ? 0.5 : 1e-10));
+}
+
+TEST_CASE("The noise follows a network that moves after its objective is made", "[device]") {
+  const Data data = on_device(toy(200));
+  torch::nn::Sequential net = bayesian_network({3, 8, 1});
+  const GaussianLikelihood likelihood;
+  const Objective objective(net, NllLoss(likelihood), KlDivergence(), {.rows = 200});
+  net->to(host_device(), f64);
+  fit(net, objective, data, {.epochs = 150, .batch_size = 200, .learning_rate = 0.05});
+  CHECK(number(likelihood->scale()) < 0.3);
+  CHECK(regression_metrics(predict(net, likelihood, data.x), data.y).rmse < 0.25);
+}
+
+TEST_CASE("Metrics and black-box inference take a device's tensors", "[device]") {
+  const Tensor p = randn({20, 3}).softmax(1);
+  const Tensor labels = torch::arange(20) % 3;
+  CHECK(classification_metrics(p.to(host_device()), labels.to(host_device())).brier ==
+        classification_metrics(p, labels).brier);
+
+  const Tensor y = 2 + randn({24});
+  const Data data = on_device({y.unsqueeze(1), y});
+  BlackBoxModel model{.start = torch::zeros({1}, f64).to(host_device()),
+                      .loss = [](const Tensor& theta, const Data& batch) {
+                        return 0.5 * (batch.y - theta).square();
+                      }};
+  const BlackBoxFit first =
+      fit(model, KlDivergence(), data, {.fit = {.epochs = 200, .learning_rate = 0.1}});
+  CHECK_THAT(number(first.posterior->sample(2000).mean()), WithinAbs(number(y.sum()) / 25, 0.05));
+  model.prior = FittedPrior(first.posterior->family());
+  const Chains chains = sample_hmc(model, data, {.chains = 16, .warmup = 100, .draws = 30});
+  CHECK_THAT(number(chains.draws.mean()), WithinAbs(2 * number(y.sum()) / 49, 0.08));
+}
+
+TEST_CASE("A label that is no class is refused on a device too", "[device]") {
+  const Data data = on_device(rows_for("bernoulli", 10));
+  data.y[3].fill_(0.7);
+  torch::nn::Sequential net = bayesian_network({3, 1});
+  net->to(host_device(), f64);
+  const Objective objective(net, NllLoss(BernoulliLikelihood()), KlDivergence(), {.rows = 10});
+  CHECK_THROWS_WITH(fit(net, objective, data), ContainsSubstring("0.7"));
+  CHECK_THROWS_WITH(objective->forward(forward(net, data.x), data.y), ContainsSubstring("0.7"));
+}
+
+TEST_CASE("A network's step waits for the device once", "[device]") {
+  Settings settings = GENERATE(
+      Settings{}, Settings{.likelihood = "bernoulli"}, Settings{.likelihood = "poisson"},
+      Settings{.likelihood = "categorical"}, Settings{.divergence = {"renyi:2"}, .family = "full"},
+      Settings{.divergence = {"wasserstein"}, .family = "full"});
+  settings.hidden = {3};
+  settings.batch_size = 2;
+  settings.epochs = 1;
+  const auto waits_for = [&](std::int64_t steps) {
+    const Data data = rows_for(settings.likelihood, 2 * steps);
+    const std::int64_t before = device_waits();
+    Model::fit(data, settings, {.device = "host"});
+    return device_waits() - before;
+  };
+  INFO(settings.likelihood << " " << settings.divergence[0]);
+  waits_for(10);  // constants move once
+  const std::int64_t few = waits_for(10);
+  CHECK(waits_for(30) - few <= 20);
+}
+
+}  // namespace gvi::test
