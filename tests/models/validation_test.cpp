@@ -1,0 +1,82 @@
+#include "folds.hpp"
+#include "outliers.hpp"
+#include "test.hpp"
+
+namespace gvi::test {
+namespace {
+
+std::vector<detail::Fold> folds_of(const Table& table, const EncodingOptions& columns) {
+  return detail::make_folds(detail::make_dataset(table, columns, {}, {}), {});
+}
+
+bool overlap(const Tensor& keys, const detail::Fold& fold) {
+  return torch::isin(keys.index({fold.held_out}), keys.index({fold.train})).any().item<bool>();
+}
+
+}  // namespace
+
+TEST_CASE("Copies of a row stay in one fold", "[validation]") {
+  const Data data = toy(40);
+  const Tensor y = data.y.repeat({4});
+  const auto folds = folds_of(table_of(data.x.repeat({4, 1}), y), {});
+  REQUIRE(folds.size() > 1);
+  for (const detail::Fold& fold : folds) CHECK(!overlap(y, fold));
+}
+
+TEST_CASE("Folds respect groups, and never look into the future", "[validation]") {
+  const Data data = toy(200);
+  const Tensor key = torch::randperm(200).div(5, "floor").to(f64);
+  const Table table = table_of(torch::cat({key.unsqueeze(1), data.x}, 1), data.y);
+  const auto grouped = folds_of(table, {.group = "a"});
+  REQUIRE(grouped.size() > 1);
+  for (const detail::Fold& fold : grouped) CHECK(!overlap(key, fold));
+  const auto timed = folds_of(table, {.time = "a"});
+  REQUIRE(timed.size() > 1);
+  for (const detail::Fold& fold : timed)
+    CHECK(number(key.index({fold.train}).max()) < number(key.index({fold.held_out}).min()));
+  CHECK_THROWS_WITH(folds_of(table, {.group = "absent"}), ContainsSubstring("absent"));
+}
+
+TEST_CASE("Calibrating by groups covers new groups", "[validation]") {
+  // Each group has a place of its own among the inputs, and an offset that nothing foretells.
+  const auto sites = [](std::int64_t count) {
+    const Tensor group = torch::arange(count, f64).repeat_interleave(10);
+    const Tensor x = randn({count, 8}).repeat_interleave(10, 0) + 0.01 * randn({10 * count, 8});
+    const Tensor y = randn({count}).repeat_interleave(10) + 0.1 * randn({10 * count});
+    return table_of(torch::cat({group.unsqueeze(1), x}, 1), y);
+  };
+  const Table train = sites(100);
+  const Table test = sites(200);
+  const auto coverage = [&](const std::string& group) {
+    const Model model = Model::fit(train, {.ignore = {"a"}, .group = group}, {.calibrate = true});
+    return regression_metrics(model.predict(test), model.targets(test)).coverage;
+  };
+  CHECK(coverage("") < 0.7);
+  CHECK(coverage("a") > 0.85);
+}
+
+TEST_CASE("Calibration spares the rows that are not zero", "[validation]") {
+  const auto spending = [](std::int64_t rows) {
+    const Tensor x = randn({rows, 2});
+    return Data{x, (100 + 30 * x.select(1, 0) + 30 * randn({rows})) * (randn({rows}) > 1.28)};
+  };
+  const Data train = spending(1500);
+  const Data test = spending(2000);
+  const auto score = [&](bool calibrate) {
+    const Settings settings{.hidden = {10}, .calibrate = calibrate, .epochs = 50};
+    return regression_metrics(Model::fit(train, settings).predict(test.x), test.y);
+  };
+  const RegressionMetrics calibrated = score(true);
+  CHECK(calibrated.coverage > 0.93);
+  CHECK(calibrated.nll < score(false).nll + 0.2);
+}
+
+TEST_CASE("Errors that stand apart are outliers, and a tail that thins out is not",
+          "[validation]") {
+  const Tensor errors = randn({2000}).abs();
+  errors.slice(0, 0, 200).add_(12);
+  CHECK(detail::outliers_among(errors).equal(torch::arange(2000) < 200));
+  CHECK(number(detail::outliers_among((1.5 * randn({2000})).exp()).sum()) == 0);
+}
+
+}  // namespace gvi::test
