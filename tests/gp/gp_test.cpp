@@ -89,7 +89,8 @@ TEST_CASE("Rényi 2 trains from the prior, at the edge of its domain", "[gp]") {
   const Data data = toy(60);
   const FitSummary summary =
       fit_briefly(deep_gp(data.x, 1, {.inducing = 20, .inner_scale = 1}), data, "renyi:2");
-  CHECK(summary.notices.empty());
+  for (const char* code : {"retry", "jitter"})
+    CHECK(std::ranges::count(summary.messages, code, &Message::code) == 0);
   CHECK(summary.history.back().total() < summary.history.front().total());
 }
 

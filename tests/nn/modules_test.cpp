@@ -175,9 +175,9 @@ TEST_CASE("Loading refuses a block of another size, family or prior", "[modules]
   BayesLinear updated(2, 3);
   updated->block->set_prior(FittedPrior(updated->block->family()));
   const std::vector<std::pair<BayesLinear, std::string>> cases{
-      {BayesLinear(2, 4), "shape for family.mean"},
-      {BayesLinear(2, 3, BlockOptions{.family = full_covariance()}), "holds family.mixing"},
-      {updated, "holds prior.family"}};
+      {BayesLinear(2, 4), "shape for block.family.mean"},
+      {BayesLinear(2, 3, BlockOptions{.family = full_covariance()}), "holds block.family.mixing"},
+      {updated, "holds block.prior.family"}};
   for (const auto& [saved, cause] : cases) {
     std::stringstream stream;
     torch::save(saved, stream);

@@ -36,8 +36,8 @@ void ClassificationScorer::add(const Tensor& probabilities, const Tensor& labels
   const Tensor y = given.index({seen});
   if (const Tensor bad = y.index({(y < 0) | (y >= p.size(1)) | (y != y.floor())});
       bad.numel() > 0) {
-    detail::refuse(where, ": a label of ", bad[0].item<double>(), " is not a class from 0 to ",
-                   p.size(1) - 1);
+    detail::refuse(where, ": a label of ", c10::str(bad[0].item<double>()),
+                   " is not a class from 0 to ", p.size(1) - 1);
   }
   if (!((p >= 0).all(1) & ((p.sum(1) - 1).abs() < 0.02)).all().item<bool>()) {
     detail::refuse(where,
