@@ -39,12 +39,21 @@ class Network {
   template <class Impl>
   Network(const torch::nn::ModuleHolder<Impl>& holder) : Network(holder.ptr()) {}
 
+  /// A module that runs by `call`, as when its forward takes a mask or returns a tuple.
+  template <class Impl>
+  Network(const torch::nn::ModuleHolder<Impl>& holder, std::function<Tensor(const Tensor&)> call)
+      : Network(holder.ptr(), std::move(call)) {}
+  Network(std::shared_ptr<torch::nn::Module> module, std::function<Tensor(const Tensor&)> call)
+      : module_(std::move(module)), call_(std::move(call)), has_own_call_(true) {}
+
+  bool has_own_call() const { return has_own_call_; }
   const std::shared_ptr<torch::nn::Module>& ptr() const { return module_; }
   Tensor operator()(const Tensor& x) const { return call_(x); }
 
  private:
   std::shared_ptr<torch::nn::Module> module_;
   std::function<Tensor(const Tensor&)> call_;
+  bool has_own_call_ = false;
 };
 
 /// The network's latent output for rows `x`. A `Sequential`, or one of gvi's layers, takes all

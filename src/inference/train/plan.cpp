@@ -16,7 +16,9 @@ std::int64_t default_batch_size(std::int64_t rows, const detail::Workload& work)
 
 /// Each dense covariance adds a large fixed cost to a step. A model that has them takes fewer steps
 /// of more rows, and fewer still if it has many.
-std::int64_t default_steps(std::int64_t per_epoch, const detail::Workload& work) {
+std::int64_t default_steps(std::int64_t per_epoch, const detail::Survey& survey) {
+  if (survey.wraps_module) return std::clamp<std::int64_t>(30 * per_epoch, 2'000, 40'000);
+  const detail::Workload& work = survey.workload;
   if (work.covariances == 0) return std::clamp<std::int64_t>(400 * per_epoch, 4'000, 40'000);
   const auto least = std::clamp<std::int64_t>(30'000 / (1 + work.covariances), 1'000, 3'000);
   return std::clamp<std::int64_t>(150 * per_epoch, least, 8'000);
@@ -43,9 +45,9 @@ Plan detail::plan_sizes(const Network& network, Estimator estimator, const Loss&
   while (survey.needs_two_rows && rows % plan.batch_size == 1) ++plan.batch_size;
   const std::int64_t per_epoch = (rows + plan.batch_size - 1) / plan.batch_size;
   if (plan.epochs == 0)
-    plan.epochs = std::max<std::int64_t>(default_steps(per_epoch, work) / per_epoch, 2);
+    plan.epochs = std::max<std::int64_t>(default_steps(per_epoch, survey) / per_epoch, 2);
   if (plan.draws == 0) plan.draws = loss->preferred_draws();
-  if (plan.draws == 0) plan.draws = estimator == Estimator::weights ? 8 : 1;
+  if (plan.draws == 0) plan.draws = estimator == Estimator::weights && !survey.wraps_module ? 8 : 1;
   positive("gvi::fit", "draws", plan.draws);
   plan.cost = work.per_step + work.per_row * static_cast<double>(plan.batch_size * plan.draws);
   // A parameter has a gradient, Adam's two moments, and a copy of all but the gradient for retries.

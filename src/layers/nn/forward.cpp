@@ -15,6 +15,7 @@ namespace detail {
 namespace {
 
 std::vector<Route::Stage> stages_of(const Network& network) {
+  if (network.has_own_call()) return {};
   if (const auto* layer = dynamic_cast<const Layer*>(network.ptr().get()))
     return {{layer, nullptr}};
   // A class derived from Sequential may have a forward of its own.

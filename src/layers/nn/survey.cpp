@@ -1,4 +1,5 @@
 #include "layers/nn/survey.hpp"
+#include "gvi/nn/bayesian.hpp"
 
 #include <torch/nn/modules/batchnorm.h>
 
@@ -16,9 +17,10 @@ void visit(const torch::nn::Module& module, Survey& survey) {
     total.covariances += own.covariances;
     return;
   }
+  if (dynamic_cast<const BayesianModule*>(&module) != nullptr) survey.wraps_module = true;
   if (module.as<torch::nn::BatchNorm1d>() != nullptr) survey.needs_two_rows = true;
   for (const Tensor& parameter : module.parameters(/*recurse=*/false)) {
-    total.per_row += static_cast<double>(parameter.numel());
+    if (parameter.defined()) total.per_row += static_cast<double>(parameter.numel());
   }
   for (const auto& child : module.children()) visit(*child, survey);
 }

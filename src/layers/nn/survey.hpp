@@ -14,6 +14,7 @@ struct Survey {
   std::vector<const Layer*> layers;  // the Bayesian ones, at any depth
   Workload workload;                 // of all the modules together
   bool needs_two_rows = false;       // in every batch, as batch normalisation does
+  bool wraps_module = false;         // whether make_bayesian made any of it
 };
 
 }  // namespace gvi::detail

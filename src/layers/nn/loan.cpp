@@ -1,0 +1,126 @@
+// A graph saves a parameter by reference, so its backward pass would read whatever the parameter
+// holds by then. Each node that uses one therefore takes the loan out again while it runs. One
+// that is not reached from the results throws, because the parameter is a leaf again.
+
+#include "layers/nn/loan.hpp"
+
+#include <ATen/SequenceNumber.h>
+#include <ATen/autocast_mode.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/autograd/function.h>
+
+#include <unordered_map>
+#include <unordered_set>
+
+namespace gvi::detail {
+namespace {
+
+namespace autograd = torch::autograd;
+
+void swap_all(std::vector<Loan>& loans) {
+  for (Loan& loan : loans) loan.swap();
+}
+
+void repeat_in_backward(const std::vector<Loan>& loans, const std::vector<Tensor>& results,
+                        std::uint64_t first_node);
+
+/// The loans that one node needs.
+struct Repeat {
+  std::vector<Loan> loans;
+  std::uint64_t first_node = 0;
+};
+
+struct BeforeNode final : autograd::FunctionPreHook {
+  autograd::variable_list operator()(const autograd::variable_list& gradients) override {
+    repeat->first_node = at::sequence_number::peek();
+    swap_all(repeat->loans);
+    return gradients;
+  }
+
+  std::shared_ptr<Repeat> repeat;
+};
+
+struct AfterNode final : autograd::FunctionPostHook {
+  autograd::variable_list operator()(const autograd::variable_list& gradients,
+                                     const autograd::variable_list& /*upstream*/) override {
+    swap_all(repeat->loans);
+    // For second derivatives, the backward pass has made nodes of its own.
+    if (torch::GradMode::is_enabled())
+      repeat_in_backward(repeat->loans, gradients, repeat->first_node);
+    return gradients;
+  }
+
+  std::shared_ptr<Repeat> repeat;
+};
+
+void add_hooks(autograd::Node& node, std::vector<Loan> loans) {
+  auto before = std::make_unique<BeforeNode>();
+  auto after = std::make_unique<AfterNode>();
+  before->repeat = after->repeat = std::make_shared<Repeat>(Repeat{.loans = std::move(loans)});
+  node.add_pre_hook(std::move(before));
+  node.add_post_hook(std::move(after));
+}
+
+/// Walks back from `results`, through the nodes numbered from `first_node`.
+void repeat_in_backward(const std::vector<Loan>& loans, const std::vector<Tensor>& results,
+                        std::uint64_t first_node) {
+  std::unordered_map<const autograd::Node*, const Loan*> by_receiver;
+  for (const Loan& loan : loans) by_receiver[loan.receiver()] = &loan;
+  std::unordered_set<const autograd::Node*> seen{nullptr};
+  std::vector<autograd::Node*> pending;
+  const auto reach = [&](autograd::Node* node) {
+    if (seen.insert(node).second && node->sequence_nr() >= first_node) pending.push_back(node);
+  };
+  for (const Tensor& result : results) {
+    if (result.defined()) reach(result.grad_fn().get());
+  }
+  while (!pending.empty()) {
+    autograd::Node& node = *pending.back();
+    pending.pop_back();
+    std::vector<Loan> needed;
+    for (const autograd::Edge& edge : node.next_edges()) {
+      autograd::Node* next = edge.function.get();
+      const auto loan = by_receiver.find(next);
+      if (loan == by_receiver.end()) {
+        reach(next);
+      } else if (std::ranges::count(needed, next, &Loan::receiver) == 0) {
+        needed.push_back(*loan->second);
+      }
+    }
+    if (!needed.empty()) add_hooks(node, std::move(needed));
+  }
+}
+
+}  // namespace
+
+Loan::Loan(Tensor parameter, const Tensor& value)
+    : parameter_(std::move(parameter)),
+      receiver_(value.grad_fn().get()),
+      data_(value.tensor_data()),
+      edge_(value.grad_fn(), value.output_nr()) {}
+
+void Loan::swap() {
+  const Tensor data = parameter_.tensor_data();
+  const autograd::Edge edge(parameter_.grad_fn(), parameter_.output_nr());
+  parameter_.set_data(std::exchange(data_, data));
+  autograd::impl::set_gradient_edge(parameter_, std::exchange(edge_, edge));
+}
+
+void run_on_loan(std::vector<Loan> loans, const std::function<std::vector<Tensor>()>& work) {
+  const std::uint64_t first_node = at::sequence_number::peek();
+  const auto swap = [&] {
+    swap_all(loans);
+    at::autocast::clear_cache();  // it remembers casts of leaves
+  };
+  std::vector<Tensor> results;
+  {
+    swap();
+    const auto afterwards = c10::make_scope_exit(swap);
+    results = work();
+  }
+  if (torch::GradMode::is_enabled()) repeat_in_backward(loans, results, first_node);
+}
+
+void end_open_loan(const Tensor& parameter) { autograd::impl::set_gradient_edge(parameter, {}); }
+
+}  // namespace gvi::detail
