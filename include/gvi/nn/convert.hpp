@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "gvi/family/random_tensor.hpp"
+#include "gvi/message.hpp"
 
 namespace gvi {
 
@@ -13,8 +14,13 @@ enum class Convert : std::uint8_t { all_layers, last_layer };
 /// A deep copy of `trained` in which Linear, Conv1d, Conv2d and Embedding children are Bayesian
 /// layers centred on their weights. Other children are cloned. Tied layers stay tied, and each
 /// child keeps its mode. A frozen layer stays as it is, unless every layer is frozen.
+///
+/// It does not look inside other children; make_bayesian() does. What `all_layers` skips is told to
+/// `on_message`, and again in the summary of a fit.
 torch::nn::Sequential to_bayesian(const torch::nn::Sequential& trained,
                                   Convert which = Convert::all_layers,
                                   const BlockOptions& options = {});
+torch::nn::Sequential to_bayesian(const torch::nn::Sequential& trained, Convert which,
+                                  const BlockOptions& options, const OnMessage& on_message);
 
 }  // namespace gvi

@@ -41,9 +41,10 @@ class Layer {
   /// Adds a constant to each output, and says whether the layer can.
   virtual bool shift_outputs(const Tensor& /*offsets*/) { return false; }
   /// What a user should hear after a fit. `number` counts the layers of its class, from 1.
-  virtual std::optional<Message> remark(std::int64_t /*number*/) const { return std::nullopt; }
+  virtual std::optional<Message> remark(std::int64_t /*number*/) const { return note; }
 
   RandomTensor block = nullptr;
+  std::optional<Message> note;  // from whatever made the layer
 
  protected:
   /// Each layer's `forward` calls this. LibTorch's `Sequential::at<T>()` fails on an inherited one.

@@ -80,7 +80,7 @@ detail::Workload GpLayerImpl::workload() const {
 }
 
 std::optional<Message> GpLayerImpl::remark(std::int64_t number) const {
-  if (raised_jitter() == 0) return std::nullopt;
+  if (raised_jitter() == 0) return note;
   return detail::info("jitter", "GP layer ", number, " needed a jitter of ", raised_jitter(),
                       " to factorise its kernel matrix");
 }

@@ -4,11 +4,12 @@
 #include <map>
 #include <optional>
 
-#include "base/error.hpp"
+#include "base/messages.hpp"
 #include "gvi/nn/conv.hpp"
 #include "gvi/nn/embedding.hpp"
 #include "gvi/nn/linear.hpp"
 #include "layers/nn/copy.hpp"
+#include "layers/step.hpp"
 
 namespace gvi {
 namespace {
@@ -40,10 +41,37 @@ bool is_trainable(const nn::AnyModule& child) {
                              [](const Tensor& p) { return p.requires_grad(); });
 }
 
+/// Names the children whose trainable weights stayed points. It is a warning if most weights did.
+std::optional<Message> what_was_skipped(const nn::Sequential& converted) {
+  std::int64_t random = 0;
+  for (const auto& [name, block] : random_tensors(converted)) random += block->mean().numel();
+  std::int64_t skipped = 0;
+  std::string names;
+  for (const auto& child : converted->named_children()) {
+    if (!random_tensors(child.value()).empty()) continue;
+    const NamedTensors own = detail::trainable_parameters(*child.value());
+    for (const auto& [name, parameter] : own) skipped += parameter.numel();
+    if (!own.empty())
+      names +=
+          detail::text(names.empty() ? "" : ", ", child.key(), " (", child.value()->name(), ")");
+  }
+  if (skipped == 0) return std::nullopt;
+  Message message = detail::info("layers-skipped", "to_bayesian made ", random, " of ",
+                                 random + skipped, " weights random, and skipped ", names,
+                                 ". gvi::make_bayesian takes any module whole");
+  if (skipped > random) message.level = Message::Level::warning;
+  return message;
+}
+
 }  // namespace
 
 nn::Sequential to_bayesian(const nn::Sequential& trained, Convert which,
                            const BlockOptions& options) {
+  return to_bayesian(trained, which, options, {});
+}
+
+nn::Sequential to_bayesian(const nn::Sequential& trained, Convert which,
+                           const BlockOptions& options, const OnMessage& on_message) {
   std::map<const nn::Module*, nn::AnyModule> copies;
   bool converted = false;
   // If every layer is frozen, as for serving, converting them is all that the caller can mean.
@@ -65,13 +93,23 @@ nn::Sequential to_bayesian(const nn::Sequential& trained, Convert which,
   }
   if (!converted) {
     detail::refuse(
-        "gvi::to_bayesian: the network has no Linear, Conv1d, Conv2d or Embedding child");
+        "gvi::to_bayesian: the network has no Linear, Conv1d, Conv2d or Embedding child; "
+        "gvi::make_bayesian takes any module");
   }
   nn::Sequential result;
   result->train(
       trained->is_training());  // while it is empty, so that each child keeps its own mode
   for (const auto& child : trained->named_children()) {
     result->push_back(child.key(), copies.at(child.value().get()));
+  }
+  const auto skipped = which == Convert::all_layers ? what_was_skipped(result) : std::nullopt;
+  if (!skipped) return result;
+  if (on_message) on_message(*skipped);
+  for (const auto& child : result->children()) {
+    if (auto* layer = dynamic_cast<detail::Layer*>(child.get()); layer != nullptr) {
+      layer->note = skipped;
+      break;
+    }
   }
   return result;
 }
