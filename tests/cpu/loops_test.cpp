@@ -81,6 +81,29 @@ TEST_CASE("Adam's loops take LibTorch's steps", "[cpu]") {
   CHECK(gap(ours, theirs) < (dtype == f32 ? 1e-4 : 1e-12));
 }
 
+TEST_CASE("The natural-gradient loop follows its rule", "[cpu]") {
+  const loops::Loops& loops = EACH_INSTRUCTION_SET();
+  // The mean, the log variance, their gradients, the two running means and the stiffness.
+  const Tensor all = torch::randn({7, 37}) * torch::logspace(-3, 1, 37);
+  all[1].normal_(-4, 3);
+  all[5].square_();
+  all[6].uniform_(0.01, 1);
+  const std::vector<Tensor> was = all.to(f64).unbind();
+  const auto at = [&](int k) { return all[k].data_ptr<float>(); };
+  loops.natural({.rate = 0.1F, .pace = 0.02F, .momentum_share = 0.5F, .square_share = 0.25F},
+                {37, at(0), at(1), at(2), at(3), at(4), at(5), at(6)});
+
+  const Tensor momentum = 0.9 * was[4] + 0.1 * was[2];
+  const Tensor reach = (10 * (was[1] / 2).exp()).clamp_min(1);
+  const Tensor slope = 2 * was[3] / was[6];
+  const Tensor square = 0.9 * was[5] + 0.1 * slope.square();
+  const Tensor expected = torch::stack(
+      {was[0] - 0.1 * (10 * was[1].exp() * momentum / (0.5 * was[6])).clamp(-reach, reach),
+       was[1] - slope * (0.05 / (4 * square).sqrt()).clamp_max(0.02), was[2], was[3], momentum,
+       square, was[6]});
+  CHECK(number(((all - expected).abs() / (1e-2 + expected.abs())).max()) < 1e-4);
+}
+
 TEST_CASE("Every instruction set gives the same draws", "[cpu][random]") {
   const loops::Loops& loops = EACH_INSTRUCTION_SET();
   const Tensor expected = torch::empty({101});

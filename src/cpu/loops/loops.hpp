@@ -142,6 +142,34 @@ struct AdamUpdate {
   double beta2;
 };
 
+/// One natural-gradient update. src/inference/train/natural.cpp has the rule.
+struct NaturalUpdate {
+  static constexpr float momentum_decay = 0.9F;
+  static constexpr float square_decay = 0.9F;
+  /// A mean takes this many Newton steps for each unit of the rate, so that Adam's rates suit it.
+  static constexpr float newton_steps = 10;
+  /// It moves by at most the rate times the larger of 1 and this many sds.
+  static constexpr float reach_in_sds = 10;
+  /// The pace is cut where a log variance's steps would have a larger root mean square.
+  static constexpr float typical_change = 0.05F;
+
+  float rate;
+  float pace;
+  float momentum_share;  // the weight that the running means have gathered so far
+  float square_share;
+};
+
+struct NaturalBlock {
+  std::int64_t size;
+  float* mean;
+  float* log_variance;
+  const float* d_mean;
+  const float* d_log_variance;
+  float* momentum;
+  float* square;
+  const float* stiffness;
+};
+
 /// The loops for one instruction set.
 struct Loops {
   InstructionSet set;
@@ -168,6 +196,9 @@ struct Loops {
                float* first, float* second);
   void (*adam_float64)(const AdamUpdate&, std::int64_t size, double* value, const double* gradient,
                        double* first, double* second);
+
+  /// Updates a block, and its running means.
+  void (*natural)(const NaturalUpdate&, const NaturalBlock&);
 
   /// out[r, o] = the dot product of a[r, :] and b[r, o, :].
   void (*row_dots)(std::int64_t rows, std::int64_t outputs, std::int64_t size, const double* a,

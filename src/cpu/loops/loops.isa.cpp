@@ -1,5 +1,6 @@
 #include "cpu/loops/adam.hpp"
 #include "cpu/loops/draw.hpp"
+#include "cpu/loops/natural.hpp"
 #include "cpu/loops/program.hpp"
 #include "cpu/loops/row_dots.hpp"
 #include "cpu/loops/tail.hpp"
@@ -18,6 +19,7 @@ const Loops& compiled_loops<InstructionSet::GVI_ISA>() {
                                .draw_backward = GVI_ISA::draw_backward,
                                .adam = GVI_ISA::adam,
                                .adam_float64 = GVI_ISA::adam_float64,
+                               .natural = GVI_ISA::natural,
                                .row_dots = GVI_ISA::row_dots,
                                .row_dots_backward = GVI_ISA::row_dots_backward};
   return loops;

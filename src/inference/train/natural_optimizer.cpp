@@ -1,0 +1,112 @@
+// Natural gradients behind LibTorch's interface for optimisers.
+
+#include <torch/serialize/archive.h>
+
+#include "base/error.hpp"
+#include "gvi/train/natural.hpp"
+#include "layers/step.hpp"
+
+namespace gvi {
+namespace {
+
+/// LibTorch's schedulers set the rate through this.
+struct Rate final : torch::optim::OptimizerOptions {
+  explicit Rate(double rate) : rate(rate) {}
+  std::unique_ptr<OptimizerOptions> clone() const override { return std::make_unique<Rate>(rate); }
+  double get_lr() const override { return rate; }
+  void set_lr(double value) override { rate = value; }
+
+  double rate;
+};
+
+}  // namespace
+
+NaturalGradient::NaturalGradient(Objective objective, const NaturalGradientOptions& options)
+    : Optimizer(objective->parameters(), std::make_unique<Rate>(options.learning_rate)),
+      objective_(std::move(objective)),
+      steps_(options.steps) {
+  detail::positive("gvi::NaturalGradient", "learning_rate", options.learning_rate);
+  detail::require(steps_ >= 0, "gvi::NaturalGradient", "steps", steps_, "at least 0");
+}
+
+void NaturalGradient::attach() {
+  if (param_groups_.size() != 1) {
+    detail::refuse(
+        "gvi::NaturalGradient: it trains its objective's parameters as one group; give "
+        "others an optimiser of their own");
+  }
+  // The rule holds on to memory, so it is made anew if a parameter has moved, or joined or left.
+  const NamedTensors parameters = detail::trainable_parameters(*objective_);
+  const auto same_memory = [](const auto& a, const auto& b) {
+    return a.second.is_alias_of(b.second);
+  };
+  const bool stands = rule_ && std::ranges::equal(parameters, trained_, same_memory);
+  if (!stands) {
+    trained_.clear();
+    gradients_.clear();
+    param_groups_[0].params().clear();
+    for (const auto& [name, parameter] : parameters) {
+      trained_.emplace_back(name, parameter.detach());
+      gradients_.push_back(torch::zeros_like(parameter));
+      param_groups_[0].params().push_back(parameter);
+    }
+  }
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    Tensor& gradient = parameters[i].second.mutable_grad();
+    gradient = gradient.defined() ? gradients_[i].copy_(gradient) : gradients_[i].zero_();
+  }
+  if (stands) return;
+  rule_ = natural_gradient()({.parameters = parameters,
+                              .rows = objective_->options().rows,
+                              .steps = std::max<std::int64_t>(steps_ - taken_, 0),
+                              .objective = objective_.ptr()});
+  steps_ = std::max<std::int64_t>(steps_ - std::exchange(taken_, 0), 0);
+}
+
+Tensor NaturalGradient::step(LossClosure closure) {
+  Tensor loss;
+  if (closure) {
+    const torch::AutoGradMode graph(true);
+    loss = closure();
+  }
+  const torch::NoGradGuard no_grad;
+  const std::vector<Tensor>& parameters = param_groups_[0].params();
+  if (std::ranges::none_of(parameters, [](const Tensor& p) { return p.grad().defined(); }))
+    return loss;
+  attach();
+  rule_->update(param_groups_[0].options().get_lr(), ++taken_);
+  objective_->project();
+  return loss;
+}
+
+void NaturalGradient::save(torch::serialize::OutputArchive& archive) const {
+  archive.write("taken", c10::IValue(taken_));
+  archive.write("steps", c10::IValue(steps_));
+  archive.write("rate", c10::IValue(param_groups_[0].options().get_lr()));
+  std::vector<Tensor> tensors;
+  if (rule_) {
+    for (const auto& [name, tensor] : rule_->state()) tensors.push_back(tensor);
+  }
+  archive.write("state", c10::IValue(tensors));
+}
+
+void NaturalGradient::load(torch::serialize::InputArchive& archive) {
+  const auto read = [&](const char* key) {
+    c10::IValue value;
+    if (!archive.try_read(key, value))
+      detail::refuse("gvi::NaturalGradient: the archive is another optimiser's; it has no ", key);
+    return value;
+  };
+  const std::vector<Tensor> tensors = read("state").toTensorVector();
+  const torch::NoGradGuard no_grad;
+  rule_.reset();
+  taken_ = 0;
+  steps_ = read("steps").toInt();
+  attach();
+  zero_grad();
+  if (!tensors.empty()) rule_->restore(tensors);
+  taken_ = read("taken").toInt();
+  param_groups_[0].options().set_lr(read("rate").toDouble());
+}
+
+}  // namespace gvi
