@@ -51,6 +51,8 @@ class ObjectiveImpl final : public detail::CheckedModule<ObjectiveImpl> {
   void pretty_print(std::ostream& out) const override;
 
   Terms forward(const Latent& output, const Tensor& y) const;
+  /// The same, with each row's loss multiplied by its cell of `weights`, `[rows]`.
+  Terms weighted(const Latent& output, const Tensor& y, const Tensor& weights) const;
   /// The weighted divergence over `rows`, alone.
   Tensor divergence() const;
   /// Call it after each optimiser step. It keeps the posterior where the divergence is finite, and

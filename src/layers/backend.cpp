@@ -11,7 +11,8 @@ constexpr Declined off{"the fast path is turned off"};
 
 Attempt<std::unique_ptr<Step>> Backend::step(const Route& /*route*/,
                                              const ObjectiveImpl& /*objective*/,
-                                             const Data& /*data*/, std::int64_t /*draws*/) const {
+                                             const Data& /*data*/, const Tensor& /*weights*/,
+                                             std::int64_t /*draws*/) const {
   return off;
 }
 

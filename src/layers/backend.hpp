@@ -58,9 +58,10 @@ class Backend {
     return std::get<T>(std::move(attempt));
   }
 
-  /// A whole training step with no graph.
+  /// A whole training step with no graph. The rows' `weights` may be undefined.
   virtual Attempt<std::unique_ptr<Step>> step(const Route& route, const ObjectiveImpl& objective,
-                                              const Data& data, std::int64_t draws) const;
+                                              const Data& data, const Tensor& weights,
+                                              std::int64_t draws) const;
 
   // The rest are single nodes of an autograd graph.
 

@@ -37,6 +37,7 @@ class Step {
   NamedTensors parameters;
   std::vector<Tensor> gradients;  // one for each parameter
   NamedTensors buffers;           // other state that a step changes
+  double divergence_factor = 1;   // multiplies the divergence in the gradient, but not in the value
 };
 
 /// The module's trainable parameters, each once even if it is registered twice.

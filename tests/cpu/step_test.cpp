@@ -6,9 +6,10 @@ namespace {
 
 std::unique_ptr<detail::Step> fused_step(const loops::Loops& loops, const Network& net,
                                          const Objective& objective, const Data& data,
-                                         Estimator estimator, std::int64_t draws) {
+                                         Estimator estimator, std::int64_t draws,
+                                         const Tensor& weights = {}) {
   const fused::CpuBackend backend({}, loops);
-  auto attempt = backend.step(detail::Route(net, estimator), *objective, data, draws);
+  auto attempt = backend.step(detail::Route(net, estimator), *objective, data, weights, draws);
   REQUIRE(attempt.index() == 1);
   return std::get<1>(std::move(attempt));
 }

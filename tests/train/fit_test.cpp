@@ -142,7 +142,9 @@ TEST_CASE("Two ranks with unequal shards take the one-process gradient and path"
   const auto step_for = [](const Problem& problem, const Data& rows) {
     return std::make_unique<detail::AutogradStep>(
         detail::trainable_parameters(*problem.objective), rows,
-        [&](const Data& b) { return problem.objective->forward(forward(problem.net, b.x), b.y); },
+        [&](const Data& b, const Tensor& /*weights*/) {
+          return problem.objective->forward(forward(problem.net, b.x), b.y);
+        },
         [] {});
   };
   const std::vector<std::int64_t> batch{50, 3, 17, 40, 9, 33, 21};

@@ -12,6 +12,7 @@ class CpuBackend final : public detail::Backend {
 
   Attempt<std::unique_ptr<detail::Step>> step(const detail::Route& route,
                                               const ObjectiveImpl& objective, const Data& data,
+                                              const Tensor& weights,
                                               std::int64_t draws) const override;
   Attempt<Latent> tail(const BayesLinearImpl& hidden, const BayesLinearImpl& last,
                        const Tensor& h) const override;

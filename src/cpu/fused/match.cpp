@@ -27,7 +27,8 @@ Attempt<std::pair<MeanField, MeanField>> match_tail(const BayesLinearImpl& hidde
   return std::pair(first, second);
 }
 
-Attempt<LossFormula> match_loss(const Loss& loss, std::int64_t outputs, bool moments) {
+Attempt<LossFormula> match_loss(const Loss& loss, std::int64_t outputs, bool moments,
+                                bool weighted) {
   const Likelihood& likelihood = loss->likelihood();
   if ((likelihood && likelihood->targets() != 1) || loss->outputs(1) != outputs) {
     return Declined{"it takes one target"};
@@ -35,6 +36,7 @@ Attempt<LossFormula> match_loss(const Loss& loss, std::int64_t outputs, bool mom
   detail::Tape tape;
   const detail::SymbolicLatent f{tape.input(outputs), moments ? tape.input(outputs) : Symbol()};
   const Symbol target = tape.input(1);
+  const Symbol weight = weighted ? tape.input(1) : Symbol();
   const Symbol observed = target.eq(target);  // a missing one is NaN
   const Symbol value =
       loss->symbolic(f, {apply(detail::Operation::where, target, observed), observed});
@@ -44,11 +46,13 @@ Attempt<LossFormula> match_loss(const Loss& loss, std::int64_t outputs, bool mom
   for (const auto& parameter : tape.parameters()) {
     if (!is_flat_float(parameter.tensor)) return not_flat_float;
   }
-  return LossFormula{.formula = Formula::compile(tape, value, {f.mean, f.covariance}),
-                     .mean = f.mean,
-                     .variance = f.covariance,
-                     .target = target,
-                     .parameters = tape.parameters()};
+  return LossFormula{
+      .formula = Formula::compile(tape, weighted ? value * weight : value, {f.mean, f.covariance}),
+      .mean = f.mean,
+      .variance = f.covariance,
+      .target = target,
+      .weight = weight,
+      .parameters = tape.parameters()};
 }
 
 Attempt<DivergenceFormula> match_divergence(const ObjectiveImpl::Block& block) {

@@ -37,6 +37,7 @@ struct LossFormula {
   Symbol mean;
   Symbol variance;  // undefined if the outputs are drawn
   Symbol target;
+  Symbol weight;  // undefined if the rows have none
   std::vector<detail::Tape::Parameter> parameters;
 };
 
@@ -57,7 +58,8 @@ Attempt<MeanField> match_family(const RandomTensor& block);
 Attempt<std::pair<MeanField, MeanField>> match_tail(const BayesLinearImpl& hidden,
                                                     const BayesLinearImpl& last);
 /// For a model with this many `outputs`, which are Gaussian if it has `moments`, and else drawn.
-Attempt<LossFormula> match_loss(const Loss& loss, std::int64_t outputs, bool moments);
+Attempt<LossFormula> match_loss(const Loss& loss, std::int64_t outputs, bool moments,
+                                bool weighted = false);
 Attempt<DivergenceFormula> match_divergence(const ObjectiveImpl::Block& block);
 /// Whether one block's formula serves the other.
 bool same_formula(const ObjectiveImpl::Block& a, const ObjectiveImpl::Block& b);

@@ -13,11 +13,12 @@ namespace {
 class FusedStep final : public detail::Step {
  public:
   FusedStep(const ObjectiveImpl& objective, LossFormula loss,
-            std::array<DivergenceFormula, 2> divergences, const Data& data, Estimator estimator,
-            std::int64_t draws, const loops::Loops& loops)
+            std::array<DivergenceFormula, 2> divergences, const Data& data, Tensor weights,
+            Estimator estimator, std::int64_t draws, const loops::Loops& loops)
       : Step(detail::trainable_parameters(objective)),
         loops_(loops),
         data_(data),
+        weights_(std::move(weights)),
         estimator_(estimator),
         draws_(estimator == Estimator::weights ? draws : 1),
         inputs_(data.x.size(1)),
@@ -30,6 +31,7 @@ class FusedStep final : public detail::Step {
         draw_scratch_(outputs_ * (2 * loops::padded(hidden_ + 1) + chunk)),
         scratch_(loops::tail_scratch(chunk, inputs_, hidden_) / loops::widest_vector) {
     loss_.formula.bind(loss_.target, y_.data(), nullptr);
+    if (weights_.defined()) loss_.formula.bind(loss_.weight, row_weights_.data(), nullptr);
     loss_.formula.bind(loss_.mean, values(0), values(1), chunk);
     loss_.formula.bind(loss_.variance, values(2), values(3), chunk);
     for (const auto& parameter : loss_.parameters) {
@@ -61,12 +63,14 @@ class FusedStep final : public detail::Step {
       const std::int64_t count = std::min(chunk, std::ssize(batch) - start);
       tail.chosen = batch.data() + start;
       for (std::int64_t i = 0; i < count; ++i) y_[i] = all_y[tail.chosen[i]];
+      if (weights_.defined()) {
+        const float* all = weights_.data_ptr<float>();
+        for (std::int64_t i = 0; i < count; ++i) row_weights_[i] = all[tail.chosen[i]];
+      }
       value.loss += estimator_ == Estimator::local ? by_local_draw(tail, start, count, weight)
                                                    : with_one_output(tail, count, weight);
     }
-    for (std::size_t i = 0; i < 2; ++i) {
-      value.divergence += divergences_[i].run(loops_, blocks_[i], block_weights_[i]);
-    }
+    for (std::size_t i = 0; i < 2; ++i) value.divergence += divergence(i);
     return value;
   }
 
@@ -94,6 +98,13 @@ class FusedStep final : public detail::Step {
     if (std::isinf(least) && std::isinf(most)) return;
     bounds_.push_back({std::span(tensor.data_ptr<float>(), tensor.numel()),
                        static_cast<float>(least), static_cast<float>(most)});
+  }
+
+  double divergence(std::size_t i) {
+    if (divergence_factor > 1e-12)
+      return divergences_[i].run(loops_, blocks_[i], block_weights_[i] * divergence_factor) /
+             divergence_factor;
+    return divergences_[i].run(loops_, divergences_[i].posterior.block(), block_weights_[i]);
   }
 
   /// The same draws as the tensor path takes.
@@ -147,6 +158,7 @@ class FusedStep final : public detail::Step {
 
   const loops::Loops& loops_;
   Data data_;
+  Tensor weights_;
   Estimator estimator_;
   std::int64_t draws_;
   std::int64_t inputs_;
@@ -160,6 +172,7 @@ class FusedStep final : public detail::Step {
   std::vector<Bounds> bounds_;
   std::vector<float> values_, draw_scratch_, hidden_noise_, output_noise_;
   std::array<float, chunk> y_{};
+  std::array<float, chunk> row_weights_{};
   std::vector<loops::AlignedVector> scratch_;
   std::vector<std::vector<float>> discarded_;
 };
@@ -168,7 +181,7 @@ class FusedStep final : public detail::Step {
 
 Attempt<std::unique_ptr<detail::Step>> CpuBackend::step(const detail::Route& route,
                                                         const ObjectiveImpl& objective,
-                                                        const Data& data,
+                                                        const Data& data, const Tensor& weights,
                                                         std::int64_t draws) const {
   if (route.last == nullptr || route.stages.size() != 3) {
     return Declined{"the network is not a mean-field Linear-ReLU-Linear"};
@@ -184,12 +197,13 @@ Attempt<std::unique_ptr<detail::Step>> CpuBackend::step(const detail::Route& rou
   if (estimator == Estimator::mean || (estimator == Estimator::local ? draws : outputs) != 1) {
     return Declined{"it takes one output, or one draw of the local estimator"};
   }
-  GVI_TRY(loss, match_loss(objective.loss(), outputs, estimator == Estimator::moments));
+  GVI_TRY(loss, match_loss(objective.loss(), outputs, estimator == Estimator::moments,
+                           weights.defined()));
   const auto blocks = objective.blocks();
   GVI_TRY(first, match_divergence(blocks[0]));
   GVI_TRY(second, match_divergence(blocks[1]));
   return std::make_unique<FusedStep>(objective, std::move(loss),
-                                     std::array{std::move(first), std::move(second)}, data,
+                                     std::array{std::move(first), std::move(second)}, data, weights,
                                      estimator, draws, loops_);
 }
 

@@ -81,9 +81,11 @@ BlackBoxFit minimise(const BlackBoxModel& model, const Data& data, const BlackBo
     detail::refuse(divergence.describe(), " cannot work with ", block->family().describe(), " and ",
                    block->prior().describe(), ": ", error.what());
   }
+  if (options.fit.weights.defined() || options.fit.validation.x.defined())
+    detail::refuse("gvi::fit: a black-box model takes neither row weights nor validation rows");
   detail::AutogradStep step(
       detail::trainable_parameters(*block->family().ptr()), detail::rows_beside(model, data),
-      [&](const Data& batch) {
+      [&](const Data& batch, const Tensor& /*weights*/) {
         return terms({model, block, batch, count, static_cast<double>(rows)});
       },
       project);

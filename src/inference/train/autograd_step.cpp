@@ -29,10 +29,10 @@ void AttachedGradients::zero() const {
   for (const Tensor& gradient : elsewhere_) gradient.zero_();
 }
 
-AutogradStep::AutogradStep(NamedTensors trainable, Data data,
-                           std::function<Terms(const Data&)> terms, std::function<void()> project)
+AutogradStep::AutogradStep(NamedTensors trainable, Data data, Evaluate terms,
+                           std::function<void()> project)
     : Step(std::move(trainable)),
-      data_(std::move(data)),
+      data(std::move(data)),
       terms_(std::move(terms)),
       project_(std::move(project)) {}
 
@@ -42,10 +42,11 @@ StepValue AutogradStep::gradient(std::span<const std::int64_t> batch) {
   const auto rows = [&](const Tensor& t) {
     return t.defined() ? t.index_select(0, index.to(t.device(), /*non_blocking=*/true)) : t;
   };
-  const Terms terms = terms_({.x = rows(data_.x), .y = rows(data_.y)});
+  const Terms terms = terms_({.x = rows(data.x), .y = rows(data.y)}, rows(weights));
   at::autocast::clear_cache();  // its copies of the weights would go stale
   const FullPrecision full;
-  terms.total.backward();
+  (divergence_factor == 1 ? terms.total : terms.loss + divergence_factor * terms.divergence)
+      .backward();
   // The step's one wait for the device, which the finiteness check needs.
   const Tensor values = on_host(torch::stack({terms.loss.detach(), terms.divergence.detach()}));
   return {.loss = values.data_ptr<double>()[0], .divergence = values.data_ptr<double>()[1]};

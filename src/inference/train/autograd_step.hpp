@@ -26,15 +26,19 @@ class AttachedGradients {
 /// A step by autograd, which is the definition. Its gradients must be attached.
 class AutogradStep final : public Step {
  public:
-  AutogradStep(NamedTensors trainable, Data data, std::function<Terms(const Data&)> terms,
-               std::function<void()> project);
+  /// The objective on a batch. Its rows' weights may be undefined.
+  using Evaluate = std::function<Terms(const Data& batch, const Tensor& weights)>;
+
+  AutogradStep(NamedTensors trainable, Data data, Evaluate terms, std::function<void()> project);
 
   StepValue gradient(std::span<const std::int64_t> batch) override;
   void project() override { project_(); }
 
+  Data data;       // the rows that batches are taken from
+  Tensor weights;  // theirs, if they have any
+
  private:
-  Data data_;
-  std::function<Terms(const Data&)> terms_;
+  Evaluate terms_;
   std::function<void()> project_;
 };
 

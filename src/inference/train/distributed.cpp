@@ -30,6 +30,7 @@ class DistributedStep final : public Step {
 
   StepValue gradient(std::span<const std::int64_t> batch) override {
     take_own_rows(batch);
+    local_->divergence_factor = divergence_factor;
     std::vector<Tensor> before;
     before.reserve(buffers.size());
     for (const auto& [name, buffer] : buffers) before.push_back(buffer.clone());

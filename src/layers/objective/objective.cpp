@@ -119,6 +119,15 @@ Terms ObjectiveImpl::forward(const Latent& output, const Tensor& y) const {
   return detail::terms(*this, output, y, detail::backend_for(options_.fused));
 }
 
+Terms ObjectiveImpl::weighted(const Latent& output, const Tensor& y, const Tensor& weights) const {
+  const Tensor each = loss_->per_row(output, y);
+  detail::require(weights.sizes() == each.sizes(), "gvi::Objective", "the weights' shape",
+                  weights.sizes(), detail::text(each.sizes()));
+  const Tensor loss = options_.loss_weight * (each * detail::beside(each, weights)).mean();
+  const Tensor penalty = divergence();
+  return {.total = loss + penalty, .loss = loss, .divergence = penalty};
+}
+
 void ObjectiveImpl::project() const {
   if (loss_->likelihood()) loss_->likelihood()->project();
   const auto unbounded = [](const Divergence& d) { return std::isinf(d->variance_limit()); };
