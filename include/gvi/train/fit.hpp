@@ -14,11 +14,13 @@
 
 namespace gvi {
 
-/// The learning rate's multiplier, given the share of the steps already taken.
+/// A multiplier, as for the learning rate, given the share of the steps already taken.
 using Schedule = std::function<double(double progress)>;
 
 double cosine_schedule(double progress);
 double constant_schedule(double progress);
+/// Rises from 0 to 1 over the first `share` of the steps, and stays there.
+Schedule warm_up(double share);
 
 /// An epoch's mean terms, per row.
 struct Epoch {
@@ -63,10 +65,20 @@ struct FitOptions {
   std::optional<TrainingState> resume = {};
   Cluster cluster = {};  // batch_size then counts rows over all ranks
   OptimiserFactory optimiser = adam();
+  /// Multiplies the divergence's weight, and may be 0. The history shows the full weight.
+  Schedule divergence_schedule = constant_schedule;
+  Tensor weights = {};  // [rows], from 0: a row of weight 2 counts as two
+  /// Rows that are scored after each epoch. The fit then ends with the best epoch's weights. In a
+  /// cluster, every rank gives the same ones.
+  Data validation = {};
+  std::int64_t patience = 0;  // stop after this many epochs with no better score; 0 never does
+  /// With a target for each time step or pixel, the dimension that holds one's outputs: 1, as in
+  /// `[rows, classes, height, width]`, or -1. With 0, the shapes must tell.
+  std::int64_t output_dim = 0;
 };
 
 struct FitSummary {
-  enum class Stop : std::uint8_t { completed, callback };
+  enum class Stop : std::uint8_t { completed, callback, patience };
 
   Stop stop = Stop::completed;
   std::vector<Epoch> history;
@@ -78,6 +90,10 @@ struct FitSummary {
   std::vector<std::string> notices;          // each message's sentence
   std::vector<Message> messages = {};        // things that a user should hear about
   Plan plan = {};                            // what ran fused, and why the rest did not
+  /// Each epoch's score on the validation rows: the predictive's under the log loss and the other
+  /// scores that apply to it, and else the expected loss.
+  std::vector<double> validation = {};
+  std::int64_t best_epoch = 0;  // from 1; 0 if there were no validation rows
 };
 
 /// Minimises `objective` over shuffled minibatches. NaN marks a missing target. The seed

@@ -9,6 +9,7 @@
 #include "base/seed.hpp"
 #include "gvi/random.hpp"
 #include "inference/train/autograd_step.hpp"
+#include "inference/train/best_epoch.hpp"
 #include "inference/train/cluster.hpp"
 
 namespace gvi {
@@ -18,6 +19,11 @@ double cosine_schedule(double progress) {
 }
 
 double constant_schedule(double /*progress*/) { return 1; }
+
+Schedule warm_up(double share) {
+  detail::require(share >= 0 && share <= 1, "gvi::warm_up", "share", share, "from 0 to 1");
+  return [share](double progress) { return progress < share ? progress / share : 1; };
+}
 
 namespace detail {
 namespace {
@@ -36,17 +42,25 @@ double seconds_since(Clock::time_point start) {
 /// state to save.
 class Trainer {
  public:
-  Trainer(Step& step, std::int64_t rows, const Plan& plan, const FitOptions& options)
+  Trainer(Step& step, std::int64_t rows, const Plan& plan, const FitOptions& options,
+          const Extras& extras)
       : step_(step),
         plan_(plan),
         options_(options),
+        extras_(extras),
         gradients_(step),
-        order_(rows),
-        steps_per_epoch_((rows + plan.batch_size - 1) / plan.batch_size),
+        order_(extras.batches ? 0 : rows),
+        steps_per_epoch_(extras.batches ? extras.steps_per_epoch
+                                        : (rows + plan.batch_size - 1) / plan.batch_size),
         optimiser_(options.optimiser({.parameters = step.parameters,
                                       .rows = rows,
-                                      .steps = plan.epochs * steps_per_epoch_})) {
-    for (const NamedTensors& tensors : {step.parameters, step.buffers, optimiser_->state()}) {
+                                      .steps = plan.epochs * steps_per_epoch_,
+                                      .objective = extras.objective,
+                                      .learning_rate = options.learning_rate,
+                                      .evaluate = [this] { return evaluate_again(); }})),
+        best_(extras.validate ? std::make_unique<BestEpoch>(step, plan.epochs) : nullptr) {
+    for (const NamedTensors& tensors :
+         {step.parameters, step.buffers, best_ ? best_->state() : NamedTensors()}) {
       for (const auto& [name, tensor] : tensors) {
         live_.names.push_back(name);
         live_.tensors.push_back(tensor.detach());
@@ -60,12 +74,12 @@ class Trainer {
     if (options_.resume) restore(*options_.resume);
     snapshot();
     FitSummary summary;
-    while (epochs_done() < plan_.epochs && summary.stop == FitSummary::Stop::completed) {
+    while (!finished() && summary.stop == FitSummary::Stop::completed) {
       try {
         run_epoch();
         // Snapshots fall on fixed epochs, so that a retry does not depend on the clock.
         const std::int64_t interval = 1 + steps_between_snapshots / steps_per_epoch_;
-        if (epochs_done() % interval == 0 || epochs_done() == plan_.epochs) snapshot();
+        if (epochs_done() % interval == 0 || finished()) snapshot();
       } catch (const NumericalError& error) {
         add_message(summary, retry(text("step ", count_, ": ", error.what())));
         continue;
@@ -75,14 +89,21 @@ class Trainer {
         stop = options_.on_epoch && !options_.on_epoch(live_.history, plan_.epochs);
       });
       stop = on_any_rank(options_.cluster, stop);
-      if (stop && epochs_done() < plan_.epochs) summary.stop = FitSummary::Stop::callback;
-      const bool due = stop || epochs_done() == plan_.epochs ||
-                       seconds_since(checkpointed) >= options_.checkpoint_seconds;
+      if (stop && !finished()) summary.stop = FitSummary::Stop::callback;
+      const bool due =
+          stop || finished() || seconds_since(checkpointed) >= options_.checkpoint_seconds;
       together(options_.cluster, [&] {
-        if (!options_.on_checkpoint || !due || !finite()) return;
-        options_.on_checkpoint(copy());
+        if (!options_.on_checkpoint || !due) return;
+        if (const TrainingState state = copy(); is_finite(state)) options_.on_checkpoint(state);
         checkpointed = Clock::now();
       });
+    }
+    if (best_) {
+      const std::span scores = best_->scores(epochs_done());
+      summary.validation.assign(scores.begin(), scores.end());
+      summary.best_epoch = best_->best(epochs_done());
+      best_->restore_weights();
+      if (finished() && epochs_done() < plan_.epochs) summary.stop = FitSummary::Stop::patience;
     }
     summary.history = live_.history;
     summary.steps = epochs_done() * steps_per_epoch_;
@@ -97,60 +118,97 @@ class Trainer {
  private:
   std::int64_t epochs_done() const { return std::ssize(live_.history); }
 
-  void run_epoch() {
-    const std::uint64_t seed = mix(mix(options_.seed, 1), epochs_done());
+  bool finished() const {
+    return epochs_done() == plan_.epochs ||
+           (options_.patience > 0 &&
+            epochs_done() - best_->best(epochs_done()) >= options_.patience);
+  }
+
+  void visit_shuffled_rows(std::uint64_t seed, const Extras::Visit& visit) {
     for (std::size_t i = 0; i < order_.size(); ++i) {  // Fisher-Yates, inside out
       const std::size_t j = ((mix(seed, i) >> 32U) * (i + 1)) >> 32U;
       order_[i] = order_[j];
       order_[j] = static_cast<std::int64_t>(i);
     }
-    const RandomScope scope(seed);
     const auto rows = std::ssize(order_);
-    const auto all_steps = static_cast<double>(plan_.epochs * steps_per_epoch_);
-    count_ = epochs_done() * steps_per_epoch_;
-    Epoch epoch;
-    for (std::int64_t start = 0; start < rows; start += plan_.batch_size) {
-      const double rate = options_.learning_rate * live_.rate_factor *
-                          options_.schedule(static_cast<double>(count_++) / all_steps);
-      const std::int64_t size = std::min(plan_.batch_size, rows - start);
-      const StepValue value = step_.gradient(std::span(order_).subspan(start, size));
-      if (!std::isfinite(value.total())) {
-        throw NumericalError(std::isfinite(value.loss) ? "the divergence is not finite"
-                                                       : "the loss is not finite");
-      }
-      {
-        const torch::NoGradGuard no_grad;
-        optimiser_->update(rate, count_);
-      }
-      gradients_.zero();
-      step_.project();
-      const double share = static_cast<double>(size) / static_cast<double>(rows);
-      epoch.loss += share * value.loss;
-      epoch.divergence += share * value.divergence;
-    }
-    live_.history.push_back(epoch);
+    for (std::int64_t start = 0; start < rows; start += plan_.batch_size)
+      visit(std::span(order_).subspan(start, std::min(plan_.batch_size, rows - start)));
   }
 
-  bool finite() const {
-    return std::ranges::all_of(live_.tensors,
+  void run_epoch() {
+    const std::uint64_t seed = mix(mix(options_.seed, 1), epochs_done());
+    const RandomScope scope(seed);
+    count_ = epochs_done() * steps_per_epoch_;
+    Epoch sums;
+    double rows = 0;
+    const Extras::Visit visit = [&](std::span<const std::int64_t> batch) {
+      const StepValue value = take_step(batch);
+      const auto size = static_cast<double>(batch.size());
+      sums.loss += size * value.loss;
+      sums.divergence += size * value.divergence;
+      rows += size;
+    };
+    extras_.batches ? extras_.batches(visit) : visit_shuffled_rows(seed, visit);
+    if (rows == 0) refuse("gvi::fit: the loader gave no rows in epoch ", epochs_done() + 1);
+    live_.history.push_back({.loss = sums.loss / rows, .divergence = sums.divergence / rows});
+    if (best_) best_->record(epochs_done(), extras_.validate());
+  }
+
+  StepValue take_step(std::span<const std::int64_t> batch) {
+    const auto all_steps = static_cast<double>(plan_.epochs * steps_per_epoch_);
+    const double progress = std::min(static_cast<double>(count_++) / all_steps, 1.0);
+    const double factor = step_.divergence_factor = options_.divergence_schedule(progress);
+    require(factor >= 0, "gvi::fit", "the divergence's schedule", factor, "at least 0");
+    const StepValue value = step_.gradient(batch_ = batch);
+    if (!std::isfinite(value.total())) {
+      throw NumericalError(std::isfinite(value.loss) ? "the divergence is not finite"
+                                                     : "the loss is not finite");
+    }
+    {
+      const torch::NoGradGuard no_grad;
+      optimiser_->update(options_.learning_rate * live_.rate_factor * options_.schedule(progress),
+                         count_);
+    }
+    gradients_.zero();
+    step_.project();
+    return value;
+  }
+
+  /// Every call within one step takes the same draws.
+  double evaluate_again() {
+    const RandomScope scope(mix(mix(options_.seed, 2), count_));
+    gradients_.zero();
+    const StepValue value = step_.gradient(batch_);
+    return value.loss + step_.divergence_factor * value.divergence;
+  }
+
+  static bool is_finite(const TrainingState& state) {
+    return std::ranges::all_of(state.tensors,
                                [](const Tensor& t) { return t.isfinite().all().item<bool>(); });
   }
 
   TrainingState copy() const {
     TrainingState state = live_;
+    for (const auto& [name, tensor] : optimiser_->state()) {
+      state.names.push_back(name);
+      state.tensors.push_back(tensor.detach());
+    }
     for (Tensor& t : state.tensors) t = t.clone();
     return state;
   }
 
   void snapshot() {
-    if (!finite()) throw NumericalError("a parameter or its gradient is not finite");
-    good_ = copy();
+    TrainingState state = copy();
+    if (!is_finite(state)) throw NumericalError("a parameter or its gradient is not finite");
+    good_ = std::move(state);
   }
 
   std::vector<Tensor> in_live_order(const TrainingState& state) const {
-    if (state.names.empty() || state.names == live_.names) return state.tensors;
+    std::vector<std::string> names = live_.names;
+    for (const auto& [name, tensor] : optimiser_->state()) names.push_back(name);
+    if (state.names.empty() || state.names == names) return state.tensors;
     std::vector<Tensor> ordered;
-    for (const std::string& name : live_.names) {
+    for (const std::string& name : names) {
       const auto at = std::ranges::find(state.names, name) - state.names.begin();
       if (at == std::ssize(state.names) || state.names.size() != state.tensors.size()) {
         refuse(
@@ -164,12 +222,15 @@ class Trainer {
 
   void restore(const TrainingState& state) {
     const std::vector<Tensor> saved = in_live_order(state);
+    const auto rest = saved.begin() + std::min(std::ssize(saved), std::ssize(live_.tensors));
     const auto shape = [](const Tensor& t) { return t.sizes(); };
-    if (!std::ranges::equal(saved, live_.tensors, {}, shape, shape) ||
+    if (!std::ranges::equal(std::span(saved.begin(), rest), live_.tensors, {}, shape, shape) ||
         std::ssize(state.history) > plan_.epochs) {
       refuse("gvi::fit: the state to resume from belongs to another model or run");
     }
-    for (std::size_t i = 0; i < saved.size(); ++i) live_.tensors[i].copy_(saved[i]);
+    const torch::NoGradGuard no_grad;
+    optimiser_->restore({rest, saved.end()});
+    for (std::size_t i = 0; i < live_.tensors.size(); ++i) live_.tensors[i].copy_(saved[i]);
     gradients_.zero();
     live_.history = state.history;
     live_.rate_factor = state.rate_factor;
@@ -190,26 +251,32 @@ class Trainer {
   Step& step_;
   const Plan& plan_;
   const FitOptions& options_;
+  const Extras& extras_;
   AttachedGradients gradients_;
   std::vector<std::int64_t> order_;
   std::int64_t steps_per_epoch_;
   std::unique_ptr<Optimiser> optimiser_;
+  std::unique_ptr<BestEpoch> best_;
   std::int64_t count_ = 0;
-  TrainingState live_;  // its tensors are the model's and the optimiser's own
+  std::span<const std::int64_t> batch_;
+  TrainingState live_;  // its tensors are the model's own; it lacks the optimiser's
   TrainingState good_;
 };
 
 }  // namespace
 
-FitSummary train(Step& step, std::int64_t rows, const Plan& plan, const FitOptions& options) {
+FitSummary train(Step& step, std::int64_t rows, const Plan& plan, const FitOptions& options,
+                 const Extras& extras) {
   positive("gvi::fit", "epochs", plan.epochs);
   positive("gvi::fit", "batch_size", plan.batch_size);
   positive("gvi::fit", "learning_rate", options.learning_rate);
   require(options.checkpoint_seconds >= 0, "gvi::fit", "checkpoint_seconds",
           options.checkpoint_seconds, "at least 0");
-  if (!options.schedule || !options.optimiser)
-    refuse("gvi::fit: the schedule or the optimiser is empty");
-  return Trainer(step, rows, plan, options).run();
+  require(options.patience == 0 || (options.patience > 0 && extras.validate), "gvi::fit",
+          "patience", options.patience, "0, or positive with validation rows");
+  if (!options.schedule || !options.divergence_schedule || !options.optimiser)
+    refuse("gvi::fit: a schedule or the optimiser is empty");
+  return Trainer(step, rows, plan, options, extras).run();
 }
 
 }  // namespace detail
