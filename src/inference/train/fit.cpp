@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <typeindex>
 
 #include "base/memory.hpp"
@@ -14,6 +15,7 @@
 #include "inference/train/autograd_step.hpp"
 #include "inference/train/plan.hpp"
 #include "inference/train/planned_fit.hpp"
+#include "inference/train/predict.hpp"
 #include "inference/train/review.hpp"
 #include "inference/train/trainer.hpp"
 #include "layers/nn/mode.hpp"
@@ -21,54 +23,51 @@
 #include "layers/nn/route.hpp"
 #include "layers/nn/survey.hpp"
 #include "layers/objective/terms.hpp"
+#include "pieces/loss/probe.hpp"
 #include "pieces/loss/targets_checked.hpp"
 
 namespace gvi {
+namespace detail {
 namespace {
 
-Data checked_data(const Network& network, const ObjectiveImpl& objective, const Data& data) {
-  constexpr const char* where = "gvi::fit";
-  if (network.ptr() != objective.network())
-    detail::refuse(where, ": the objective was made for another network");
-  if (!data.x.defined() || !data.y.defined() || data.x.dim() == 0 || data.y.dim() == 0) {
-    detail::refuse(where, ": the data needs rows of both x and y");
+bool scores_predictive(const LossBase& loss) {
+  if (!loss.likelihood()) return false;
+  try {
+    probe("", loss.likelihood(), [&](const Tensor& f, const Targets& y) {
+      loss.score(Predictive(*loss.likelihood(), f), y);
+    });
+    return true;
+  } catch (const std::invalid_argument&) {
+    return false;
   }
-  const std::int64_t rows = data.x.size(0);
-  detail::require(data.y.size(0) == rows, where, "y's shape", data.y.sizes(),
-                  detail::text("as long as x's ", data.x.sizes()));
-
-  const Tensor x = detail::input_for(*objective.network(), data.x.detach()).contiguous();
-  const Tensor like = objective.blocks().back().tensor->mean();
-  for (const auto& block : objective.blocks()) detail::refuse_half_precision(block);
-  detail::move_beside(like, *objective.loss().ptr());  // the network may have moved since
-  const Tensor y = data.y.detach().to(like.scalar_type()).to(like.device()).contiguous();
-  // A sum is finite only if every term is, and needs no copy of a large table.
-  if (!x.sum().isfinite().item<bool>() || y.isinf().any().item<bool>()) {
-    const Tensor bad = x.isfinite().logical_not().reshape({rows, -1}).any(1) |
-                       y.isinf().reshape({rows, -1}).any(1);
-    if (bad.any().item<bool>()) {
-      detail::refuse(where, ": row ", bad.nonzero()[0].item<std::int64_t>(),
-                     " (from 0) holds a value that is not finite in the model's dtype");
-    }
-  }
-  if (y.isnan().all().item<bool>()) detail::refuse(where, ": every target is missing");
-  if (const Likelihood& likelihood = objective.loss()->likelihood()) {
-    likelihood->check(Targets(y, y.options()));
-  }
-  return {.x = x, .y = y};
 }
 
 }  // namespace
 
-namespace detail {
-
 PlannedFit::PlannedFit(const Network& network, const Objective& objective, const Data& data,
-                       const FitOptions& options)
-    : network_(network), objective_(objective), options_(options) {
-  together(options.cluster, [&] { data_ = checked_data(network, *objective, data); });
-  shard_ = shard_of(options.cluster, data_.x.size(0));
-  require(objective->options().rows == shard_.total, "gvi::fit", "the objective's rows",
-          objective->options().rows, text("the data's ", shard_.total));
+                       const FitOptions& options, Stream stream)
+    : network_(network), objective_(objective), options_(options), stream_(std::move(stream)) {
+  const auto checked = [&](const Data& rows, const Tensor& weights, const char* what) {
+    Rows result = checked_rows(network, *objective, rows, weights, options.output_dim, what);
+    if (result.data.y.isnan().all().item<bool>()) refuse(what, ": every target is missing");
+    return result;
+  };
+  together(options.cluster, [&] {
+    if (network.ptr() != objective->network())
+      refuse("gvi::fit: the objective was made for another network");
+    for (const auto& block : objective->blocks()) refuse_half_precision(block);
+    // The network may have moved since the objective was made.
+    move_beside(objective->blocks().back().tensor->mean(), *objective->loss().ptr());
+    rows_ = checked(data, options.weights, "gvi::fit");
+    if (!options.validation.x.defined() && !options.validation.y.defined()) return;
+    validation_ = checked(options.validation, {}, "gvi::fit's validation rows");
+    scores_predictive_ = scores_predictive(*objective->loss());
+  });
+  const std::int64_t wanted = objective->options().rows;
+  shard_ = shard_of(options.cluster, stream_.batches ? wanted : rows_.data.x.size(0));
+  require(wanted == shard_.total, "gvi::fit", "the objective's rows", wanted,
+          text("the data's ", shard_.total));
+  if (stream_.batches) options_.batch_size = stream_.batch_size;
   together(options.cluster, [&] { decide(); });
 }
 
@@ -85,12 +84,14 @@ void PlannedFit::decide() {
   const Backend plain(observe);
   const fused::CpuBackend cpu(observe);
   const Backend& backend = objective_->options().fused ? cpu : plain;
-  if (auto step =
-          backend.take("the whole step", backend.step(route, *objective_, data_, plan_.draws))) {
+  if (auto step = backend.take("the whole step", stream_.batches
+                                                     ? Declined{"the rows come from a loader"}
+                                                     : backend.step(route, *objective_, rows_.data,
+                                                                    rows_.weights, plan_.draws))) {
     fused_step_ = *std::move(step);
   }
   // A fused step takes its rows in small chunks.
-  if (!fused_step_ && data_.x.is_cpu())
+  if (!fused_step_ && rows_.data.x.is_cpu())
     require_memory(plan_.memory / options_.cluster.size, "training",
                    "use a smaller batch, fewer draws or a smaller model");
   if (fused_step_ || !objective_->options().fused) return;
@@ -100,24 +101,67 @@ void PlannedFit::decide() {
   const RandomScope scope(0);
   const std::int64_t rows = std::max<std::int64_t>(2, plan_.batch_size / options_.cluster.size);
   try {
-    const Latent output = forward(network_, data_.x.slice(0, 0, rows),
+    const Latent output = forward(network_, rows_.data.x.slice(0, 0, rows),
                                   {.estimator = options_.estimator, .draws = plan_.draws}, backend);
-    attempt_terms(*objective_, output, data_.y.slice(0, 0, rows), backend);
+    attempt_terms(*objective_, output, rows_.data.y.slice(0, 0, rows), backend);
   } catch (const NumericalError&) {  // NOLINT(bugprone-empty-catch): the first step reports it
   }
 }
 
-std::unique_ptr<Step> PlannedFit::autograd_step() const {
+std::unique_ptr<AutogradStep> PlannedFit::autograd_step() {
   const ForwardOptions pass{
       .estimator = options_.estimator, .draws = plan_.draws, .fused = objective_->options().fused};
-  auto step = std::make_unique<AutogradStep>(
-      trainable_parameters(*objective_), data_,
-      [this, pass](const Data& batch) {
-        return objective_->forward(forward(network_, batch.x, pass), batch.y);
-      },
-      [this] { objective_->project(); });
+  step_positions_ = rows_.positions;
+  const auto evaluate = [this, pass](const Data& batch, const Tensor& weights) {
+    const Latent output = step_positions_.as_rows(forward(network_, batch.x, pass));
+    const Tensor y = Rows::targets(batch.y, step_positions_);
+    const std::int64_t count = step_positions_.count;
+    if (count == 1 && !weights.defined()) return objective_->forward(output, y);
+    // A row's loss is the sum over its positions.
+    const Tensor each = weights.defined() ? weights : y.new_ones({batch.x.size(0)});
+    return objective_->weighted(output, y,
+                                (each * count).unsqueeze(1).expand({-1, count}).flatten());
+  };
+  auto step = std::make_unique<AutogradStep>(trainable_parameters(*objective_), rows_.data,
+                                             evaluate, [this] { objective_->project(); });
+  step->weights = rows_.weights;
   step->buffers = objective_->named_buffers().pairs();
+  std::erase_if(step->buffers, [](const auto& item) { return !item.second.defined(); });
   return step;
+}
+
+void PlannedFit::feed(AutogradStep& step, const Extras::Visit& visit) {
+  std::vector<std::int64_t> numbers;
+  stream_.batches([&](const Data& batch) {
+    const Rows rows =
+        checked_rows(network_, *objective_, batch, {}, options_.output_dim, "gvi::fit");
+    step.data = rows.data;
+    step_positions_ = rows.positions;
+    numbers.resize(batch.x.size(0));
+    std::iota(numbers.begin(), numbers.end(), 0);
+    visit(numbers);
+  });
+}
+
+double PlannedFit::validation_score() const {
+  const torch::NoGradGuard no_grad;
+  const PredictOptions options{.estimator = options_.estimator, .draws = 8};
+  const Loss& loss = objective_->loss();
+  const Tensor y = Rows::targets(validation_.data.y, validation_.positions);
+  try {
+    const Latent f =
+        validation_.positions.as_rows(predict_latent(network_, validation_.data.x, options));
+    if (scores_predictive_) {
+      const Predictive predictive = predictive_of(loss->likelihood(), f, options);
+      return loss->score(predictive, Targets(y, f.mean.options())).mean().item<double>();
+    }
+    const RandomScope scope(0);
+    const Latent placed(beside(y, f.mean),
+                        f.covariance.defined() ? beside(y, f.covariance) : Tensor());
+    return loss->forward(placed, y).item<double>();
+  } catch (const RowOutOfRange&) {
+    return HUGE_VAL;
+  }
 }
 
 void PlannedFit::add_remarks(FitSummary& summary) const {
@@ -134,7 +178,10 @@ void PlannedFit::add_remarks(FitSummary& summary) const {
 
 void PlannedFit::add_review(FitSummary& summary, Review review) const {
   const Loss& loss = objective_->loss();
-  const std::int64_t targets = data_.y[0].numel();
+  // Of a row's time steps or pixels, the middle one is judged.
+  const std::int64_t count = rows_.positions.count;
+  const Tensor y = rows_.data.y.reshape({rows_.data.y.size(0), count, -1}).select(1, count / 2);
+  const std::int64_t targets = y.size(1);
   const Likelihood likelihood =
       loss->likelihood() ? loss->likelihood()
                          : Likelihood(GaussianLikelihood(NoiseOptions{.targets = targets}));
@@ -142,8 +189,16 @@ void PlannedFit::add_review(FitSummary& summary, Review review) const {
     return block.tensor->prior().as<FittedPriorImpl>() != nullptr;
   };
   const Fitted fitted{
-      .predict = [&](const Tensor& x) { return predict(network_, likelihood, x, {.draws = 8}); },
-      .rows = data_,
+      .predict =
+          [&](const Tensor& x) {
+            const PredictOptions options{.draws = 8};
+            const Latent f = rows_.positions.as_rows(predict_latent(network_, x, options));
+            const auto middle = [&](const Tensor& t) {
+              return t.defined() ? t.slice(1, count / 2, std::nullopt, count) : t;
+            };
+            return predictive_of(likelihood, {middle(f.mean), middle(f.covariance)}, options);
+          },
+      .rows = by_weight({rows_.data.x, y}, rows_.weights),
       .loss = loss,
       .cluster = options_.cluster,
       .cost_per_row = plan_.cost / static_cast<double>(plan_.batch_size),
@@ -153,13 +208,24 @@ void PlannedFit::add_review(FitSummary& summary, Review review) const {
   if (loss->likelihood() || loss->outputs(targets) == targets) {
     for (const Message& message : review_predictions(fitted)) add_message(summary, message);
   }
-  for (const Message& message :
-       review_descent(summary, options_.schedule, objective_->options().loss_weight))
+  for (Message message :
+       review_descent(summary, options_.schedule, objective_->options().loss_weight)) {
+    // A deep network is usually at its best while its objective is still falling.
+    if (Survey(network_).wraps_module && summary.steps >= 500) message.level = Message::Level::info;
     add_message(summary, message);
+  }
 }
 
 FitSummary PlannedFit::run(Review review) && {
-  std::unique_ptr<Step> step = fused_step_ ? std::move(fused_step_) : autograd_step();
+  Extras extras{.objective = objective_.ptr(), .steps_per_epoch = stream_.steps};
+  if (validation_.data.x.defined()) extras.validate = [this] { return validation_score(); };
+  std::unique_ptr<Step> step = std::move(fused_step_);
+  if (!step) {
+    std::unique_ptr<AutogradStep> plain = autograd_step();
+    if (stream_.batches)
+      extras.batches = [this, fed = plain.get()](const Extras::Visit& visit) { feed(*fed, visit); };
+    step = std::move(plain);
+  }
   if (options_.cluster.size > 1)
     step = distribute(std::move(step), options_.cluster, shard_,
                       Survey(network_).needs_two_rows ? 2 : 1);
@@ -168,10 +234,10 @@ FitSummary PlannedFit::run(Review review) && {
   {
     const ModeGuard training(*network_.ptr(), true);
     const TargetsChecked checked;
-    summary = train(*step, shard_.total, plan_, options_);
+    summary = train(*step, shard_.total, plan_, options_, extras);
   }
   add_remarks(summary);
-  if (review != Review::none && summary.stop == FitSummary::Stop::completed)
+  if (review != Review::none && summary.stop != FitSummary::Stop::callback)
     add_review(summary, review);
   return summary;
 }
