@@ -8,56 +8,25 @@
 #include "base/memory.hpp"
 #include "base/parallel.hpp"
 #include "gvi/train/metrics.hpp"
-#include "outliers.hpp"
+#include "inference/train/calibration.hpp"
 #include "overview.hpp"
 
 namespace gvi::detail {
 namespace {
 
-constexpr double calibration_level = 0.95;
-
-/// One target's held-out rows.
-struct Misses {
-  Tensor y;
-  Tensor ratio;  // each row's distance from the mean, over that of the interval's end on its side
-};
-
-/// The least factor, from `factor` up, whose Gaussian log loss is near the best one's. Covering 95%
-/// of the rows could otherwise leave the other 5% all but impossible.
-double spare_the_tail(double factor, const Tensor& ratios) {
-  const double best = 1.959964 * ratios.square().mean().sqrt().item<double>();
-  return std::max(factor, 0.8 * best);
-}
-
-double spread_factor(const Misses& misses, bool robust) {
-  const Tensor& ratios = misses.ratio;
-  if (ratios.numel() == 0) return 1;
-  const bool sets_outliers_aside = robust && !is_mostly_tied(misses.y);
-  const Tensor kept = sets_outliers_aside ? ratios.index({~outliers_among(ratios)}) : ratios;
-  const auto factor = kept.quantile(calibration_level).item<double>();
-  return std::max(sets_outliers_aside ? factor : spare_the_tail(factor, kept), 1e-3);
-}
-
 Tensor calibrate_spread(const std::vector<Validated>& folds) {
   const bool robust = claims_robustness(folds.front().model.settings);
-  std::vector<Tensor> parts;
+  std::vector<Tensor> targets;
+  std::vector<Tensor> ratios;
   for (const auto& [model, held_out, is_wild] : folds) {
+    targets.push_back(held_out.y);
     model.predict_in_chunks(
         held_out.x, {}, [&](const Predictive& p, std::int64_t start, std::int64_t end) {
-          const Tensor y = held_out.y.slice(0, start, end);
-          const Tensor mean = p.mean();
-          const auto [lower, upper] = p.interval(calibration_level);
-          const Tensor ratio = ((y - mean) / (torch::where(y > mean, upper, lower) - mean)).abs();
-          parts.push_back(torch::stack(
-              {y, robust ? ratio.masked_fill(is_wild.slice(0, start, end), NAN) : ratio}, 2));
+          const Tensor ratio = miss_ratios(p, held_out.y.slice(0, start, end));
+          ratios.push_back(robust ? ratio.masked_fill(is_wild.slice(0, start, end), NAN) : ratio);
         });
   }
-  std::vector<double> factors;
-  for (const Tensor& target : torch::cat(parts).unbind(1)) {
-    const Tensor seen = target.index({target.select(1, 1).isfinite()});
-    factors.push_back(spread_factor({.y = seen.select(1, 0), .ratio = seen.select(1, 1)}, robust));
-  }
-  return torch::tensor(factors, torch::kFloat64);
+  return spread_factors(torch::cat(targets), torch::cat(ratios), robust);
 }
 
 /// Temperature scaling by the Brier score, on which a wrong label has bounded pull.
@@ -121,7 +90,7 @@ std::vector<Validated> validate(const Dataset& data, const std::vector<Fold>& fo
       };
     }
     const Dataset train = data.select(folds[k].train);
-    Dataset held_out = data.select(folds[k].held_out);
+    Dataset held_out = held_out_rows(data, folds[k]);
     held_out.x = whole.input_extent.tamed(held_out.x);
     results[k] = {.model = fit_members(train, overview_of(train, settings), settings, quiet),
                   .held_out = held_out,

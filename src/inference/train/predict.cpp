@@ -1,7 +1,9 @@
 #include "inference/train/predict.hpp"
 
 #include "base/error.hpp"
+#include "base/numerics.hpp"
 #include "gvi/random.hpp"
+#include "inference/train/target_kind.hpp"
 #include "layers/nn/mode.hpp"
 #include "layers/nn/route.hpp"
 
@@ -22,18 +24,24 @@ Latent detail::predict_latent(const Network& network, const Tensor& x,
   detail::positive("gvi::predict", "draws", options.draws);
   detail::require(x.dim() > 0 && x.size(0) > 0, "gvi::predict", "x's shape", x.sizes(),
                   "that of one row or more");
-  const torch::NoGradGuard no_grad;
+  const torch::AutoGradMode graph(options.differentiable);
   const detail::ModeGuard evaluating(*network.ptr(), false);
-  const bool draws = !detail::Route(network, options.estimator).deterministic();
-  const std::int64_t chunk = std::max<std::int64_t>(1, draws ? 8192 / options.draws : 512);
+  // A module that runs once for each draw holds only that draw's activations.
+  const detail::Route route(network, options.estimator);
+  const std::int64_t chunk = route.stages.empty() ? 256
+                             : route.deterministic()
+                                 ? 512
+                                 : std::max<std::int64_t>(1, 8192 / options.draws);
 
   std::vector<Tensor> means;
   std::vector<Tensor> covariances;
   for (const Tensor& rows : detail::input_for(*network.ptr(), x).split(chunk)) {
     const RandomScope scope(options.seed);
-    const Latent latent =
-        forward(network, rows,
-                {.estimator = options.estimator, .draws = options.draws, .same_for_rows = true});
+    const Latent latent = forward(network, rows,
+                                  {.estimator = options.estimator,
+                                   .draws = options.draws,
+                                   .same_for_rows = true,
+                                   .fused = !options.differentiable});
     means.push_back(latent.mean);
     if (latent.covariance.defined()) covariances.push_back(latent.covariance);
   }
@@ -46,6 +54,23 @@ Latent detail::predict_latent(const Network& network, const Tensor& x,
     finite = finite + latent.covariance.flatten(2).sum(at::IntArrayRef{0, 2});
   check_rows(finite.isfinite());
   return latent;
+}
+
+detail::Positions detail::positions_for(const Network& network, const Data& rows,
+                                        const Latent& latent, const LikelihoodBase& likelihood,
+                                        const PredictOptions& options) {
+  if (latent.mean.size(2) == likelihood.outputs()) return {};
+  return Positions::of(network, rows.x, rows.y, likelihood.outputs(), likelihood.targets(),
+                       options.output_dim);
+}
+
+Latent detail::with_logits_times(const Latent& latent, double factor) {
+  return {latent.mean * factor,
+          latent.covariance.defined() ? latent.covariance * (factor * factor) : Tensor()};
+}
+
+Predictive detail::with_spread_times(const Predictive& predictive, const Tensor& factors) {
+  return predictive.rescaled(predictive.mean() * (1 - factors), factors);
 }
 
 Predictive detail::predictive_of(const Likelihood& likelihood, const Latent& latent,
@@ -64,7 +89,19 @@ Predictive predict(const Network& network, const Likelihood& likelihood, const T
     detail::refuse("gvi::predict: the likelihood is empty. After a loss that has none, pass a ",
                    "GaussianLikelihood with the noise scale that the intervals should have");
   }
-  return detail::predictive_of(likelihood, detail::predict_latent(network, x, options), options);
+  Latent latent = detail::predict_latent(network, x, options);
+  latent = detail::positions_for(network, {x, {}}, latent, *likelihood, options).as_rows(latent);
+  if (!options.calibration.defined()) return detail::predictive_of(likelihood, latent, options);
+
+  const bool has_logits = detail::calibrates_logits(likelihood);
+  const Tensor factors = detail::on_host(options.calibration.detach()).flatten();
+  const std::int64_t wanted = has_logits ? 1 : likelihood->targets();
+  if (factors.numel() != wanted || !factors.log().isfinite().all().item<bool>())
+    detail::refuse("gvi::predict: the calibration must be ", wanted,
+                   " positive numbers, as gvi::calibrate gives");
+  if (has_logits) latent = detail::with_logits_times(latent, factors.item<double>());
+  const Predictive predictive = detail::predictive_of(likelihood, latent, options);
+  return has_logits ? predictive : detail::with_spread_times(predictive, factors);
 }
 
 }  // namespace gvi

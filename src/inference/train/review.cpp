@@ -5,6 +5,7 @@
 #include "base/messages.hpp"
 #include "base/numerics.hpp"
 #include "inference/train/cluster.hpp"
+#include "inference/train/target_kind.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -214,27 +215,6 @@ std::vector<Message> judge_classes(const Fitted& fit, std::int64_t classes) {
   return {};
 }
 
-/// What the likelihood's targets are. `classes` is 0 unless they are one column of classes.
-struct Kind {
-  bool discrete = false;
-  std::int64_t classes = 0;
-};
-
-Kind kind_of(const Likelihood& likelihood) {
-  if (!likelihood) return {};
-  const torch::NoGradGuard no_grad;
-  const std::vector<Tensor> parameters = likelihood.ptr()->parameters();
-  const auto options = parameters.empty() ? torch::TensorOptions() : parameters[0].options();
-  const ForecastPtr forecast =
-      likelihood->forecast(torch::zeros({1, 1, likelihood->outputs()}, options));
-  if (!forecast->discrete() || likelihood->targets() > 1) return {.discrete = forecast->discrete()};
-  try {
-    return {.discrete = true, .classes = forecast->probabilities().size(-1)};
-  } catch (const std::invalid_argument&) {
-    return {.discrete = true};
-  }
-}
-
 }  // namespace
 
 std::vector<Message> check_noise(const Fitted& fit) {
@@ -259,8 +239,9 @@ std::vector<Message> check_noise(const Fitted& fit) {
 }
 
 std::vector<Message> review_predictions(const Fitted& fit) {
-  const Kind kind = kind_of(fit.loss->likelihood());
-  if (kind.classes > 0) return judge_classes(fit, kind.classes);
+  const TargetKind kind = kind_of(fit.loss->likelihood());
+  if (kind.classes > 0 && fit.loss->likelihood()->targets() == 1)
+    return judge_classes(fit, kind.classes);
   const std::vector<Column> columns = columns_of(fit);
   std::vector<Message> messages;
   for (std::size_t j = 0; j < columns.size() && messages.size() < 5; ++j) {
@@ -279,6 +260,8 @@ std::vector<Message> review_descent(const FitSummary& summary, const Schedule& s
                                     double loss_weight) {
   const std::vector<Epoch>& history = summary.history;
   const auto epochs = std::ssize(history);
+  if (summary.best_epoch > 0 && summary.best_epoch < epochs)
+    return {};  // validation chose the length
   const auto mean = [&](std::int64_t from, std::int64_t to) {
     double total = 0;
     for (std::int64_t i = from; i < to; ++i) total += history[i].total();

@@ -1,4 +1,4 @@
-#include "outliers.hpp"
+#include "inference/train/outliers.hpp"
 
 namespace gvi::detail {
 
