@@ -5,7 +5,10 @@
 #include "gvi/loss/scores.hpp"
 #include "gvi/models/names.hpp"
 #include "gvi/models/setting_list.hpp"
+#include "gvi/random.hpp"
+#include "gvi/train/natural.hpp"
 #include "overview.hpp"
+#include "pieces/family/gaussian_family.hpp"
 #include "state.hpp"
 
 namespace gvi::detail {
@@ -20,6 +23,13 @@ Likelihood make_likelihood(const std::string& name, const Encoding& encoding,
       LikelihoodSetup{.targets = std::ssize(encoding.target_names()),
                       .classes = std::ssize(encoding.classes()),
                       .fixed_sd = sd});
+}
+
+std::vector<Prior> priors_of(const Settings& settings) {
+  std::vector<Prior> priors;
+  std::istringstream names(settings.prior + ",");
+  for (std::string name; std::getline(names, name, ',');) priors.push_back(make_prior(name));
+  return priors;
 }
 
 void check_range(std::string name, std::int64_t value, std::int64_t least, std::int64_t most) {
@@ -67,7 +77,11 @@ FitOptions fit_options_of(const Settings& settings) {
           .learning_rate = positive("settings", "learning-rate", settings.learning_rate),
           .schedule = settings.schedule == "cosine" ? cosine_schedule : constant_schedule,
           .estimator = static_cast<Estimator>(one_of("estimator", settings.estimator, estimators)),
-          .draws = settings.draws};
+          .draws = settings.draws,
+          .optimiser = settings.optimiser == "natural" ? natural_gradient() : adam(),
+          .divergence_schedule =
+              warm_up(require(settings.warm_up >= 0 && settings.warm_up <= 1, "settings", "warm-up",
+                              settings.warm_up, "from 0 to 1"))};
 }
 
 double parameter_count(const Settings& settings, const Encoding& encoding) {
@@ -105,9 +119,22 @@ Settings resolve(Settings settings, const Encoding& encoding) {
     std::visit([&](auto field) { check_value(setting, settings.*field); }, setting.field);
   }
   fit_options_of(settings);
+  const RandomScope scope(0);  // making a family may draw
   make_kernel(settings.kernel);
   make_family(settings.family);
-  make_prior(settings.prior);
+  const auto layers = model_traits(settings).blocks(settings, 1, 1).size();
+  if (const auto count = priors_of(settings).size(); count != 1 && count != layers)
+    refuse("there are ", count, " priors, but the model has ", layers,
+           " layers; give one, or one for each");
+  require(settings.validation >= 0 && settings.validation <= 0.5, "settings", "validation",
+          settings.validation, "a share from 0 to 0.5");
+  if (settings.patience > 0 && settings.validation == 0)
+    refuse("patience needs a validation share, such as 0.1");
+  if (settings.optimiser == "natural" &&
+      gaussian_shape(make_family(settings.family)(torch::zeros({1, 2}), 1)) !=
+          GaussianFamily::Shape::diagonal)
+    refuse("the natural optimiser needs the mean-field family, and the family is ",
+           settings.family);
   for (const std::string& name : settings.divergence) make_divergence(name);
   const Likelihood likelihood = make_likelihood(settings.likelihood, encoding, std::nullopt);
   loss_of(settings, likelihood);
@@ -136,9 +163,11 @@ Member build_member(const ModelState& state, const Tensor& x) {
     member.likelihood.as<AdditiveNoise>()->log_variance.sub_(2 * state.targets.scale.log());
   }
   const std::int64_t outputs = member.likelihood->outputs();
-  const BlockOptions block{.family = make_family(settings.family),
-                           .prior = make_prior(settings.prior)};
+  const std::vector<Prior> priors = priors_of(settings);
+  const BlockOptions block{.family = make_family(settings.family), .prior = priors[0]};
   member.network = model_kinds().find(settings.model).make(settings, x, outputs, block);
+  auto blocks = random_tensors(member.network);
+  for (std::size_t i = 1; i < priors.size(); ++i) blocks.at(i).second->set_prior(priors[i]);
   member.network->to(dtype_of(settings));
   member.likelihood.ptr()->to(dtype_of(settings));
   return member;

@@ -15,6 +15,7 @@ namespace {
 std::uint32_t fingerprint(const std::vector<Tensor>& tensors) {
   std::uint32_t crc = 0;
   for (const Tensor& tensor : tensors) {
+    if (!tensor.defined()) continue;
     const Tensor values = tensor.contiguous();
     crc = crc32({static_cast<const char*>(values.data_ptr()), values.nbytes()}, crc);
   }
@@ -52,8 +53,8 @@ Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const Da
           ? fingerprint(ModelState::of(*run.prior_from).members[0].network->parameters())
           : 0;
   identity["ranks"] = run.cluster.size;
-  const Tensor own =
-      torch::full({1, 1}, static_cast<double>(fingerprint({data.x, data.y})), torch::kFloat64);
+  const Tensor own = torch::full(
+      {1, 1}, static_cast<double>(fingerprint({data.x, data.y, data.weights})), torch::kFloat64);
   identity["data"] = text(data.whole ? data.whole->rows : data.rows(), " rows of ", data.x.size(1),
                           " inputs, checksum ", fingerprint({gather_rows(run.cluster, own)}));
   identity_ = identity.dump();

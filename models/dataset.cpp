@@ -13,20 +13,34 @@ namespace gvi::detail {
 namespace {
 
 /// Every row of the table, whether or not it has a target.
-Dataset all_rows(const Table& table, const Encoding& encoding, const OnMessage& tell) {
-  const Dataset data{.encoding = encoding,
-                     .x = to_tensor(encoding.inputs(table, {}, tell)),
-                     .y = to_tensor(encoding.targets(table)),
-                     .lines = torch::empty({table.rows()}, torch::kLong),
-                     .source = table.source()};
+Dataset all_rows(const Table& table, const Encoding& encoding, const std::string& weight,
+                 const OnMessage& tell) {
+  Dataset data{.encoding = encoding,
+               .x = to_tensor(encoding.inputs(table, {}, tell)),
+               .y = to_tensor(encoding.targets(table)),
+               .lines = torch::empty({table.rows()}, torch::kLong),
+               .source = table.source()};
   auto* lines = data.lines.data_ptr<std::int64_t>();
   for (std::int64_t row = 0; row < table.rows(); ++row) lines[row] = table.line(row);
+  if (!weight.empty()) data.weights = torch::tensor(Keys::weights(table, weight), torch::kFloat64);
   return data;
 }
 
+/// The rows that have a target, and a weight above 0.
 Dataset with_targets(const Dataset& data) {
-  const Tensor labelled = data.y.isnan().all(1).logical_not().nonzero().squeeze(1);
+  const Tensor has_target = data.y.isnan().all(1).logical_not();
+  const Tensor labelled =
+      (data.weights.defined() ? has_target & (data.weights > 0) : has_target).nonzero().squeeze(1);
   return labelled.numel() == data.rows() ? data : data.select(labelled);
+}
+
+void report_weights(const Dataset& data, const std::string& column, const OnMessage& tell) {
+  const auto total = data.weights.sum().item<double>();
+  if (total == 0) refuse(data.source, ": every weight in column \"", column, "\" is 0");
+  tell(about(column, info("weights", "with their weights, the ", data.rows(), " rows count as ",
+                          c10::str(total),
+                          ". If the weights are only relative, scale them to average 1, or the "
+                          "intervals will be wrong")));
 }
 
 /// The encoded table is held in float64, and again as the model's scaled copy.
@@ -46,7 +60,7 @@ void require_memory_for(const Table& table, const Encoding& encoding, const Sett
 
 Dataset Dataset::select(const Tensor& rows) const {
   Dataset part = *this;
-  for (Tensor* each : {&part.x, &part.y, &part.lines, &part.groups, &part.times}) {
+  for (Tensor* each : {&part.x, &part.y, &part.lines, &part.groups, &part.times, &part.weights}) {
     if (each->defined()) *each = each->index_select(0, rows);
   }
   return part;
@@ -99,7 +113,8 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
             encoding.input_names().size(), " inputs"));
   check_counts(table, encoding, settings);
   require_memory_for(table, encoding, settings);
-  Dataset data = all_rows(table, encoding, tell);
+  Dataset data = all_rows(table, encoding, columns.weight, tell);
+  if (data.weights.defined()) report_weights(data, columns.weight, tell);
   if (!columns.group.empty())
     data.groups = torch::tensor(Keys::groups(table, columns.group), torch::kFloat64);
   if (!columns.time.empty())
@@ -107,8 +122,8 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
   return with_targets(data);
 }
 
-Dataset encode_rows(const Table& table, const Encoding& encoding, const OnMessage& tell) {
-  return with_targets(all_rows(table, encoding, tell));
+Dataset encode_rows(const Table& table, const Encoding& encoding, const std::string& weight) {
+  return with_targets(all_rows(table, encoding, weight, {}));
 }
 
 Dataset make_dataset(const Data& data, const Settings& settings, const RunOptions& run) {

@@ -31,6 +31,8 @@ struct Dataset {
   /// no noise remembered and no first fit to counts.
   bool as_first_release = false;
 
+  Tensor weights = {};  // [rows], all positive, if they were named
+
   std::int64_t rows() const { return x.size(0); }
   bool has_classes() const { return !encoding.classes().empty(); }
   Dataset select(const Tensor& rows) const;
@@ -39,7 +41,8 @@ struct Dataset {
 Tensor to_tensor(Matrix matrix);
 /// Refuses, by line and column, a target that is not a count if the likelihood is for counts.
 void check_counts(const Table& table, const Encoding& encoding, const Settings& settings);
-Dataset encode_rows(const Table& table, const Encoding& encoding, const OnMessage& tell);
+/// `weight` names a column, or is empty.
+Dataset encode_rows(const Table& table, const Encoding& encoding, const std::string& weight);
 Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
                      const RunOptions& run);
 Dataset make_dataset(const Data& data, const Settings& settings, const RunOptions& run);

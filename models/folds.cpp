@@ -7,6 +7,7 @@
 
 #include "catalogue/catalogue.hpp"
 #include "gvi/random.hpp"
+#include "inference/train/rows.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -74,14 +75,14 @@ Tensor as_tensor(std::span<const std::int64_t> rows) {
   return torch::tensor(at::IntArrayRef(rows.data(), rows.size()), torch::kLong);
 }
 
-std::vector<Fold> shuffled_folds(const Rows& group, std::uint64_t seed, std::int64_t wanted) {
+std::vector<Fold> shuffled_folds(const Rows& group, std::uint64_t seed, std::int64_t size,
+                                 std::int64_t wanted) {
   const auto rows = std::ssize(group);
   const RandomScope scope(seed);
   const Tensor by_group = as_tensor(group).argsort(/*stable=*/true, 0);
   const Tensor keys = normal({rows}).index_select(0, as_tensor(group)).index_select(0, by_group);
   const Tensor order = by_group.index_select(0, keys.argsort(/*stable=*/true, 0));
   const auto* row = order.data_ptr<std::int64_t>();
-  const std::int64_t size = std::min(rows / most_folds, most_held_out);
   std::vector<Fold> folds;
   for (std::int64_t start = 0; std::ssize(folds) < most_folds && start < std::min(wanted, rows);) {
     std::int64_t end = std::min(rows, std::max(start + 1, (std::ssize(folds) + 1) * size));
@@ -95,12 +96,12 @@ std::vector<Fold> shuffled_folds(const Rows& group, std::uint64_t seed, std::int
   return folds;
 }
 
-std::vector<Fold> forward_folds(const Rows& group, const Tensor& times, std::int64_t wanted) {
+std::vector<Fold> forward_folds(const Rows& group, const Tensor& times, std::int64_t size,
+                                std::int64_t wanted) {
   const auto rows = std::ssize(group);
   const auto [sorted, order] = times.sort(/*stable=*/true, 0, /*descending=*/false);
   const double* time = sorted.data_ptr<double>();
   const Tensor groups = as_tensor(group).index_select(0, order);
-  const std::int64_t size = std::min(rows / (2 * most_folds), most_held_out);
   std::vector<Fold> folds;
   for (std::int64_t end = rows;
        std::ssize(folds) < most_folds && rows - end < wanted && end > rows / 2;) {
@@ -117,14 +118,13 @@ std::vector<Fold> forward_folds(const Rows& group, const Tensor& times, std::int
   return folds;
 }
 
-}  // namespace
-
-std::vector<Fold> make_folds(const Dataset& data, const Settings& settings) {
+/// Folds of about `size` rows, until `wanted` rows are held out.
+std::vector<Fold> folds_of(const Dataset& data, std::uint64_t seed, std::int64_t size,
+                           std::int64_t wanted) {
   if (data.rows() < 20) refuse("validation needs 20 rows or more, and there are ", data.rows());
   const Rows group = groups_of(data);
-  const std::int64_t wanted = model_traits(settings).validation_rows;
-  std::vector<Fold> folds = data.times.defined() ? forward_folds(group, data.times, wanted)
-                                                 : shuffled_folds(group, settings.seed, wanted);
+  std::vector<Fold> folds = data.times.defined() ? forward_folds(group, data.times, size, wanted)
+                                                 : shuffled_folds(group, seed, size, wanted);
   if (folds.empty()) {
     refuse("no rows can be held out: validation needs ",
            !data.times.defined()   ? "two groups or more"
@@ -133,6 +133,24 @@ std::vector<Fold> make_folds(const Dataset& data, const Settings& settings) {
                                    : "two distinct times or more");
   }
   return folds;
+}
+
+}  // namespace
+
+std::vector<Fold> make_folds(const Dataset& data, const Settings& settings) {
+  const std::int64_t size = data.rows() / (data.times.defined() ? 2 * most_folds : most_folds);
+  return folds_of(data, settings.seed, std::min(size, most_held_out),
+                  model_traits(settings).validation_rows);
+}
+
+Fold validation_fold(const Dataset& data, const Settings& settings) {
+  const std::int64_t size = std::llround(settings.validation * static_cast<double>(data.rows()));
+  return folds_of(data, settings.seed, std::max<std::int64_t>(size, 1), 1).front();
+}
+
+Dataset held_out_rows(const Dataset& data, const Fold& fold) {
+  Dataset rows = data.select(fold.held_out);
+  return rows.weights.defined() ? rows.select(rows_by_weight(rows.weights)) : rows;
 }
 
 }  // namespace gvi::detail

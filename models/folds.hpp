@@ -17,4 +17,10 @@ struct Fold {
 /// tables and slow models use fewer than five folds.
 std::vector<Fold> make_folds(const Dataset& data, const Settings& settings);
 
+/// One such fold, that holds out the settings' validation share.
+Fold validation_fold(const Dataset& data, const Settings& settings);
+
+/// The fold's held-out rows, resampled by their weights so that plain means over them are right.
+Dataset held_out_rows(const Dataset& data, const Fold& fold);
+
 }  // namespace gvi::detail

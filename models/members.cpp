@@ -10,13 +10,14 @@
 #include "catalogue/catalogue.hpp"
 #include "checkpoint.hpp"
 #include "counts.hpp"
+#include "folds.hpp"
 #include "gvi/gp/layer.hpp"
 #include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
+#include "inference/train/outliers.hpp"
 #include "inference/train/planned_fit.hpp"
 #include "inference/train/review.hpp"
 #include "losses.hpp"
-#include "outliers.hpp"
 #include "overview.hpp"
 #include "scaling.hpp"
 #include "state.hpp"
@@ -132,20 +133,9 @@ Member untrained_member(const ModelState& state, const Overview& whole, const Ru
   return continue_from(state, ModelState::of(*run.prior_from), k);
 }
 
-}  // namespace
-
-Plan plan_members(const Dataset& data, const Settings& settings, const RunOptions& run) {
-  const Overview whole = overview_of(data, settings);
-  const ModelState state = untrained_state(data, whole, settings, run);
-  Member member = untrained_member(state, whole, run, 0);
-  return make_plan(
-      member.network,
-      build_objective(settings, member, training_loss(member, state, data), whole.rows),
-      scaled_rows(data, whole, state, torch::kCPU), fit_options_of(settings));
-}
-
-ModelState fit_members(const Dataset& data, const Overview& whole, const Settings& settings,
-                       const RunOptions& run) {
+/// `held_out` has no rows unless the settings ask for validation.
+ModelState train_members(const Dataset& data, const Dataset& held_out, const Overview& whole,
+                         const Settings& settings, const RunOptions& run) {
   const Cluster cluster = data.whole ? run.cluster : Cluster();
   torch::Device device = torch::kCPU;
   together(cluster, [&] { device = device_named(run.device); });
@@ -169,6 +159,7 @@ ModelState fit_members(const Dataset& data, const Overview& whole, const Setting
     FitOptions options = fit_options_of(settings);
     options.seed = mix(settings.seed, k);
     options.cluster = cluster;
+    options.weights = data.weights;
     Member& member = state.members[k] = untrained_member(state, whole, run, k);
     member.network->to(device);
     if (outcome_of(settings) == Outcome::counts && run.prior_from == nullptr &&
@@ -177,6 +168,8 @@ ModelState fit_members(const Dataset& data, const Overview& whole, const Setting
     }
     const Objective objective =
         build_objective(settings, member, training_loss(member, state, data), whole.rows);
+    if (held_out.x.defined()) options.validation = scaled_rows(held_out, whole, state, device);
+    options.patience = settings.patience;
     if (run.on_progress) {
       options.on_epoch = [&](const std::vector<Epoch>& history, std::int64_t epochs) {
         const std::scoped_lock lock(mutex);
@@ -206,13 +199,17 @@ ModelState fit_members(const Dataset& data, const Overview& whole, const Setting
     if (member.loss_log_variance.defined())
       member.loss_log_variance = on_host(member.loss_log_variance.detach());
     if (!objective->loss()->likelihood() && !settings.noise) {
-      set_noise_from_residuals(member, state, whole, rows, cluster);
+      set_noise_from_residuals(member, state, whole, by_weight(rows, data.weights), cluster);
       if (k == 0)
         tell(info("residual-noise",
                   "this loss fits no noise, so intervals use the training residuals' spread"));
     }
     if (k > 0) return;
     state.history = summary.history;
+    state.validation = summary.validation;
+    if (summary.best_epoch > 0)
+      tell(info("best-epoch", "of ", summary.history.size(), " epochs, number ", summary.best_epoch,
+                " did best on ", held_out.rows(), " validation rows, and its weights are kept"));
     tell(info("plan", summary.history.size(), " epochs, ", summary.steps, " steps of ",
               summary.batch_size, " rows, ", summary.plan.describe()));
     for (const Message& message : review_descent(summary, options.schedule, settings.loss_weight))
@@ -228,6 +225,27 @@ ModelState fit_members(const Dataset& data, const Overview& whole, const Setting
     state.settings.inducing = points;
   }
   return state;
+}
+
+}  // namespace
+
+Plan plan_members(const Dataset& data, const Settings& settings, const RunOptions& run) {
+  const Overview whole = overview_of(data, settings);
+  const ModelState state = untrained_state(data, whole, settings, run);
+  Member member = untrained_member(state, whole, run, 0);
+  return make_plan(
+      member.network,
+      build_objective(settings, member, training_loss(member, state, data), whole.rows),
+      scaled_rows(data, whole, state, torch::kCPU), fit_options_of(settings));
+}
+
+ModelState fit_members(const Dataset& data, const Overview& whole, const Settings& settings,
+                       const RunOptions& run) {
+  if (settings.validation == 0) return train_members(data, {}, whole, settings, run);
+  const Fold fold = validation_fold(data, settings);
+  Overview kept = whole;
+  kept.rows = fold.train.size(0);
+  return train_members(data.select(fold.train), held_out_rows(data, fold), kept, settings, run);
 }
 
 }  // namespace gvi::detail

@@ -9,6 +9,7 @@
 #include "inference/train/cluster.hpp"
 #include "inference/train/predict.hpp"
 #include "inference/train/review.hpp"
+#include "inference/train/rows.hpp"
 #include "overview.hpp"
 #include "scaling.hpp"
 #include "state.hpp"
@@ -51,7 +52,7 @@ std::vector<DiscountedRow> find_discounted(const ModelState& state, const Datase
 
 void review(const ModelState& state, const Dataset& data, const RunOptions& run) {
   const Fitted fitted{.predict = [&](const Tensor& x) { return state.predict(x, {.draws = 16}); },
-                      .rows = {data.x, data.y},
+                      .rows = by_weight({data.x, data.y}, data.weights),
                       .loss = loss_of(state.settings, state.members[0].likelihood),
                       .cluster = run.cluster,
                       .cost_per_row = parameter_count(state.settings, state.encoding),
@@ -123,7 +124,10 @@ Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
         text("predicting ", x.size(0), " rows of ", encoding.classes().size(), " classes at once"),
         "predict fewer rows at a time, or with fewer draws");
   }
-  const Tensor rows = scaled(x.detach().cpu(), inputs, dtype_of(settings));
+  if (options.calibration.defined())
+    refuse("gvi::Model::predict: a model carries its own calibration; fit it with calibrate");
+  const Tensor rows =
+      scaled((options.differentiable ? x : x.detach()).cpu(), inputs, dtype_of(settings));
   options.seed += settings.seed;
   options.draws = std::max<std::int64_t>(options.draws / (2 * std::ssize(members)), 1) * 2;
   const Outcome outcome = outcome_of(settings);
@@ -132,17 +136,13 @@ Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
   for (const Member& member : members) {
     Latent latent = predict_latent(member.network, rows, options);
     if (outcome == Outcome::counts) check_rows(latent.mean.amax({0, 2}) < 30);
-    if (classes) {
-      latent.mean = latent.mean * calibration[0];
-      if (latent.covariance.defined())
-        latent.covariance = latent.covariance * calibration[0].square();
-    }
+    if (classes) latent = with_logits_times(latent, calibration.item<double>());
     parts.push_back(predictive_of(member.likelihood, latent, options));
     options.seed += 2;
   }
   Predictive all = Predictive::mixture(parts);
   if (classes) return all;
-  if (settings.calibrate) all = all.rescaled(all.mean() * (1 - calibration), calibration);
+  if (settings.calibrate) all = with_spread_times(all, calibration);
   return all.rescaled(targets.shift, targets.scale);
 }
 
@@ -150,8 +150,9 @@ Model fit_model(Dataset data, const Settings& settings, const RunOptions& run,
                 const Tensor& calibration) {
   const Settings resolved = resolve(settings, data.encoding);
   data.as_first_release = first_release_settings(run).has_value();
-  if (run.cluster.size > 1 && (!data.whole || resolved.calibrate)) {
-    refuse("a distributed fit must read a file, and cannot be tuned or calibrated");
+  if (run.cluster.size > 1 && (!data.whole || resolved.calibrate || resolved.validation > 0)) {
+    refuse(
+        "a distributed fit must read a file, and cannot be tuned or calibrated, or hold rows out");
   }
   const std::vector<Fold> folds = resolved.calibrate && !calibration.defined()
                                       ? make_folds(data, resolved)
@@ -231,6 +232,7 @@ Tensor Model::targets(const Table& table) const {
 const Settings& Model::settings() const { return state_->settings; }
 const Encoding& Model::encoding() const { return state_->encoding; }
 const std::vector<Epoch>& Model::history() const { return state_->history; }
+const std::vector<double>& Model::validation() const { return state_->validation; }
 const std::vector<DiscountedRow>& Model::discounted_rows() const { return state_->discounted; }
 
 torch::nn::Sequential Model::network(std::int64_t member) const {

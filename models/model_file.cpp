@@ -72,6 +72,7 @@ void read_extras(const Json& description, ModelState& state) {
   if (std::min(state.rows, state.earlier_rows) < 0 ||
       std::max(state.rows, state.earlier_rows) > (1LL << 60))
     refuse("its number of rows is impossible");
+  state.validation = description.value("validation", std::vector<double>());
   if (!description.contains("loss_log_variance")) return;
   for (std::size_t k = 0; k < state.members.size(); ++k) {
     state.members[k].loss_log_variance =
@@ -88,6 +89,7 @@ Json description_of(const ModelState& state) {
             {"input_range",
              {{"low", list(state.input_extent.low)}, {"high", list(state.input_extent.high)}}},
             {"earlier_rows", state.earlier_rows}};
+  if (!state.validation.empty()) json["validation"] = state.validation;
   for (const Member& member : state.members) {
     if (member.loss_log_variance.defined())
       json["loss_log_variance"].push_back(list(member.loss_log_variance));
@@ -234,6 +236,7 @@ std::string Model::describe() const {
   for (const SettingInfo& setting : setting_list()) {
     Json& shown = json["settings"];
     if (setting.least == 0 && shown[setting.name] == 0) shown[setting.name] = "auto";
+    if (setting.name == "patience" && settings().patience == 0) shown[setting.name] = 0;
     if (!setting.applies_to(settings().model)) shown.erase(setting.name);
   }
   std::int64_t parameters = 0;
@@ -250,6 +253,11 @@ std::string Model::describe() const {
   if (!history().empty()) {
     json["objective"] = {{"loss", history().back().loss},
                          {"divergence", history().back().divergence}};
+  }
+  if (!validation().empty()) {
+    const auto best = std::ranges::min_element(validation());
+    json["best_epoch"] = best - validation().begin() + 1;
+    json["validation_score"] = *best;
   }
   json["discounted_rows"] = Json::array();
   for (const auto& [line, weight, target, predicted] : discounted_rows()) {

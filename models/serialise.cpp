@@ -53,7 +53,7 @@ Settings settings_from_json(const Json& json) {
 
 int format_version_for(const Settings& settings) {
   const Settings defaults;
-  int version = 1;
+  int version = settings.prior.find(',') == std::string::npos ? 1 : 2;
   for (const SettingInfo& setting : setting_list()) {
     if (std::visit([&](auto field) { return settings.*field != defaults.*field; }, setting.field)) {
       version = std::max(version, setting.format_version);

@@ -56,22 +56,24 @@ Dataset agree(const std::filesystem::path& file, const ReadOptions& read,
 }
 
 void read_own_rows(const std::filesystem::path& file, const ReadOptions& read,
-                   const Cluster& cluster, std::int64_t total, Dataset& data) {
+                   const std::string& weight, const Cluster& cluster, std::int64_t total,
+                   Dataset& data) {
   const std::int64_t first = total * cluster.rank / cluster.size;
   const std::int64_t end = total * (cluster.rank + 1) / cluster.size;
   data.x = torch::empty({end - first, std::ssize(data.encoding.input_names())}, torch::kFloat64);
   data.y = torch::empty({end - first, std::ssize(data.encoding.target_names())}, torch::kFloat64);
   data.lines = torch::empty({end - first}, torch::kLong);
+  if (!weight.empty()) data.weights = torch::empty({end - first}, torch::kFloat64);
 
   TableReader reader(file, read);
   for (std::int64_t seen = 0; seen < end;) {
     const auto table = reader.next(8192);
     if (!table) refuse(file.string(), " has fewer rows on rank ", cluster.rank, " than on rank 0");
-    const Dataset chunk = encode_rows(*table, data.encoding, {});
+    const Dataset chunk = encode_rows(*table, data.encoding, weight);
     const std::int64_t from = std::max(first, seen);
     const std::int64_t count = std::min(end, seen + chunk.rows()) - from;
-    for (const auto field : {&Dataset::x, &Dataset::y, &Dataset::lines}) {
-      if (count > 0)
+    for (const auto field : {&Dataset::x, &Dataset::y, &Dataset::lines, &Dataset::weights}) {
+      if (count > 0 && (data.*field).defined())
         (data.*field)
             .narrow(0, from - first, count)
             .copy_((chunk.*field).narrow(0, from - seen, count));
@@ -91,7 +93,8 @@ Dataset make_shard(const std::filesystem::path& file, const ReadOptions& read,
   const std::int64_t total = overview_of(data, settings).rows;
   if (total < run.cluster.size)
     refuse("there are ", total, " rows for ", run.cluster.size, " ranks");
-  together(run.cluster, [&] { read_own_rows(file, read, run.cluster, total, data); });
+  together(run.cluster,
+           [&] { read_own_rows(file, read, columns.weight, run.cluster, total, data); });
   return data;
 }
 

@@ -37,6 +37,7 @@ struct ModelState {
   std::int64_t rows = 0;
   std::int64_t earlier_rows = 0;  // those that the prior had learned its noise from
   std::vector<Epoch> history;
+  std::vector<double> validation;  // each epoch's score, if rows were held out
   std::vector<DiscountedRow> discounted;
 };
 

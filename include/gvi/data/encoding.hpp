@@ -39,6 +39,8 @@ struct EncodingOptions {
   /// column is not an input. With a `time`, each fold is trained only on earlier rows.
   std::string group = {};
   std::string time = {};
+  /// A column of numbers from 0, which is not an input: a row of weight 2 counts as two.
+  std::string weight = {};
 };
 
 /// The map from a table's columns to numbers, learned once and applied to any later table.

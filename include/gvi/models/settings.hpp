@@ -23,8 +23,8 @@ struct Settings {
   bool predictive = false;
   std::vector<std::string> divergence = {"kl"};  // one, or one for each layer
   std::vector<double> divergence_weight = {1};   // the same
-  std::string prior = "gaussian:1";
-  std::string family = "auto";  // mean-field, or full for a deep GP
+  std::string prior = "gaussian:1";              // one, or one for each layer, separated by commas
+  std::string family = "auto";                   // mean-field, or full for a deep GP
 
   std::int64_t ensemble = 1;
   bool calibrate = false;
@@ -39,6 +39,11 @@ struct Settings {
   std::uint64_t seed = 0;
   std::string dtype = "auto";  // float32, or float64 for a deep GP
   bool fused = true;
+
+  std::string optimiser = "adam";  // or natural
+  double warm_up = 0;     // the share of the steps over which the divergence's weight rises from 0
+  double validation = 0;  // the share of the rows that is held out, to choose the best epoch
+  std::int64_t patience = 0;  // stop after this many epochs with no better score; 0 never does
 };
 
 }  // namespace gvi

@@ -28,6 +28,9 @@ void add_column_options(CLI::App& app, EncodingOptions& columns) {
   app.add_option("--time", columns.time, "Validation trains only on rows before those held out")
       ->type_name("COLUMN")
       ->group("Columns");
+  app.add_option("--weight", columns.weight, "How much each row counts: a weight of 2 is two rows")
+      ->type_name("COLUMN")
+      ->group("Columns");
   app.add_option("--missing", columns.missing, "impute or error")
       ->capture_default_str()
       ->group("Columns");

@@ -50,17 +50,19 @@ plot::Series diagonal(double from, double to) {
   return {.x = {from, to}, .y = {from, to}, .mark = Mark::dashed, .colour = plot::grey};
 }
 
-std::string training_section(const std::vector<Epoch>& history) {
+std::string training_section(const Model& model) {
   std::vector<Panel> panels;
-  for (const auto& [title, term] :
-       {std::pair("Expected loss", &Epoch::loss), {"Divergence", &Epoch::divergence}}) {
+  const auto add = [&](const char* title, const auto& epochs, auto term) {
     plot::Series curve;
-    for (std::size_t i = 0; i < history.size(); i += 1 + history.size() / most_points) {
+    for (std::size_t i = 0; i < epochs.size(); i += 1 + epochs.size() / most_points) {
       curve.x.push_back(static_cast<double>(i + 1));
-      curve.y.push_back(history[i].*term);
+      curve.y.push_back(std::invoke(term, epochs[i]));
     }
     panels.push_back({.title = title, .x = {"epoch"}, .y = {"per row"}, .series = {curve}});
-  }
+  };
+  add("Expected loss", model.history(), &Epoch::loss);
+  add("Divergence", model.history(), &Epoch::divergence);
+  if (!model.validation().empty()) add("Validation score", model.validation(), std::identity());
   return "<h2>Training</h2>" + plot::svg(panels, 2);
 }
 
@@ -175,7 +177,7 @@ std::string report_page(const Model& model, const ApplyArguments& arguments) {
          (classes
               ? classification_section(torch::cat(chunks), encoding.classes())
               : regression_section(torch::cat(chunks), encoding.target_names(), arguments.level)) +
-         training_section(model.history()) + "<h2>Model</h2>" + definitions(facts) +
+         training_section(model) + "<h2>Model</h2>" + definitions(facts) +
          cell("p", "Inputs: " + plain_text(encoding.input_names())) + "<h2>Settings</h2>" +
          definitions(settings) + discounted_section(discounted) + "</body></html>\n";
 }

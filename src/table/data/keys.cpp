@@ -7,6 +7,26 @@
 #include "table/data/column_reader.hpp"
 
 namespace gvi::detail {
+namespace {
+
+ColumnCode kind_of_whole(const TableData& data, size_t column) {
+  std::vector<size_t> rows(data.rows());
+  std::iota(rows.begin(), rows.end(), size_t{0});
+  return infer_kind(data, column, rows);
+}
+
+std::vector<double> every_value(const TableData& data, size_t column, const ColumnCode& code,
+                                const std::string& option) {
+  ColumnReader reader(data, column, code);
+  std::vector<double> values;
+  for (size_t row = 0; row < data.rows(); ++row) {
+    if (std::isnan(values.emplace_back(reader.value(row))))
+      refuse_at(data.where(row, column), "is missing, but " + option + " needs it");
+  }
+  return values;
+}
+
+}  // namespace
 
 std::vector<double> Keys::groups(const Table& table, const std::string& column) {
   const TableData& data = *table.data_;
@@ -25,18 +45,23 @@ std::vector<double> Keys::groups(const Table& table, const std::string& column) 
 std::vector<double> Keys::times(const Table& table, const std::string& column) {
   const TableData& data = *table.data_;
   const size_t at = NameIndex(data.source, data.names).choose(column, "--time");
-  std::vector<size_t> rows(data.rows());
-  std::iota(rows.begin(), rows.end(), size_t{0});
-  const ColumnCode code = infer_kind(data, at, rows);
+  const ColumnCode code = kind_of_whole(data, at);
   if (code.kind == ColumnCode::Kind::category)
     refuse_at(data.where(at), "holds text, but --time needs numbers, dates or times");
-  ColumnReader reader(data, at, code);
-  std::vector<double> keys;
-  for (const size_t row : rows) {
-    if (std::isnan(keys.emplace_back(reader.value(row))))
-      refuse_at(data.where(row, at), "is missing, but --time needs it");
+  return every_value(data, at, code, "--time");
+}
+
+std::vector<double> Keys::weights(const Table& table, const std::string& column) {
+  const TableData& data = *table.data_;
+  const size_t at = NameIndex(data.source, data.names).choose(column, "--weight");
+  const ColumnCode code = kind_of_whole(data, at);
+  if (code.kind != ColumnCode::Kind::number)
+    refuse_at(data.where(at), "does not hold numbers, but --weight needs them");
+  std::vector<double> weights = every_value(data, at, code, "--weight");
+  for (size_t row = 0; row < weights.size(); ++row) {
+    if (weights[row] < 0) refuse_at(data.where(row, at), "is negative, but is a --weight");
   }
-  return keys;
+  return weights;
 }
 
 }  // namespace gvi::detail

@@ -30,6 +30,7 @@ class SchemaLearner {
         rows_(table.rows()) {
     std::iota(rows_.begin(), rows_.end(), size_t{0});
     if (!options.group.empty()) is_ignored_[index_.choose(options.group, "--group")] = true;
+    if (!options.weight.empty()) is_ignored_[index_.choose(options.weight, "--weight")] = true;
   }
 
   Schema learn() {
@@ -83,7 +84,8 @@ class SchemaLearner {
     }
     std::vector<size_t> columns;
     for (const size_t column : index_.choose(options_.target, "--target")) {
-      if (is_ignored_[column]) refuse_at(table_.where(column), "is in both --target and --ignore");
+      if (is_ignored_[column])
+        refuse_at(table_.where(column), "is in both --target and --ignore, --group or --weight");
       if (std::ranges::count(columns, column) > 0) {
         refuse_at(table_.where(column), "is in --target twice");
       }
