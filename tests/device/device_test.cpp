@@ -37,6 +37,22 @@ TEST_CASE("Every kind of model fits on a device, as it does on the CPU", "[devic
   CHECK(gap(mean_after("host"), mean_after("cpu")) < (draws ? 0.5 : 1e-10));
 }
 
+TEST_CASE("A Bayesian module moves to a device, and takes natural gradients there", "[device]") {
+  const Data data = toy(200);
+  torch::nn::Linear model(3, 1);
+  auto net = make_bayesian(model);
+  const GaussianLikelihood noise;
+  const Objective objective(net, NllLoss(noise), KlDivergence(), {.rows = 200});
+  net->to(host_device());
+  fit(net, objective, data,
+      {.epochs = 60,
+       .optimiser = natural_gradient(),
+       .weights = torch::ones({200}),
+       .validation = toy(20)});
+  CHECK(model->weight.device() == host_device());
+  CHECK(gap(model->weight.cpu(), values({0.6, 0.5, 0})) < 0.15);  // 0.6 is E[x sin x]
+}
+
 TEST_CASE("The noise follows a network that moves after its objective is made", "[device]") {
   const Data data = on_device(toy(200));
   torch::nn::Sequential net = bayesian_network({3, 8, 1});

@@ -32,6 +32,19 @@ TEST_CASE("Validating under InferenceMode leaves nothing that spoils a later fit
   CHECK(classification_metrics(predict(net, likelihood, data.x), y).accuracy > 0.85);
 }
 
+TEST_CASE("Under autocast a Bayesian module draws afresh, and gets gradients", "[modes]") {
+  auto net =
+      make_bayesian(torch::nn::Linear(3, 2), [](ParameterChoice& p) { p.block.initial_scale = 1; });
+  const Tensor x = torch::ones({1, 3});
+  const Autocast autocast;
+  net(x).sum().backward();
+  CHECK(net->block("weight")->family()->mean().grad().eq(1).all().item<bool>());
+  const torch::NoGradGuard no_grad;
+  const Tensor first = net(x);
+  CHECK(first.scalar_type() == torch::kBFloat16);
+  CHECK(gap(first, net(x)) > 0.01);
+}
+
 TEST_CASE("A posterior in half precision is refused", "[modes]") {
   torch::nn::Sequential net = bayesian_network({3, 4, 1});
   const Objective objective(net, NllLoss(GaussianLikelihood()), KlDivergence(), {.rows = 20});

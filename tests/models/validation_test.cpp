@@ -1,5 +1,5 @@
 #include "folds.hpp"
-#include "outliers.hpp"
+#include "inference/train/outliers.hpp"
 #include "test.hpp"
 
 namespace gvi::test {
