@@ -7,6 +7,7 @@ foreach(target gvi_demo gvi_bench gvi_paper)
   target_link_libraries(${target} PRIVATE gvi_support CLI11::CLI11)
   target_include_directories(${target} PRIVATE .)
 endforeach()
+target_link_libraries(gvi_paper PRIVATE ZLIB::ZLIB)
 gvi_use_mpi(gvi_bench)
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.cpp)

@@ -26,6 +26,9 @@ void contamination(const Context& context);
 void defaults(const Context& context);
 void tuned(const Context& context);
 
+// On Fashion-MNIST. It skips, with advice, if the files are absent.
+void images(const Context& context);
+
 /// A loss, a divergence and a loss weight, as "kl", "renyi:0.5", "loss=gamma:1.25" or "weight=0.5".
 inline Settings settings_of(const std::string& method, Settings base = {}) {
   const std::string value = method.substr(method.find('=') + 1);

@@ -25,7 +25,8 @@ constexpr std::array catalogue{Experiment{"conjugate", conjugate, false},
                                Experiment{"deep-gps", deep_gps, true},
                                Experiment{"contamination", contamination, true},
                                Experiment{"defaults", defaults, true},
-                               Experiment{"tuned", tuned, true}};
+                               Experiment{"tuned", tuned, true},
+                               Experiment{"images", images, false}};
 
 void parse_shard(const std::string& text, Context& context) {
   std::istringstream in(text);
@@ -50,7 +51,9 @@ int reproduce(int argc, char** argv) {
       app.add_flag("--quick", context.quick, "A few short runs of each, as a smoke test");
   app.add_flag("--full", context.full, "The paper's whole protocol where ours is reduced")
       ->excludes(quick);
-  app.add_option("--data-dir", context.data_dir, "The UCI sets")->capture_default_str();
+  app.add_option("--data-dir", context.data_dir,
+                 "The UCI sets, or Fashion-MNIST's files for images")
+      ->capture_default_str();
   app.add_option("--out", context.out, "Where results go")->capture_default_str();
   app.add_option("--shard", shard, "Do only part I of N, counted from 1")->type_name("I/N");
   app.add_option("--jobs", context.jobs, "Runs side by side")
