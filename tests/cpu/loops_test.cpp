@@ -90,17 +90,21 @@ TEST_CASE("The natural-gradient loop follows its rule", "[cpu]") {
   all[6].uniform_(0.01, 1);
   const std::vector<Tensor> was = all.to(f64).unbind();
   const auto at = [&](int k) { return all[k].data_ptr<float>(); };
-  loops.natural({.rate = 0.1F, .pace = 0.02F, .momentum_share = 0.5F, .square_share = 0.25F},
+  loops.natural({.rate = 0.1F,
+                 .pace = 0.02F,
+                 .momentum_share = 0.5F,
+                 .square_share = 0.1F,
+                 .stiffness_factor = 0.5F},
                 {37, at(0), at(1), at(2), at(3), at(4), at(5), at(6)});
 
   const Tensor momentum = 0.9 * was[4] + 0.1 * was[2];
   const Tensor reach = (10 * (was[1] / 2).exp()).clamp_min(1);
-  const Tensor slope = 2 * was[3] / was[6];
+  const Tensor slope = 4 * was[3] / was[6];
   const Tensor square = 0.9 * was[5] + 0.1 * slope.square();
   const Tensor expected = torch::stack(
-      {was[0] - 0.1 * (10 * was[1].exp() * momentum / (0.5 * was[6])).clamp(-reach, reach),
-       was[1] - slope * (0.05 / (4 * square).sqrt()).clamp_max(0.02), was[2], was[3], momentum,
-       square, was[6]});
+      {was[0] - 0.1 * (10 * was[1].exp() * momentum / (0.25 * was[6])).clamp(-reach, reach),
+       was[1] - slope * (0.05 / square.sqrt()).clamp_max(0.02), was[2], was[3], momentum, square,
+       was[6]});
   CHECK(number(((all - expected).abs() / (1e-2 + expected.abs())).max()) < 1e-4);
 }
 

@@ -108,6 +108,30 @@ TEST_CASE("One draw a step finds the variances of a plain module, in a user's ow
   CHECK(gap(torch::cat({model->weight[0], model->bias}) / sd, exact(data).mean() / sd) < 0.25);
 }
 
+TEST_CASE("Weights that one batch in an epoch uses get their variances from the data",
+          "[natural]") {
+  const std::int64_t rows = 40;
+  const BayesLinear net(torch::nn::LinearOptions(rows, 1).bias(false));
+  const Objective objective(net,
+                            NllLoss(GaussianLikelihood(NoiseOptions{.scale = 0.1, .learn = false})),
+                            KlDivergence(), {.rows = rows});
+  fit(net, objective, {torch::eye(rows), randn({rows})},
+      {.epochs = 30, .batch_size = 1, .optimiser = natural_gradient()});
+  CHECK_THAT(number(net->weight_variance().sqrt().mean()), WithinRel(1 / std::sqrt(101), 0.2));
+}
+
+TEST_CASE("Natural gradients follow the divergence's schedule", "[natural]") {
+  const Data data = Conjugate::rows();
+  const Conjugate problem("kl", 0.005);
+  fit(problem.net, problem.objective, data,
+      {.epochs = 1000,
+       .batch_size = regression_rows,
+       .optimiser = natural_gradient(),
+       .divergence_schedule = [](double progress) { return std::min(progress, 0.1); }});
+  CHECK(gap(problem.sd().square() / (0.1 * exact(data, 0.1).mean_field_variance()), values({1})) <
+        0.01);
+}
+
 TEST_CASE("The optimiser accumulates gradients, and resumes bit for bit", "[natural]") {
   const Data data = Conjugate::rows();
   const auto run = [&](std::int64_t parts, int pause) {

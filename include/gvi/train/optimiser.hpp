@@ -36,6 +36,8 @@ struct OptimiserSetup {
   double learning_rate = 0;                       // before the schedule
   /// During update(): the objective on the same rows at the present values. It sets the gradients.
   std::function<double()> evaluate = {};
+  /// During update(): what the divergence's schedule multiplied it by.
+  std::function<double()> divergence_factor = {};
 };
 
 using OptimiserFactory = std::function<std::unique_ptr<Optimiser>(const OptimiserSetup&)>;

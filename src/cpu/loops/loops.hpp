@@ -145,7 +145,6 @@ struct AdamUpdate {
 /// One natural-gradient update. src/inference/train/natural.cpp has the rule.
 struct NaturalUpdate {
   static constexpr float momentum_decay = 0.9F;
-  static constexpr float square_decay = 0.9F;
   /// A mean takes this many Newton steps for each unit of the rate, so that Adam's rates suit it.
   static constexpr float newton_steps = 10;
   /// It moves by at most the rate times the larger of 1 and this many sds.
@@ -155,8 +154,9 @@ struct NaturalUpdate {
 
   float rate;
   float pace;
-  float momentum_share;  // the weight that the running means have gathered so far
-  float square_share;
+  float momentum_share;    // the weight that the momentum has gathered so far
+  float square_share;      // this step's weight in the running mean square
+  float stiffness_factor;  // follows the divergence's schedule
 };
 
 struct NaturalBlock {

@@ -12,7 +12,7 @@ inline void natural(const NaturalUpdate& update, const NaturalBlock& block) {
   const NaturalBlock b = block;
   for (std::int64_t i = 0; i < b.size; i += lanes) {
     const std::int64_t left = b.size - i;
-    const Vec give = reciprocal(at_least(load(b.stiffness + i, left), 1e-30F));
+    const Vec give = reciprocal(at_least(u.stiffness_factor * load(b.stiffness + i, left), 1e-30F));
     const Vec log_variance = load(b.log_variance + i, left);
     const Vec momentum = Rule::momentum_decay * load(b.momentum + i, left) +
                          (1 - Rule::momentum_decay) * load(b.d_mean + i, left);
@@ -26,8 +26,8 @@ inline void natural(const NaturalUpdate& update, const NaturalBlock& block) {
     const Vec slope =
         at_least(at_most(2.0F * load(b.d_log_variance + i, left) * give, 1e12F), -1e12F);
     const Vec square =
-        Rule::square_decay * load(b.square + i, left) + (1 - Rule::square_decay) * slope * slope;
-    const Vec damped = Rule::typical_change * inverse_sqrt(square * (1 / u.square_share) + 1e-12F);
+        (1 - u.square_share) * load(b.square + i, left) + u.square_share * slope * slope;
+    const Vec damped = Rule::typical_change * inverse_sqrt(square + 1e-12F);
     store(b.log_variance + i, log_variance - slope * at_most(damped, u.pace), left);
     store(b.square + i, square, left);
   }

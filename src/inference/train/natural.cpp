@@ -17,7 +17,10 @@ namespace {
 
 class Natural final : public Optimiser {
  public:
-  explicit Natural(OptimiserSetup setup) : objective_(setup.objective), steps_(setup.steps) {
+  explicit Natural(OptimiserSetup setup)
+      : objective_(setup.objective),
+        steps_(setup.steps),
+        divergence_factor_(setup.divergence_factor) {
     if (!objective_) detail::refuse("gvi::natural_gradient: it needs a network's Objective");
     for (const ObjectiveImpl::Block& block : objective_->blocks()) adopt(block, setup.parameters);
     points_ = adam()(setup);
@@ -25,13 +28,21 @@ class Natural final : public Optimiser {
 
   void update(double rate, std::int64_t step) override {
     const std::int64_t interval = std::max<std::int64_t>(16, steps_ / 200);
-    if ((step - 1) % interval == 0 && !slots_.empty()) measure_stiffness(step);
+    const auto is_new = [](const Slot& slot) { return !slot.stiffness.any().item<bool>(); };
+    const bool starts = !std::exchange(started_, true) && std::ranges::any_of(slots_, is_new);
+    if (starts || ((step - 1) % interval == 0 && !slots_.empty())) measure_stiffness(step);
+    // The memory spans about an epoch, so that a weight that few rows use is damped as much between
+    // its gradients as at them.
+    const std::int64_t memory =
+        std::min(step, std::max<std::int64_t>(10, steps_ > 0 ? steps_ / 50 : step / 20));
     using loops::NaturalUpdate;
     const NaturalUpdate update{
         .rate = static_cast<float>(rate),
         .pace = static_cast<float>(pace(step)),
         .momentum_share = static_cast<float>(1 - std::pow(NaturalUpdate::momentum_decay, step)),
-        .square_share = static_cast<float>(1 - std::pow(NaturalUpdate::square_decay, step))};
+        .square_share = 1 / static_cast<float>(memory),
+        .stiffness_factor =
+            static_cast<float>(divergence_factor_ ? std::max(divergence_factor_(), 0.1) : 1)};
     for (const Slot& slot : slots_) {
       if (slot.flat) {
         loops::best().natural(update, *slot.flat);
@@ -57,15 +68,15 @@ class Natural final : public Optimiser {
     /// The definition, which the vector loop follows.
     void update(const loops::NaturalUpdate& u) const {
       using Rule = loops::NaturalUpdate;
+      const Tensor c = stiffness * u.stiffness_factor;
       momentum.lerp_(mean.grad(), 1 - Rule::momentum_decay);
       const Tensor sd = (0.5 * log_variance).exp();
       const Tensor reach = (Rule::reach_in_sds * sd).clamp_min(1);
-      const Tensor newton =
-          sd.square() * momentum / (stiffness * (u.momentum_share / Rule::newton_steps));
+      const Tensor newton = sd.square() * momentum / (c * (u.momentum_share / Rule::newton_steps));
       mean.sub_(newton.clamp(-reach, reach), u.rate);
-      const Tensor slope = (2 * log_variance.grad() / stiffness).clamp(-1e12, 1e12);
-      square.lerp_(slope.square(), 1 - Rule::square_decay);
-      const Tensor damped = Rule::typical_change * (square / u.square_share + 1e-12).rsqrt();
+      const Tensor slope = (2 * log_variance.grad() / c).clamp(-1e12, 1e12);
+      square.lerp_(slope.square(), u.square_share);
+      const Tensor damped = Rule::typical_change * (square + 1e-12).rsqrt();
       log_variance.sub_(slope * damped.clamp_max(u.pace));
     }
 
@@ -141,6 +152,8 @@ class Natural final : public Optimiser {
 
   std::shared_ptr<ObjectiveImpl> objective_;
   std::int64_t steps_;
+  std::function<double()> divergence_factor_;
+  bool started_ = false;
   std::vector<Slot> slots_;
   std::unique_ptr<Optimiser> points_;
 };

@@ -56,11 +56,15 @@ void NaturalGradient::attach() {
     gradient = gradient.defined() ? gradients_[i].copy_(gradient) : gradients_[i].zero_();
   }
   if (stands) return;
+  const NamedTensors earlier = rule_ ? rule_->state() : NamedTensors();
   rule_ = natural_gradient()({.parameters = parameters,
                               .rows = objective_->options().rows,
-                              .steps = std::max<std::int64_t>(steps_ - taken_, 0),
+                              .steps = steps_,
                               .objective = objective_.ptr()});
-  steps_ = std::max<std::int64_t>(steps_ - std::exchange(taken_, 0), 0);
+  for (const auto& [name, tensor] : rule_->state()) {
+    const auto was = std::ranges::find(earlier, name, &NamedTensors::value_type::first);
+    if (was != earlier.end() && was->second.sizes() == tensor.sizes()) tensor.copy_(was->second);
+  }
 }
 
 Tensor NaturalGradient::step(LossClosure closure) {
@@ -100,7 +104,6 @@ void NaturalGradient::load(torch::serialize::InputArchive& archive) {
   const std::vector<Tensor> tensors = read("state").toTensorVector();
   const torch::NoGradGuard no_grad;
   rule_.reset();
-  taken_ = 0;
   steps_ = read("steps").toInt();
   attach();
   zero_grad();
