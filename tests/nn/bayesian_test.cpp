@@ -219,6 +219,40 @@ TEST_CASE("A Bayesian module saves, loads, moves, clones and nests", "[bayesian]
   CHECK(mean.equal(predict(copy, noise, rows).mean()));
 }
 
+TEST_CASE("Masks, modes, shared memory and calls with no graph leave a module whole",
+          "[bayesian]") {
+  struct Odd : nn::Module {
+    Odd() { second->weight.set_data(first->weight); }
+    Tensor forward(const Tensor& x) {
+      return (second(norm(first(x))) + mask).softmax(1).slice(1, 0, 1);
+    }
+    nn::Linear first = register_module("first", nn::Linear(3, 3));
+    nn::Linear second = register_module("second", nn::Linear(3, 3));
+    nn::BatchNorm1d norm = register_module("norm", nn::BatchNorm1d(3));
+    Tensor mask = register_buffer("mask", torch::tensor({0.0F, 0.0F, -INFINITY}));
+  };
+  const auto model = std::make_shared<Odd>();
+  auto net = make_bayesian(model, widen);
+  CHECK_THAT(net->describe(),
+             ContainsSubstring("second.weight (9): left, as it is tied to first.weight"));
+  CHECK(net->draw([](Odd& m) { return m.first->weight.equal(m.second->weight); }));
+  model->eval();
+  fit(net, Objective(net, AbsoluteLoss(), KlDivergence(), {.rows = 20}), toy(20),
+      {.epochs = 3, .validation = toy(5)});
+  CHECK(number(model->norm->num_batches_tracked) > 0);
+  CHECK((!net->is_training() && model->first->weight.equal(model->second->weight)));
+
+  const Network twice(net, [&](const Tensor& x) {
+    const Tensor target = [&] {
+      const torch::NoGradGuard no_grad;
+      return net(x);
+    }();
+    return net(x) + target;
+  });
+  const Tensor mean = net->block("first.weight")->family()->mean();
+  CHECK(number(flat_gradient(forward(twice, torch::randn({4, 3})).mean.sum(), {mean}).norm()) > 0);
+}
+
 TEST_CASE("to_bayesian says what it skipped", "[bayesian]") {
   const nn::Sequential inner(nn::Linear(2, 1), nn::PReLU(),
                              nn::LayerNorm(std::vector<std::int64_t>{1}), nn::PReLU());

@@ -59,6 +59,7 @@ class BayesianModule : public torch::nn::Module, public CheckedLoading {
 
   void pretty_print(std::ostream& out) const override;
   void train(bool on = true) override;
+  bool is_training() const noexcept override { return module_->is_training(); }
   void to(torch::Device device, torch::Dtype dtype, bool non_blocking = false) override;
   void to(torch::Dtype dtype, bool non_blocking = false) override;
   void to(torch::Device device, bool non_blocking = false) override;

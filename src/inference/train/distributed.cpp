@@ -51,7 +51,9 @@ class DistributedStep final : public Step {
         torch::tensor({value.loss, value.divergence, 1.0, is_fatal ? 1.0 : 0.0}, torch::kFloat64));
     for (std::size_t i = 0; i < gradients.size(); ++i) gradient_part(i).copy_(gradients[i]);
     for (std::size_t i = 0; i < buffers.size(); ++i) {
-      buffer_part(i).copy_(buffers[i].second).sub_(before[i].to(message_.options()));
+      const Tensor was = before[i].to(message_.options());
+      const Tensor now = buffers[i].second.to(message_.options());
+      buffer_part(i).copy_((now - was).masked_fill(now == was, 0));  // it may hold infinities
     }
     cluster_.sum(message_.mul_(static_cast<double>(own_.size())));
     if (failure && (is_fatal || parts_[0][3].item<double>() == 0)) std::rethrow_exception(failure);

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <numbers>
 #include <numeric>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/messages.hpp"
@@ -52,18 +53,24 @@ class Trainer {
         order_(extras.batches ? 0 : rows),
         steps_per_epoch_(extras.batches ? extras.steps_per_epoch
                                         : (rows + plan.batch_size - 1) / plan.batch_size),
-        optimiser_(options.optimiser({.parameters = step.parameters,
-                                      .rows = rows,
-                                      .steps = plan.epochs * steps_per_epoch_,
-                                      .objective = extras.objective,
-                                      .learning_rate = options.learning_rate,
-                                      .evaluate = [this] { return evaluate_again(); }})),
-        best_(extras.validate ? std::make_unique<BestEpoch>(step, plan.epochs) : nullptr) {
+        optimiser_(
+            options.optimiser({.parameters = step.parameters,
+                               .rows = rows,
+                               .steps = plan.epochs * steps_per_epoch_,
+                               .objective = extras.objective,
+                               .learning_rate = options.learning_rate,
+                               .evaluate = [this] { return evaluate_again(); },
+                               .divergence_factor = [this] { return step_.divergence_factor; }})),
+        best_(extras.validate
+                  ? std::make_unique<BestEpoch>(step, plan.epochs, options.divergence_schedule)
+                  : nullptr) {
     for (const NamedTensors& tensors :
          {step.parameters, step.buffers, best_ ? best_->state() : NamedTensors()}) {
       for (const auto& [name, tensor] : tensors) {
         live_.names.push_back(name);
         live_.tensors.push_back(tensor.detach());
+        // A buffer such as an attention mask may hold infinities from the start.
+        if (!tensor.requires_grad() && tensor.isinf().any().item<bool>()) unbounded_.insert(name);
       }
     }
   }
@@ -102,6 +109,12 @@ class Trainer {
       const std::span scores = best_->scores(epochs_done());
       summary.validation.assign(scores.begin(), scores.end());
       summary.best_epoch = best_->best(epochs_done());
+      if (scores[summary.best_epoch - 1] == BestEpoch::failed) {
+        add_message(summary,
+                    warning("validation-failed",
+                            "no epoch had a finite validation score, so the last one's weights are "
+                            "kept; look for wild values in the validation rows"));
+      }
       best_->restore_weights();
       if (finished() && epochs_done() < plan_.epochs) summary.stop = FitSummary::Stop::patience;
     }
@@ -182,9 +195,12 @@ class Trainer {
     return value.loss + step_.divergence_factor * value.divergence;
   }
 
-  static bool is_finite(const TrainingState& state) {
-    return std::ranges::all_of(state.tensors,
-                               [](const Tensor& t) { return t.isfinite().all().item<bool>(); });
+  bool is_finite(const TrainingState& state) const {
+    for (std::size_t i = 0; i < state.tensors.size(); ++i) {
+      if (!unbounded_.contains(state.names[i]) && !state.tensors[i].isfinite().all().item<bool>())
+        return false;
+    }
+    return true;
   }
 
   TrainingState copy() const {
@@ -261,6 +277,7 @@ class Trainer {
   std::span<const std::int64_t> batch_;
   TrainingState live_;  // its tensors are the model's own; it lacks the optimiser's
   TrainingState good_;
+  std::set<std::string> unbounded_;
 };
 
 }  // namespace

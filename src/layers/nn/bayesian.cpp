@@ -3,6 +3,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <map>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/numerics.hpp"
@@ -47,6 +48,24 @@ void claim_for_layers(const torch::nn::Module& module, std::map<const void*, std
   for (const auto& child : module.children()) claim_for_layers(*child, taken);
 }
 
+/// Parameters that set_data() tied are distinct tensors on one memory.
+const std::string& first_on_same_memory(const NamedTensors& all, const std::string& name,
+                                        const Tensor& parameter) {
+  const auto first = std::ranges::find_if(all, [&](const auto& item) {
+    return item.second.is_same(parameter) ||
+           (parameter.defined() && item.second.defined() && item.second.is_alias_of(parameter) &&
+            item.second.storage_offset() == parameter.storage_offset());
+  });
+  const Tensor& twin = first->second;
+  if (!twin.is_same(parameter) &&
+      (twin.sizes() != parameter.sizes() || twin.strides() != parameter.strides())) {
+    refuse(converter, ": ", first->first, " and ", name,
+           " share memory in different layouts; register one parameter, and take views of it in "
+           "forward");
+  }
+  return first->first;
+}
+
 Tensor mean_of(const RandomTensor& block) {
   const torch::NoGradGuard no_grad;
   return block->mean().tensor_data();
@@ -72,12 +91,18 @@ BayesianModule::BayesianModule(std::shared_ptr<torch::nn::Module> module,
   claim_for_layers(*module_, taken);
   for (const Tensor& shown : stand_ins(*module_))
     taken[shown.unsafeGetTensorImpl()] = "it is random already";
-  for (const auto& [name, parameter] : module_->named_parameters().pairs()) {
+  const NamedTensors parameters = module_->named_parameters().pairs();
+  for (const auto& [name, parameter] : parameters) {
     std::string& reason = report_.emplace_back(name, parameter.numel(), "").reason;
     const auto [entry, is_new] =
         taken.try_emplace(parameter.unsafeGetTensorImpl(), "it is tied to " + name);
     if (!is_new) {
       reason = entry->second;
+    } else if (const std::string& twin = first_on_same_memory(parameters, name, parameter);
+               twin != name) {
+      reason = "it is tied to " + twin;
+      if (const auto slot = std::ranges::find(slots_, twin, &Slot::name); slot != slots_.end())
+        slots_.push_back({name, parameter, slot->block});
     } else if (!parameter.requires_grad()) {
       reason = "it is frozen";
     } else if (!parameter.is_floating_point() || parameter.numel() == 0) {
@@ -97,7 +122,6 @@ BayesianModule::BayesianModule(std::shared_ptr<torch::nn::Module> module,
     refuse(converter, ": no parameter of ", module_->name(), " can be made random",
            report_.empty() ? ", as it has none" : ":\n" + describe());
   }
-  torch::nn::Module::train(module_->is_training());  // before it has children to switch
   register_children();
 }
 
@@ -107,13 +131,13 @@ BayesianModule::BayesianModule(const BayesianModule& other,
       module_(faithful_copy(*other.module_, device)),
       report_(other.report_) {
   const auto parameters = module_->named_parameters();
+  std::map<const RandomTensorImpl*, std::shared_ptr<RandomTensorImpl>> copies;
   for (const Slot& slot : other.slots_) {
-    slots_.push_back(
-        {slot.name, parameters[slot.name],
-         std::static_pointer_cast<RandomTensorImpl>(faithful_copy(*slot.block, device)), Tensor(),
-         slot.trains});
+    auto& copy = copies[slot.block.get()];
+    if (!copy)
+      copy = std::static_pointer_cast<RandomTensorImpl>(faithful_copy(*slot.block, device));
+    slots_.push_back({slot.name, parameters[slot.name], copy, Tensor(), slot.trains});
   }
-  torch::nn::Module::train(other.is_training());
   register_children();
 }
 
@@ -121,10 +145,11 @@ void BayesianModule::register_children() {
   register_module("module", module_);
   const auto posterior =
       register_module("posterior", std::make_shared<torch::nn::Module>("Blocks"));
+  std::set<const RandomTensorImpl*> seen;
   for (const Slot& slot : slots_) {
     std::string key = slot.name;
     std::ranges::replace(key, '.', '/');  // LibTorch keeps dots for itself
-    posterior->register_module(key, slot.block);
+    if (seen.insert(slot.block.get()).second) posterior->register_module(key, slot.block);
     slot.parameter.mutable_grad().reset();  // an optimiser would act on one left from training
   }
   show_means();
@@ -135,6 +160,8 @@ void BayesianModule::show_means() const {
 }
 
 void BayesianModule::follow_module() const {
+  const std::scoped_lock lock(lock_->mutex);
+  if (lock_->drawing) return;
   for (const Slot& slot : slots_) {
     const Tensor& parameter = slot.parameter;
     if (!parameter.is_leaf()) {
@@ -201,8 +228,11 @@ void BayesianModule::pretty_print(std::ostream& out) const {
 // A family that is not Gaussian has no tensor of means to share, so they are refreshed here.
 void BayesianModule::train(bool on) {
   torch::nn::Module::train(on);
-  follow_module();
-  show_means();
+  const std::scoped_lock lock(lock_->mutex);
+  for (const Slot& slot : slots_) {
+    if (slot.parameter.is_alias_of(slot.mean) && !lock_->drawing)
+      slot.parameter.set_data(slot.mean = mean_of(slot.block));
+  }
 }
 
 void BayesianModule::to(torch::Device device, torch::Dtype dtype, bool non_blocking) {

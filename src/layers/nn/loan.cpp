@@ -1,6 +1,6 @@
 // A graph saves a parameter by reference, so its backward pass would read whatever the parameter
-// holds by then. Each node that uses one therefore takes the loan out again while it runs. One
-// that is not reached from the results throws, because the parameter is a leaf again.
+// holds by then. Each node that uses one therefore takes the loan out again while it runs. A
+// built-in node that is not reached from the results throws, because the parameter is a leaf again.
 
 #include "layers/nn/loan.hpp"
 

@@ -20,6 +20,8 @@ Tensor BlockDraws::of(const RandomTensorImpl& block) {
   for (const auto& [owner, values] : drawn_) {
     if (owner == &block) return values;
   }
+  // A first use with no graph must not cut off the gradients of later ones.
+  const torch::AutoGradMode graph(with_graph_ || torch::GradMode::is_enabled());
   const FamilyBase& family = *block.family();
   Tensor values;
   if (kind_ == Kind::mean) {

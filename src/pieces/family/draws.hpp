@@ -32,6 +32,7 @@ class BlockDraws {
   std::int64_t count_;
   Kind kind_;
   BlockDraws* outer_;
+  bool with_graph_ = torch::GradMode::is_enabled();
   std::vector<std::pair<const RandomTensorImpl*, Tensor>> drawn_;
 };
 
