@@ -124,8 +124,6 @@ Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
         text("predicting ", x.size(0), " rows of ", encoding.classes().size(), " classes at once"),
         "predict fewer rows at a time, or with fewer draws");
   }
-  if (options.calibration.defined())
-    refuse("gvi::Model::predict: a model carries its own calibration; fit it with calibrate");
   const Tensor rows =
       scaled((options.differentiable ? x : x.detach()).cpu(), inputs, dtype_of(settings));
   options.seed += settings.seed;

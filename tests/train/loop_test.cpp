@@ -118,6 +118,11 @@ TEST_CASE("Validation stops an overfit, and restores the best weights, also afte
              WithinAbs(std::ranges::min(summary.validation), 1e-6));
   options.resume = stopped_after(summary.best_epoch + 50, fresh(), data, options);
   CHECK(fresh().after(data, options).equal(best));
+  Fresh warmed = fresh();
+  warmed.after(
+      data,
+      {.epochs = 1000, .divergence_schedule = warm_up(0.5), .validation = held_out, .patience = 5});
+  CHECK(warmed.summary.best_epoch >= 495);
   CHECK_THROWS_WITH(fresh().after(data, {.patience = 3}),
                     ContainsSubstring("with validation rows"));
 }
@@ -191,14 +196,14 @@ TEST_CASE("Calibration finds a known temperature, and a known spread", "[predict
   const PredictOptions once{.draws = 1};
   for (const bool robust : {false, true})
     CHECK_THAT(number(calibrate(net, classes, {x, labels}, once, robust)), WithinAbs(0.4, 0.05));
-  CHECK(gap(predict(net, classes, x, {.draws = 1, .calibration = values({0.4})}).probabilities(),
+  CHECK(gap(predict_calibrated(net, classes, x, values({0.4}), once).probabilities(),
             (0.4 * x).softmax(1)) < 1e-12);
 
   const GaussianLikelihood noise(NoiseOptions{.targets = 3});
   const Tensor sds = values({0.5, 1, 3});
   const Tensor factors = calibrate(net, noise, {x, x + sds * randn({20000, 3})}, once);
   CHECK(gap(factors / sds, values({1})) < 0.05);
-  CHECK(gap(predict(net, noise, x, {.draws = 1, .calibration = factors}).sd(), factors) < 1e-6);
+  CHECK(gap(predict_calibrated(net, noise, x, factors, once).sd(), factors) < 1e-6);
   CHECK_THROWS_WITH(calibrate(net, PoissonLikelihood(3), {x, x}),
                     ContainsSubstring("cannot be calibrated"));
 }

@@ -11,7 +11,6 @@ struct PredictOptions {
   Estimator estimator = Estimator::automatic;  // `mean` predicts at the posterior mean
   std::int64_t draws = 128;
   std::uint64_t seed = 0;
-  Tensor calibration = {};      // from gvi::calibrate
   bool differentiable = false;  // keep the graph, for gradients with respect to x
   std::int64_t output_dim = 0;  // as in FitOptions
 };

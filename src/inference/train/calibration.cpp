@@ -60,6 +60,23 @@ Tensor spread_factors(const Tensor& y, const Tensor& ratios, bool robust) {
 
 }  // namespace detail
 
+Predictive predict_calibrated(const Network& network, const Likelihood& likelihood, const Tensor& x,
+                              const Tensor& calibration, const PredictOptions& options) {
+  using namespace detail;
+  const bool has_logits = calibrates_logits(likelihood);
+  const std::int64_t wanted = has_logits ? 1 : likelihood->targets();
+  if (!calibration.defined() || calibration.numel() != wanted ||
+      !calibration.log().isfinite().all().item<bool>())
+    refuse("gvi::predict_calibrated: the calibration must be ", wanted,
+           " positive numbers, as gvi::calibrate gives");
+  const Tensor factors = on_host(calibration.detach()).flatten();
+  if (!has_logits) return with_spread_times(predict(network, likelihood, x, options), factors);
+  const Latent latent = predict_latent(network, x, options);
+  const Positions positions = positions_for(network, {x, {}}, latent, *likelihood, options);
+  return predictive_of(
+      likelihood, with_logits_times(positions.as_rows(latent), factors.item<double>()), options);
+}
+
 Tensor calibrate(const Network& network, const Likelihood& likelihood, const Data& held_out,
                  const PredictOptions& options, bool robust) {
   using namespace detail;

@@ -1,9 +1,7 @@
 #include "inference/train/predict.hpp"
 
 #include "base/error.hpp"
-#include "base/numerics.hpp"
 #include "gvi/random.hpp"
-#include "inference/train/target_kind.hpp"
 #include "layers/nn/mode.hpp"
 #include "layers/nn/route.hpp"
 
@@ -91,17 +89,7 @@ Predictive predict(const Network& network, const Likelihood& likelihood, const T
   }
   Latent latent = detail::predict_latent(network, x, options);
   latent = detail::positions_for(network, {x, {}}, latent, *likelihood, options).as_rows(latent);
-  if (!options.calibration.defined()) return detail::predictive_of(likelihood, latent, options);
-
-  const bool has_logits = detail::calibrates_logits(likelihood);
-  const Tensor factors = detail::on_host(options.calibration.detach()).flatten();
-  const std::int64_t wanted = has_logits ? 1 : likelihood->targets();
-  if (factors.numel() != wanted || !factors.log().isfinite().all().item<bool>())
-    detail::refuse("gvi::predict: the calibration must be ", wanted,
-                   " positive numbers, as gvi::calibrate gives");
-  if (has_logits) latent = detail::with_logits_times(latent, factors.item<double>());
-  const Predictive predictive = detail::predictive_of(likelihood, latent, options);
-  return has_logits ? predictive : detail::with_spread_times(predictive, factors);
+  return detail::predictive_of(likelihood, latent, options);
 }
 
 }  // namespace gvi
