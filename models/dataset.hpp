@@ -15,6 +15,7 @@ struct Overview {
   Extent input_extent;
   Extent target_extent;
   Tensor sample;  // unscaled inputs, from which a GP takes its inducing points
+  double mean_weight = 1;
 };
 
 /// Encoded, unscaled rows that have a target, in float64.

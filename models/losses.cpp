@@ -16,6 +16,9 @@ class Wrapper : public PieceModule<Derived, LossBase> {
     return this->expectation(f, y).unsqueeze(0);
   }
   const Likelihood& likelihood() const override { return inner_->likelihood(); }
+  Tensor score(const Predictive& predictive, const Targets& y) const override {
+    return inner_->score(predictive, y);
+  }
   bool can_collapse() const override { return inner_->can_collapse(); }
   std::int64_t preferred_draws() const override { return inner_->preferred_draws(); }
   std::int64_t outputs(std::int64_t targets) const override { return inner_->outputs(targets); }

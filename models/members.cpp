@@ -63,8 +63,8 @@ void set_noise_from_residuals(const Member& member, const ModelState& state, con
   const Tensor is_ordinary = (shift + scale * y >= whole.target_extent.low - slack) &
                              (shift + scale * y <= whole.target_extent.high + slack);
   const Tensor log_variance = member.likelihood.as<AdditiveNoise>()->log_variance.detach();
-  const double new_share =
-      static_cast<double>(state.rows) / static_cast<double>(state.rows + state.earlier_rows);
+  const double new_share = static_cast<double>(state.counted_rows) /
+                           static_cast<double>(state.counted_rows + state.earlier_rows);
   for (std::int64_t j = 0; j < y.size(1); ++j) {
     const Tensor kept = is_ordinary.select(1, j);
     Tensor error = errors.select(1, j).index({kept});
@@ -96,8 +96,9 @@ Loss training_loss(Member& member, const ModelState& state, const Dataset& data)
     remembered = noise->log_variance;
   }
   if (!remembered.defined() || state.earlier_rows == 0) return loss;
-  return with_memory(loss, remembered,
-                     static_cast<double>(state.earlier_rows) / static_cast<double>(state.rows));
+  return with_memory(
+      loss, remembered,
+      static_cast<double>(state.earlier_rows) / static_cast<double>(state.counted_rows));
 }
 
 ModelState untrained_state(const Dataset& data, const Overview& whole, const Settings& settings,
@@ -109,6 +110,8 @@ ModelState untrained_state(const Dataset& data, const Overview& whole, const Set
   state.settings = settings;
   state.encoding = data.encoding;
   state.rows = whole.rows;
+  state.counted_rows =
+      std::llround(std::clamp(static_cast<double>(whole.rows) * whole.mean_weight, 1.0, 1e15));
   state.inputs = whole.inputs;
   state.targets = whole.targets;
   state.input_extent = whole.input_extent;
@@ -207,6 +210,7 @@ ModelState train_members(const Dataset& data, const Dataset& held_out, const Ove
     if (k > 0) return;
     state.history = summary.history;
     state.validation = summary.validation;
+    state.best_epoch = summary.best_epoch;
     if (summary.best_epoch > 0)
       tell(info("best-epoch", "of ", summary.history.size(), " epochs, number ", summary.best_epoch,
                 " did best on ", held_out.rows(), " validation rows, and its weights are kept"));

@@ -69,10 +69,16 @@ void read_extras(const Json& description, ModelState& state) {
   }
   if (description.contains("earlier_rows"))
     state.earlier_rows = whole_field(description, "earlier_rows");
-  if (std::min(state.rows, state.earlier_rows) < 0 ||
-      std::max(state.rows, state.earlier_rows) > (1LL << 60))
-    refuse("its number of rows is impossible");
-  state.validation = description.value("validation", std::vector<double>());
+  state.counted_rows =
+      whole_field(description, description.contains("counted_rows") ? "counted_rows" : "rows");
+  const auto [least, most] = std::minmax({state.rows, state.counted_rows, state.earlier_rows});
+  if (least < 0 || most > (1LL << 60)) refuse("its number of rows is impossible");
+  if (description.contains("validation")) {
+    description.at("validation").get_to(state.validation);
+    state.best_epoch = whole_field(description, "best_epoch");
+    if (state.best_epoch < 1 || state.best_epoch > std::ssize(state.validation))
+      refuse("its best epoch is impossible");
+  }
   if (!description.contains("loss_log_variance")) return;
   for (std::size_t k = 0; k < state.members.size(); ++k) {
     state.members[k].loss_log_variance =
@@ -89,7 +95,9 @@ Json description_of(const ModelState& state) {
             {"input_range",
              {{"low", list(state.input_extent.low)}, {"high", list(state.input_extent.high)}}},
             {"earlier_rows", state.earlier_rows}};
-  if (!state.validation.empty()) json["validation"] = state.validation;
+  if (state.counted_rows != state.rows) json["counted_rows"] = state.counted_rows;
+  if (!state.validation.empty())
+    json.update({{"validation", state.validation}, {"best_epoch", state.best_epoch}});
   for (const Member& member : state.members) {
     if (member.loss_log_variance.defined())
       json["loss_log_variance"].push_back(list(member.loss_log_variance));
@@ -255,9 +263,8 @@ std::string Model::describe() const {
                          {"divergence", history().back().divergence}};
   }
   if (!validation().empty()) {
-    const auto best = std::ranges::min_element(validation());
-    json["best_epoch"] = best - validation().begin() + 1;
-    json["validation_score"] = *best;
+    json["best_epoch"] = state_->best_epoch;
+    json["validation_score"] = validation()[state_->best_epoch - 1];
   }
   json["discounted_rows"] = Json::array();
   for (const auto& [line, weight, target, predicted] : discounted_rows()) {

@@ -44,6 +44,7 @@ Overview overview_of(const Dataset& data, const Settings& settings) {
                  .input_extent = extent_of(data.x, Role::inputs),
                  .target_extent = target_extent(data, outcome),
                  .sample = data.x.slice(0, 0, std::nullopt, (data.rows() + wanted - 1) / wanted)};
+  if (data.weights.defined()) whole.mean_weight = data.weights.mean().item<double>();
   const bool tames = tames_inputs(data, settings);
   if (tames) whole.sample = whole.input_extent.tamed(whole.sample);
   whole.inputs = learn_scaling(data.x, settings.scaling, data.encoding.input_names(),

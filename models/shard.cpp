@@ -51,7 +51,9 @@ Dataset agree(const std::filesystem::path& file, const ReadOptions& read,
       .targets = scaling(own.targets),
       .input_extent = extent(own.input_extent),
       .target_extent = extent(own.target_extent),
-      .sample = broadcast(cluster, own.sample, std::ssize(data.encoding.input_names()))};
+      .sample = broadcast(cluster, own.sample, std::ssize(data.encoding.input_names())),
+      .mean_weight =
+          broadcast(cluster, torch::full({1}, own.mean_weight, torch::kFloat64), 1).item<double>()};
   return data;
 }
 

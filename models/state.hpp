@@ -35,9 +35,11 @@ struct ModelState {
   std::string prior_family;  // the family of the posterior that is the prior, if one is
   Tensor calibration;        // [targets]: multiplies the spread or, for classes, the logits
   std::int64_t rows = 0;
+  std::int64_t counted_rows = 0;  // what they count as, with their weights
   std::int64_t earlier_rows = 0;  // those that the prior had learned its noise from
   std::vector<Epoch> history;
   std::vector<double> validation;  // each epoch's score, if rows were held out
+  std::int64_t best_epoch = 0;
   std::vector<DiscountedRow> discounted;
 };
 

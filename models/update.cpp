@@ -36,7 +36,7 @@ void adopt_prior_model(ModelState& state, const ModelState& earlier) {
   state.prior_family = was.family;
   state.input_extent.low = state.input_extent.low.minimum(earlier.input_extent.low);
   state.input_extent.high = state.input_extent.high.maximum(earlier.input_extent.high);
-  state.earlier_rows = was.noise ? 0 : earlier.rows + earlier.earlier_rows;
+  state.earlier_rows = was.noise ? 0 : earlier.counted_rows + earlier.earlier_rows;
 }
 
 // Whitened GP values mean nothing under another kernel or other inducing points, so those are
@@ -75,7 +75,7 @@ Member continue_from(const ModelState& state, const ModelState& model, std::int6
     item.value().copy_(noise[item.key()]);
     // Only additive noise can be told how sure the earlier rows were. Anything else is left to the
     // larger set.
-    if (member.likelihood.as<AdditiveNoise>() == nullptr && state.earlier_rows > state.rows)
+    if (member.likelihood.as<AdditiveNoise>() == nullptr && state.earlier_rows > state.counted_rows)
       item.value().requires_grad_(false);
   }
   return member;
