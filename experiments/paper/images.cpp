@@ -46,7 +46,7 @@ Metrics train_and_score(const Images& images, const Keys& keys, std::int64_t epo
   }
 
   const CategoricalLikelihood classes(10);
-  const PredictOptions options{.draws = keys.at("method") == "gvi" ? 10 : 1};
+  const PredictOptions options{.draws = keys.at("method") == "gvi" ? 16 : 1};
   const auto predicted = [&](const Tensor& x) {
     return predict(trainer.network(), classes, x, options);
   };
@@ -73,7 +73,7 @@ Metrics train_and_score(const Images& images, const Keys& keys, std::int64_t epo
 std::vector<Keys> candidates(const Context& context, const Keys& row) {
   using Grid = std::vector<std::pair<const char*, const char*>>;
   const Grid grid = row.at("method") == "gvi"
-                        ? Grid{{"0.01", "0.1"}, {"0.003", "0.1"}, {"0.003", "0.2"}}
+                        ? Grid{{"0.003", "0.1"}, {"0.003", "0.05"}, {"0.001", "0.1"}}
                         : Grid{{"0.003", "0.01"}, {"0.01", "0.5"}, {"0.0003", "0.5"}};
   std::vector<Keys> all;
   for (const auto& [rate, penalty] : grid) {
@@ -155,6 +155,12 @@ void images(const Context& context) {
       keys["seed"] = "0";
       return first_seed->mean("validation_brier", keys);
     });
+  }
+  // For comparison, AdamW at LibTorch's own weight decay, which validation may not have chosen.
+  const Keys usual =
+      candidates(context, {{"percent", "0"}, {"method", "adamw"}, {"loss", "nll"}}).front();
+  if (usual != table.front()) table.push_back(usual);
+  for (const Keys& row : table) {
     for (int seed = 1; seed < context.size(1, 3); ++seed) add(row, seed);
   }
   const auto results = sweep(context, runs);
