@@ -253,6 +253,72 @@ TEST_CASE("Masks, modes, shared memory and calls with no graph leave a module wh
   CHECK(number(flat_gradient(forward(twice, torch::randn({4, 3})).mean.sum(), {mean}).norm()) > 0);
 }
 
+TEST_CASE("A shift that BatchNorm cancels in training is cancelled in predictions", "[bayesian]") {
+  const auto wrapped = [] {
+    return make_bayesian(nn::Sequential(nn::Linear(3, 4), nn::BatchNorm1d(4), nn::Linear(4, 1)),
+                         [](ParameterChoice& p) {
+                           p.random = p.name == "0.bias";
+                           p.block.initial_scale = 1;
+                         });
+  };
+  auto net = wrapped();
+  const Tensor batch = torch::randn({200, 3});
+  for (int step = 0; step < 50; ++step) net(batch);
+  net->eval();
+  const Tensor x = torch::randn({5, 3});
+  const Tensor drawn = net(x);
+  const Tensor expected = net->module()->forward(x);
+  CHECK(gap(drawn, expected) < 1e-5);
+  CHECK(gap(net(x), expected) < 1e-5);
+  CHECK(net->module()->forward(x).equal(expected));
+  const auto children = net->module()->children();  // the running mean has lost the draws' shifts
+  CHECK(gap(children[1]->buffers()[0], children[0]->as<nn::Linear>()->forward(batch).mean(0)) <
+        0.02);
+  std::stringstream stream;
+  torch::save(net, stream);
+  auto loaded = wrapped();
+  torch::load(loaded, stream);
+  CHECK(gap(predict(loaded, GaussianLikelihood(), x).model_sd(), values({0})) < 1e-5);
+}
+
+TEST_CASE("Padding is never drawn", "[bayesian]") {
+  auto net = make_bayesian(nn::Embedding(nn::EmbeddingOptions(3, 2).padding_idx(1)));
+  const Tensor rows = net(torch::arange(3));
+  CHECK((rows != net->module()->weight).any(1).equal(torch::tensor({true, false, true})));
+}
+
+TEST_CASE("Loading restores the default prior, and refuses another filter or plain weights",
+          "[bayesian]") {
+  const nn::Linear trained(2, 1);
+  trained->weight.detach().fill_(5);
+  const auto load = [](const auto& saved, auto into) {
+    std::stringstream stream;
+    torch::save(saved, stream);
+    torch::load(into, stream);
+    return into->block("weight")->prior().describe();
+  };
+  const auto net = make_bayesian(trained);
+  CHECK(load(net, make_bayesian(nn::Linear(2, 1))) == "gvi::GaussianPrior(scale=5, mean=0)");
+  CHECK_THROWS_WITH(
+      load(net, make_bayesian(nn::Linear(2, 1),
+                              [](ParameterChoice& p) { p.random = p.name == "weight"; })),
+      ContainsSubstring("the same filter"));
+  CHECK_THROWS_WITH(load(trained, make_bayesian(nn::Linear(2, 1))),
+                    ContainsSubstring("and then call make_bayesian"));
+}
+
+TEST_CASE("Training the original by mistake is refused, and a last softmax is named",
+          "[bayesian]") {
+  nn::Sequential model(nn::Linear(3, 2), nn::Softmax(1));
+  auto net = make_bayesian(model);
+  const Objective objective(net, NllLoss(CategoricalLikelihood(2)), KlDivergence(), {.rows = 4});
+  const Data data{torch::randn({4, 3}), torch::ones({4})};
+  NaturalGradient optimiser(objective);
+  objective->forward(model->forward(data.x), data.y).total.backward();
+  CHECK_THROWS_WITH(optimiser.step(), ContainsSubstring("came from the original module"));
+  CHECK(fit(net, objective, data, {.epochs = 1}).messages.at(0).code == "not-logits");
+}
+
 TEST_CASE("to_bayesian says what it skipped", "[bayesian]") {
   const nn::Sequential inner(nn::Linear(2, 1), nn::PReLU(),
                              nn::LayerNorm(std::vector<std::int64_t>{1}), nn::PReLU());

@@ -18,7 +18,7 @@ struct ParameterChoice {
   Tensor value;
   bool random = true;
   /// The prior starts as N(0, s²). For a matrix or a kernel, s² is 2 / fan-in, and for a vector it
-  /// is 1. If the parameter's own mean square is larger, s² is that.
+  /// is 0.1. If the parameter's own mean square is larger, s² is that.
   BlockOptions block = {};
 };
 
@@ -48,6 +48,7 @@ class BayesianModule : public torch::nn::Module, public CheckedLoading {
     RandomTensor block;
     mutable Tensor mean = {};  // what the parameter was last given to hold
     mutable bool trains = true;
+    std::optional<std::int64_t> padding = {};  // an embedding's row that is never drawn
   };
 
   /// Every parameter of the module, in order.
@@ -71,8 +72,14 @@ class BayesianModule : public torch::nn::Module, public CheckedLoading {
   /// A deep copy.
   BayesianModule(const BayesianModule& other, const std::optional<torch::Device>& device);
 
+  /// A call of `forward` that can be repeated on other tensors.
+  struct Call {
+    std::vector<Tensor> inputs = {};
+    std::function<void(const std::vector<Tensor>&)> repeat = {};
+  };
+
   /// Runs `work` under one draw. It returns the tensors that a backward pass may start from.
-  void run(const std::function<std::vector<Tensor>()>& work) const;
+  void run(const std::function<std::vector<Tensor>()>& work, const Call& call);
 
   std::shared_ptr<torch::nn::Module> module_;
 
@@ -84,6 +91,9 @@ class BayesianModule : public torch::nn::Module, public CheckedLoading {
   /// Takes up what the user did to the module since the last draw.
   void follow_module() const;
 
+  /// Keeps a training batch, from which BatchNorm's statistics under a draw are found.
+  void remember(const std::vector<Tensor>& inputs);
+
   struct Lock {
     std::recursive_mutex mutex;
     bool drawing = false;
@@ -91,6 +101,8 @@ class BayesianModule : public torch::nn::Module, public CheckedLoading {
 
   std::vector<Slot> slots_;
   std::vector<ParameterReport> report_;
+  std::vector<Tensor> batch_;
+  std::vector<std::int64_t> batch_norms_;  // those that were in training mode for it
   std::shared_ptr<Lock> lock_ = std::make_shared<Lock>();
 };
 
@@ -124,17 +136,48 @@ class DrawingModule : public BayesianModule {
   /// that must share the draw. Every tensor that is to be differentiated must be in the result.
   template <std::invocable<Impl&> Function>
   auto draw(const Function& function) {
-    std::optional<std::decay_t<std::invoke_result_t<Function, Impl&>>> result;
-    run([&] {
-      std::vector<Tensor> found;
-      collect_tensors(result.emplace(function(*module())), found);
-      return found;
-    });
-    return *std::move(result);  // NOLINT(bugprone-unchecked-optional-access): run() filled it
+    return under_draw(function, {});
   }
 
  protected:
   using BayesianModule::BayesianModule;
+
+  template <class... Arguments>
+  auto forward_under_draw(Arguments&&... arguments) {
+    Call call;
+    if constexpr (((std::same_as<std::decay_t<Arguments>, Tensor> ||
+                    std::is_scalar_v<std::decay_t<Arguments>>) &&
+                   ...)) {
+      (collect_tensors(arguments, call.inputs), ...);
+      call.repeat = [&](const std::vector<Tensor>& inputs) {
+        auto next = inputs.begin();
+        const auto replaced = [&]<class T>(const T& argument) {
+          if constexpr (std::same_as<T, Tensor>) {
+            return *next++;
+          } else {
+            return argument;
+          }
+        };
+        std::tuple copies{replaced(arguments)...};
+        std::apply([&](auto&... each) { module()->forward(each...); }, copies);
+      };
+    }
+    return under_draw([&](Impl& m) { return m.forward(std::forward<Arguments>(arguments)...); },
+                      call);
+  }
+
+ private:
+  template <class Function>
+  auto under_draw(const Function& function, const Call& call) {
+    std::optional<std::decay_t<std::invoke_result_t<Function, Impl&>>> result;
+    const auto work = [&] {
+      std::vector<Tensor> found;
+      collect_tensors(result.emplace(function(*module())), found);
+      return found;
+    };
+    run(work, call);
+    return *std::move(result);  // NOLINT(bugprone-unchecked-optional-access): run() filled it
+  }
 };
 
 template <class Impl>
@@ -148,7 +191,7 @@ struct Forwarding : DrawingModule<Impl> {
   /// The module's own forward, under one draw from the posterior, in `eval()` too.
   template <class... Arguments>
   auto forward(Arguments&&... arguments) {
-    return this->draw([&](Impl& m) { return m.forward(std::forward<Arguments>(arguments)...); });
+    return this->forward_under_draw(std::forward<Arguments>(arguments)...);
   }
 };
 
@@ -157,9 +200,7 @@ template <TakesOneTensor Impl>
 struct Forwarding<Impl> : DrawingModule<Impl> {
   using DrawingModule<Impl>::DrawingModule;
 
-  Tensor forward(const Tensor& x) {
-    return this->draw([&](Impl& m) { return m.forward(x); });
-  }
+  Tensor forward(const Tensor& x) { return this->forward_under_draw(x); }
 };
 
 }  // namespace detail

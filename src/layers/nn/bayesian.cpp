@@ -1,6 +1,7 @@
 #include "gvi/nn/bayesian.hpp"
 
 #include <c10/util/ScopeExit.h>
+#include <torch/nn/modules/embedding.h>
 
 #include <map>
 #include <set>
@@ -9,6 +10,7 @@
 #include "base/numerics.hpp"
 #include "layers/nn/copy.hpp"
 #include "layers/nn/loan.hpp"
+#include "layers/nn/norms.hpp"
 #include "layers/nn/pass.hpp"
 
 namespace gvi {
@@ -30,7 +32,7 @@ BlockOptions default_block(const std::string& name, const Tensor& value) {
   const auto is_long = [](std::int64_t size) { return size > 1; };
   const bool is_matrix =
       value.dim() > 1 && (value.dim() == 2 || std::ranges::count_if(value.sizes(), is_long) > 1);
-  const double variance = is_matrix ? 2 / static_cast<double>(value[0].numel()) : 1;
+  const double variance = is_matrix ? 2 / static_cast<double>(value[0].numel()) : 0.1;
   const double scale = std::sqrt(std::max(variance, mean_square));
   BlockOptions block{.prior = GaussianPrior(scale)};
   block.initial_scale = std::min(block.initial_scale, 0.1 * scale);
@@ -66,17 +68,32 @@ const std::string& first_on_same_memory(const NamedTensors& all, const std::stri
   return first->first;
 }
 
+/// The padding index of the embedding under `module` whose table is `parameter`, if there is one.
+std::optional<std::int64_t> padding_of(const torch::nn::Module& module, const Tensor& parameter) {
+  if (const auto* e = module.as<torch::nn::Embedding>();
+      e != nullptr && e->weight.is_same(parameter))
+    return e->options.padding_idx();
+  if (const auto* e = module.as<torch::nn::EmbeddingBag>();
+      e != nullptr && e->weight.is_same(parameter))
+    return e->options.padding_idx();
+  for (const auto& child : module.children()) {
+    if (const auto row = padding_of(*child, parameter)) return row;
+  }
+  return std::nullopt;
+}
+
 Tensor mean_of(const RandomTensor& block) {
   const torch::NoGradGuard no_grad;
   return block->mean().tensor_data();
 }
 
 /// A draw that the graph can be traced back to, even from a frozen block.
-Tensor traceable_draw(const RandomTensor& block, bool with_graph) {
+Tensor traceable_draw(const BayesianModule::Slot& slot, bool with_graph) {
   const c10::InferenceMode ordinary(false);  // an inference tensor cannot become a parameter
   const torch::AutoGradMode graph(with_graph);
   const FullPrecision full;
-  const Tensor value = block->forward();
+  Tensor value = slot.block->forward();
+  if (slot.padding) value = value.select_scatter(slot.mean[*slot.padding], 0, *slot.padding);
   if (!with_graph) return value.is_inference() ? value.clone() : value.detach();
   return (value.requires_grad() ? value : value.detach().requires_grad_()).view_as(value);
 }
@@ -129,7 +146,9 @@ BayesianModule::BayesianModule(const BayesianModule& other,
                                const std::optional<torch::Device>& device)
     : torch::nn::Module("gvi::Bayesian"),
       module_(faithful_copy(*other.module_, device)),
-      report_(other.report_) {
+      report_(other.report_),
+      batch_(other.batch_),
+      batch_norms_(other.batch_norms_) {
   const auto parameters = module_->named_parameters();
   std::map<const RandomTensorImpl*, std::shared_ptr<RandomTensorImpl>> copies;
   for (const Slot& slot : other.slots_) {
@@ -146,7 +165,8 @@ void BayesianModule::register_children() {
   const auto posterior =
       register_module("posterior", std::make_shared<torch::nn::Module>("Blocks"));
   std::set<const RandomTensorImpl*> seen;
-  for (const Slot& slot : slots_) {
+  for (Slot& slot : slots_) {
+    slot.padding = padding_of(*module_, slot.parameter);
     std::string key = slot.name;
     std::ranges::replace(key, '.', '/');  // LibTorch keeps dots for itself
     if (seen.insert(slot.block.get()).second) posterior->register_module(key, slot.block);
@@ -178,7 +198,7 @@ void BayesianModule::follow_module() const {
   }
 }
 
-void BayesianModule::run(const std::function<std::vector<Tensor>()>& work) const {
+void BayesianModule::run(const std::function<std::vector<Tensor>()>& work, const Call& call) {
   const std::scoped_lock lock(lock_->mutex);
   if (lock_->drawing) {  // a call inside draw() shares its draw
     work();
@@ -193,8 +213,35 @@ void BayesianModule::run(const std::function<std::vector<Tensor>()>& work) const
   std::vector<Loan> loans;
   loans.reserve(slots_.size());
   for (const Slot& slot : slots_)
-    loans.emplace_back(slot.parameter, traceable_draw(slot.block, torch::GradMode::is_enabled()));
-  run_on_loan(std::move(loans), work);
+    loans.emplace_back(slot.parameter, traceable_draw(slot, torch::GradMode::is_enabled()));
+  if (call.repeat && is_training()) remember(call.inputs);
+  if (!call.repeat || is_training() || batch_norms_.empty() || batch_.size() != call.inputs.size())
+    return run_on_loan(std::move(loans), work);
+
+  std::vector<Tensor> batch = batch_;
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    if (batch[i].defined() && call.inputs[i].defined()) batch[i] = beside(call.inputs[i], batch[i]);
+  }
+  const Norms norms(*module_, batch_norms_);
+  const auto batch_means = [&] { return norms.batch_means([&] { call.repeat(batch); }); };
+  const std::vector<Tensor> at_mean = batch_means();
+  norms.mend(at_mean, batch[0].size(0));
+  run_on_loan(std::move(loans), [&] {
+    std::vector<Tensor> results;
+    norms.shifted(at_mean, batch_means(), [&] { results = work(); });
+    return results;
+  });
+}
+
+void BayesianModule::remember(const std::vector<Tensor>& inputs) {
+  batch_norms_ = Norms::in_training(*module_);
+  if (inputs.empty() || inputs[0].dim() == 0) batch_norms_.clear();
+  if (batch_norms_.empty()) return batch_.clear();
+  // An epoch's last batch may be too short to stand for the rest.
+  if (inputs.size() == batch_.size() && 2 * inputs[0].numel() < batch_[0].numel()) return;
+  batch_.clear();
+  for (const Tensor& input : inputs)
+    batch_.push_back(input.defined() ? input.detach().clone() : input);
 }
 
 std::vector<Tensor> stand_ins(const torch::nn::Module& module) {
@@ -247,15 +294,6 @@ void BayesianModule::to(torch::Dtype dtype, bool non_blocking) {
 
 void BayesianModule::to(torch::Device device, bool non_blocking) {
   torch::nn::Module::to(device, non_blocking);
-  show_means();
-}
-
-void BayesianModule::save(torch::serialize::OutputArchive& archive) const {
-  save_checked(*this, archive);
-}
-
-void BayesianModule::load(torch::serialize::InputArchive& archive) {
-  load_checked(*this, archive);
   show_means();
 }
 
