@@ -133,8 +133,8 @@ Settings resolve(Settings settings, const Encoding& encoding) {
   if (settings.optimiser == "natural" &&
       gaussian_shape(make_family(settings.family)(torch::zeros({1, 2}), 1)) !=
           GaussianFamily::Shape::diagonal)
-    refuse("the natural optimiser needs the mean-field family, and the family is ",
-           settings.family);
+    refuse("the natural optimiser needs the mean-field family, and this model's is ",
+           settings.family, "; set the family to mean-field, or use adam");
   for (const std::string& name : settings.divergence) make_divergence(name);
   const Likelihood likelihood = make_likelihood(settings.likelihood, encoding, std::nullopt);
   loss_of(settings, likelihood);

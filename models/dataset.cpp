@@ -115,8 +115,14 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
   require_memory_for(table, encoding, settings);
   Dataset data = all_rows(table, encoding, columns.weight, tell);
   if (data.weights.defined()) report_weights(data, columns.weight, tell);
-  if (!columns.group.empty())
+  if (!columns.group.empty()) {
     data.groups = torch::tensor(Keys::groups(table, columns.group), torch::kFloat64);
+    tell(about(
+        columns.group,
+        info(
+            "column-left-out", "column \"", columns.group,
+            "\" is not an input, since validation asks about groups that the model has not seen")));
+  }
   if (!columns.time.empty())
     data.times = torch::tensor(Keys::times(table, columns.time), torch::kFloat64);
   return with_targets(data);

@@ -145,7 +145,10 @@ std::vector<Fold> make_folds(const Dataset& data, const Settings& settings) {
 
 Fold validation_fold(const Dataset& data, const Settings& settings) {
   const std::int64_t size = std::llround(settings.validation * static_cast<double>(data.rows()));
-  return folds_of(data, settings.seed, std::max<std::int64_t>(size, 1), 1).front();
+  if (size < 5)
+    refuse("a validation share of ", settings.validation, " is ", size,
+           " rows, but it takes 5 or more to choose an epoch");
+  return folds_of(data, settings.seed, size, 1).front();
 }
 
 Dataset held_out_rows(const Dataset& data, const Fold& fold) {

@@ -76,7 +76,7 @@ std::vector<SettingInfo> all_settings() {
       {"warm_up", &S::warm_up, training,
        "The share of the steps over which the divergence's weight rises from 0"},
       {"validation", &S::validation, training,
-       "The share of the rows to hold out; the fit ends with the best epoch's weights"},
+       "The share of the rows to hold out, up to 0.5; the fit ends with the best epoch's weights"},
       {"patience",
        &S::patience,
        training,

@@ -90,7 +90,7 @@ TEST_CASE("One draw a step finds the variances of a plain module, in a user's ow
   const Objective objective(net,
                             NllLoss(GaussianLikelihood(NoiseOptions{.scale = 0.5, .learn = false})),
                             KlDivergence(), {.rows = regression_rows});
-  NaturalGradient optimiser(objective, {.steps = 2000});
+  NaturalGradient optimiser(objective, {.learning_rate = 0.01, .steps = 2000});
   torch::optim::StepLR scheduler(optimiser, 500, 0.3);
   for (int step = 0; step < 2000; ++step) {
     optimiser.zero_grad();

@@ -14,7 +14,7 @@ namespace gvi {
 OptimiserFactory natural_gradient();
 
 struct NaturalGradientOptions {
-  double learning_rate = 0.01;
+  double learning_rate = 0.003;
   /// In the whole run, which sets the variances' pace. If it is not known, leave it at 0, and the
   /// pace falls as the steps go by.
   std::int64_t steps = 0;

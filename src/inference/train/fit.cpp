@@ -17,6 +17,7 @@
 #include "inference/train/planned_fit.hpp"
 #include "inference/train/predict.hpp"
 #include "inference/train/review.hpp"
+#include "inference/train/target_kind.hpp"
 #include "inference/train/trainer.hpp"
 #include "layers/nn/mode.hpp"
 #include "layers/nn/pass.hpp"
@@ -205,6 +206,15 @@ void PlannedFit::add_review(FitSummary& summary, Review review) const {
       .is_update = std::ranges::any_of(objective_->blocks(), is_fitted)};
   for (const Message& message : check_noise(fitted)) add_message(summary, message);
   if (review != Review::all) return;
+  if (kind_of(likelihood).classes > 0 && likelihood->outputs() > likelihood->targets()) {
+    const Tensor f =
+        rows_.positions.as_rows(predict_latent(network_, rows_.data.x.slice(0, 0, 8), {.draws = 2}))
+            .mean;
+    if (((f >= 0).all(2) & ((f.sum(2) - 1).abs() < 1e-4)).all().item<bool>())
+      add_message(summary, warning("not-logits",
+                                   "the network returns probabilities, but the likelihood takes "
+                                   "logits; remove its last softmax"));
+  }
   if (loss->likelihood() || loss->outputs(targets) == targets) {
     for (const Message& message : review_predictions(fitted)) add_message(summary, message);
   }

@@ -3,6 +3,7 @@
 #include <torch/serialize/archive.h>
 
 #include "base/error.hpp"
+#include "gvi/nn/bayesian.hpp"
 #include "gvi/train/natural.hpp"
 #include "layers/step.hpp"
 
@@ -74,6 +75,13 @@ Tensor NaturalGradient::step(LossClosure closure) {
     loss = closure();
   }
   const torch::NoGradGuard no_grad;
+  for (const Tensor& parameter : detail::stand_ins(*objective_)) {
+    if (!parameter.grad().defined()) continue;
+    parameter.mutable_grad().reset();
+    detail::refuse(
+        "gvi::NaturalGradient: the loss came from the original module, which has no draws; call "
+        "the one that make_bayesian returned");
+  }
   const std::vector<Tensor>& parameters = param_groups_[0].params();
   if (std::ranges::none_of(parameters, [](const Tensor& p) { return p.grad().defined(); }))
     return loss;

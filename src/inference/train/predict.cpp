@@ -26,7 +26,7 @@ Latent detail::predict_latent(const Network& network, const Tensor& x,
   const detail::ModeGuard evaluating(*network.ptr(), false);
   // A module that runs once for each draw holds only that draw's activations.
   const detail::Route route(network, options.estimator);
-  const std::int64_t chunk = route.stages.empty() ? 256
+  const std::int64_t chunk = route.stages.empty() ? 512
                              : route.deterministic()
                                  ? 512
                                  : std::max<std::int64_t>(1, 8192 / options.draws);

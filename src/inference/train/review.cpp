@@ -280,7 +280,7 @@ std::vector<Message> review_descent(const FitSummary& summary, const Schedule& s
   }
   if (!is_falling) return {};
   return {warning("still-falling", "the objective was still falling after ", summary.steps,
-                  " steps; use more epochs, or a larger learning rate")};
+                  " steps; use more epochs, or another learning rate")};
 }
 
 }  // namespace gvi::detail

@@ -164,7 +164,7 @@ class Trainer {
     extras_.batches ? extras_.batches(visit) : visit_shuffled_rows(seed, visit);
     if (rows == 0) refuse("gvi::fit: the loader gave no rows in epoch ", epochs_done() + 1);
     live_.history.push_back({.loss = sums.loss / rows, .divergence = sums.divergence / rows});
-    if (best_) best_->record(epochs_done(), extras_.validate());
+    if (best_) best_->record(epochs_done(), validation_score());
   }
 
   StepValue take_step(std::span<const std::int64_t> batch) {
@@ -185,6 +185,14 @@ class Trainer {
     gradients_.zero();
     step_.project();
     return value;
+  }
+
+  /// Averaged over the ranks, so that they choose the same epoch.
+  double validation_score() const {
+    const Tensor score = torch::zeros({1}, torch::kFloat64);
+    together(options_.cluster, [&] { score.fill_(extras_.validate()); });
+    if (options_.cluster.size > 1) options_.cluster.sum(score);
+    return score.item<double>() / options_.cluster.size;
   }
 
   /// Every call within one step takes the same draws.

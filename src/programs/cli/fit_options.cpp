@@ -105,8 +105,8 @@ std::string help_for(const SettingInfo& setting) {
 
 template <class Value>
 CLI::Option* add_setting(CLI::App& app, const SettingInfo& setting, Value& value) {
-  static const std::map<std::string, std::string> aliases{{"draws", ",--samples"},
-                                                          {"learning_rate", ",--lr"}};
+  static const std::map<std::string, std::string> aliases{
+      {"draws", ",--samples"}, {"learning_rate", ",--lr"}, {"optimiser", ",--optimizer"}};
   const std::string flag = flag_of(setting);
   const std::string names = aliases.contains(setting.name) ? flag + aliases.at(setting.name) : flag;
   if constexpr (std::same_as<Value, bool>) {
