@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The files under tests/fixtures/v1 are never regenerated.
+# The files under tests/fixtures/v1 and v2 are never regenerated.
 # shellcheck source=tests/end_to_end/common.sh
 source "$(dirname "$0")/common.sh"
 old=$root/tests/fixtures/v1
@@ -15,3 +15,16 @@ gvi fit houses.csv -o resumed.gvi --hidden 4 --loss gamma:1.25 --ensemble 2 --ca
 grep 'resuming after epoch' err.txt
 gvi predict resumed.gvi houses.csv >p.csv
 close p.csv "$old/bnn.csv" 1e-2
+
+old=$root/tests/fixtures/v2
+for name in counts weighted quantile; do
+  gvi predict "$old/$name.gvi" houses.csv >p.csv
+  close p.csv "$old/$name.csv" 1e-4
+done
+
+cp "$old/weighted.checkpoint" checkpoint
+gvi fit houses.csv -o resumed.gvi --hidden 4 --weight rooms --prior gaussian:1,gaussian:0.5 --optimiser natural \
+  --validation 0.2 --epochs 100 --checkpoint checkpoint --resume 2>err.txt
+grep 'resuming after epoch' err.txt
+gvi predict resumed.gvi houses.csv >p.csv
+close p.csv "$old/weighted.csv" 1e-4

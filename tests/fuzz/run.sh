@@ -23,7 +23,7 @@ wait $!
 "$CXX" "${flags[@]}" -fuse-ld=lld -Wl,--allow-multiple-definition loader.o readers.o \
   "$root/build/libgvi.a" -liconv -lz -ltorch_cpu -lc10 -o model-fuzzer
 
-cp "$root"/tests/fixtures/v1/*.gvi model/
+cp "$root"/tests/fixtures/v*/*.gvi model/
 (printf '\0' && head -n 8 "$root/tests/fixtures/houses.csv") >table/houses
 ./table-fuzzer table -max_len=1024 -max_total_time="$seconds" >table.log 2>&1 &
 # LibTorch is not instrumented, and keeps some memory until exit.
