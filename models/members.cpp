@@ -41,7 +41,7 @@ torch::Device device_named(const std::string& name) {
            ", but no GPU is available; it needs an NVIDIA GPU, and gvi built against a LibTorch "
            "with CUDA");
   }
-  const auto count = static_cast<int>(torch::cuda::device_count());
+  const int count = static_cast<unsigned char>(torch::cuda::device_count());
   if (device->index() >= count) refuse("device is ", name, ", but there are ", count, " GPUs");
   return *device;
 }

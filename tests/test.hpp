@@ -108,7 +108,7 @@ struct Heard {
 inline Table table_of(const Tensor& x, const Tensor& y) {
   std::ostringstream csv;
   csv.precision(12);
-  for (char j = 0; j < x.size(1); ++j) csv << static_cast<char>('a' + j) << ',';
+  for (std::int64_t j = 0; j < x.size(1); ++j) csv << static_cast<char>('a' + j) << ',';
   csv << "y\n";
   for (std::int64_t row = 0; row < x.size(0); ++row) {
     for (const Tensor& cell : x[row].unbind()) csv << number(cell) << ',';

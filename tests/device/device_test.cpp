@@ -8,7 +8,7 @@ Data on_device(const Data& data) { return {data.x.to(host_device()), data.y.to(h
 
 /// Rows whose targets suit the likelihood.
 Data rows_for(const std::string& likelihood, std::int64_t count) {
-  const Data data = toy(count);
+  Data data = toy(count);
   if (likelihood == "poisson") return {data.x, data.y.exp().round()};
   if (likelihood == "bernoulli" || likelihood == "categorical")
     return {data.x, (data.y > 0).to(f64)};

@@ -9,7 +9,7 @@ namespace nn = torch::nn;
 
 /// A small network that starts from the same weights every time.
 struct Fresh {
-  explicit Fresh(std::int64_t rows, std::vector<std::int64_t> widths = {3, 8, 1},
+  explicit Fresh(std::int64_t rows, const std::vector<std::int64_t>& widths = {3, 8, 1},
                  const ObjectiveOptions& options = {}) {
     const RandomScope scope(1);
     net = bayesian_network(widths);

@@ -187,7 +187,7 @@ std::vector<Message> judge_classes(const Fitted& fit, std::int64_t classes) {
   });
   if (fit.cluster.size > 1) fit.cluster.sum(sums);
   const double count = number(sums[0].sum());
-  if (count < (fit.is_update ? 5 : 1) * least_rows) return {};
+  if (count < (fit.is_update ? 5.0 : 1.0) * least_rows) return {};
 
   std::string lost;
   const Tensor is_lost = (sums[1] < 0.5 * sums[0]) & (sums[1] < sums[0] - 2.5 * sums[0].sqrt());

@@ -49,7 +49,8 @@ void go_distributed(RunOptions& run) {
         "gvi with the mpirun of the MPI that it was built with");
   }
   if (run.device == "cuda" && torch::cuda::is_available()) {
-    run.device += fmt::format(":{}", local_rank % static_cast<int>(torch::cuda::device_count()));
+    run.device +=
+        fmt::format(":{}", local_rank % static_cast<unsigned char>(torch::cuda::device_count()));
   }
 }
 
