@@ -1,5 +1,6 @@
 #include "base/tape.hpp"
 
+#include <numbers>
 #include <optional>
 
 #include "base/error.hpp"
@@ -35,12 +36,22 @@ std::pair<Symbol, Symbol> pull_back(Operation operation, const Symbol& a, const 
       return {g * b, g * a};
     case Operation::divide:
       return {g / b, -(g / b) * r};
-    case Operation::maximum: {  // a tie is shared, so that |x| and softplus are right at 0
+    case Operation::maximum: {  // a tie is shared, so that softplus is right at 0
       const Symbol first = g * (a.gt(b) + 0.5 * a.eq(b));
       return {first, g - first};
     }
     case Operation::where:
       return {apply(Operation::where, g, b), 0};
+    case Operation::table:
+      return {g * apply(Operation::table, a, b + 1), 0};
+    case Operation::total:
+      return {apply(Operation::total, g), 0};
+    case Operation::abs:
+      return {g * a.sign(), 0};
+    case Operation::atan:
+      return {g / (a.square() + 1), 0};
+    case Operation::erfc:
+      return {-2 * std::numbers::inv_sqrtpi * g * (-a.square()).exp(), 0};
     case Operation::exp:
       return {g * r, 0};
     case Operation::expm1:
@@ -54,34 +65,81 @@ std::pair<Symbol, Symbol> pull_back(Operation operation, const Symbol& a, const 
     case Operation::input:
     case Operation::greater:
     case Operation::equal:
+    case Operation::sign:
     case Operation::detach:
       break;
   }
   return {0, 0};
 }
 
+/// Each interval's cubic passes through the function at its ends, and at the points either side.
+Tape::Table table_of(const std::string& name, int low, int high,
+                     const std::function<Tensor(const Tensor&)>& function) {
+  const torch::NoGradGuard no_grad;
+  const std::int64_t intervals = std::int64_t{high - low} * Cubics::per_unit;
+  const Tensor points = torch::arange(-1, intervals + 2, torch::kFloat64) / Cubics::per_unit + low;
+  const Tensor values = function(points.view({1, -1, 1})).contiguous();
+  const double* f = values.data_ptr<double>() + 1;
+  Tape::Table table{.name = name, .low = static_cast<float>(low), .values = {}, .slopes = {}};
+  for (std::int64_t i = 0; i < intervals; ++i) {
+    const double second = (f[i - 1] + f[i + 1]) / 2 - f[i];
+    const double third = (f[i + 2] - f[i - 1]) / 6 - (f[i + 1] - f[i]) / 2;
+    const double first = f[i + 1] - f[i] - second - third;
+    for (const double c : {f[i], first, second, third})
+      table.values.push_back(static_cast<float>(c));
+    for (const double c : {first, 2 * second, 3 * third, 0.0})
+      table.slopes.push_back(static_cast<float>(c * Cubics::per_unit));
+  }
+  return table;
+}
+
+/// The cell of `x` that a broadcast puts at this place.
+const Affine& broadcast(const Symbol& x, std::int64_t draw, std::int64_t cell) {
+  const std::int64_t width = x.size(-1);
+  return x.cells()[(x.draws() == 1 ? 0 : draw * width) + (width == 1 ? 0 : cell)];
+}
+
+std::int64_t broadcast_size(std::int64_t first, std::int64_t second) {
+  if (first != second && first != 1 && second != 1)
+    refuse("gvi::Symbol: a size of ", first, " does not broadcast against ", second);
+  return std::max(first, second);
+}
+
 }  // namespace
 
-Tape::Tape() {
+Tape::Tape(bool once) : once_(once) {
   nodes_.reserve(32);
   nodes_.push_back({Operation::input});
 }
 
-Symbol Tape::input(std::int64_t size) {
-  Symbol::Cells cells(size);
+Symbol Tape::input(std::int64_t size, std::int64_t draws) {
+  Symbol::Cells cells(size * draws);
   for (Affine& cell : cells) {
     cell = {.node = static_cast<std::int32_t>(nodes_.size()), .scale = 1};
     nodes_.push_back({Operation::input});
   }
-  return {this, std::move(cells)};
+  return {this, std::move(cells), draws};
 }
 
-Symbol Tape::parameter(const Tensor& tensor, double least) {
+Symbol Tape::parameter(const Tensor& tensor) {
   for (const Parameter& known : parameters_) {
     if (known.tensor.is_same(tensor)) return known.symbol;
   }
-  parameters_.push_back({.tensor = tensor, .least = least, .symbol = input(tensor.numel())});
+  parameters_.push_back({.tensor = tensor, .symbol = input(tensor.numel())});
   return parameters_.back().symbol;
+}
+
+Symbol Tape::noise(std::int64_t size, std::int64_t draws, bool same_for_rows) {
+  if (once_) return {};
+  return noises_.emplace_back(Noise{input(size, draws), same_for_rows}).symbol;
+}
+
+Symbol Tape::tabulated(const std::string& name, const Symbol& x, int low, int high,
+                       const std::function<Tensor(const Tensor&)>& function) {
+  if (once_) return {};
+  const auto place = std::ranges::find(tables_, name, &Table::name) - tables_.begin();
+  if (place == std::ssize(tables_)) tables_.push_back(table_of(name, low, high, function));
+  return apply(Operation::table, x, 2 * static_cast<double>(place));
 }
 
 Affine Tape::record(Operation operation, Affine a, Affine b) {
@@ -98,6 +156,7 @@ Affine Tape::record(Operation operation, Affine a, Affine b) {
 }
 
 std::vector<Affine> Tape::differentiate(const Affine& value) {
+  most_nodes_ = SIZE_MAX;
   std::vector<Affine> derivatives(nodes_.size());
   derivatives[value.node].offset = value.scale;
   const auto symbol = [this](const Affine& cell) { return Symbol(this, {cell}); };
@@ -117,21 +176,21 @@ std::vector<Affine> Tape::differentiate(const Affine& value) {
 
 Symbol apply(Operation operation, const Symbol& a, const Symbol& b) {
   if (!a.defined() || !b.defined()) return {};
-  const std::size_t first = a.cells().size();
-  const std::size_t second = b.cells().size();
-  if (first != second && first != 1 && second != 1) {
-    refuse("gvi::Symbol: ", first, " cells do not broadcast against ", second);
-  }
   Tape* tape = a.tape() != nullptr ? a.tape() : b.tape();
-  Symbol::Cells cells(std::max(first, second));
-  for (std::size_t i = 0; i < cells.size(); ++i) {
-    const Affine& x = a.cells()[first == 1 ? 0 : i];
-    const Affine& y = b.cells()[second == 1 ? 0 : i];
-    const auto cell = tape != nullptr ? tape->record(operation, x, y) : folded(operation, x, y);
-    if (!cell) return {};
-    cells[i] = *cell;
+  if (tape != nullptr && tape->full()) return {};
+  const std::int64_t draws = broadcast_size(a.draws(), b.draws());
+  const std::int64_t width = broadcast_size(a.size(-1), b.size(-1));
+  Symbol::Cells cells;
+  for (std::int64_t draw = 0; draw < draws; ++draw) {
+    for (std::int64_t i = 0; i < width; ++i) {
+      const Affine& x = broadcast(a, draw, i);
+      const Affine& y = broadcast(b, draw, i);
+      const auto cell = tape != nullptr ? tape->record(operation, x, y) : folded(operation, x, y);
+      if (!cell) return {};
+      cells.push_back(*cell);
+    }
   }
-  return {tape, std::move(cells)};
+  return {tape, std::move(cells), draws};
 }
 
 }  // namespace gvi::detail

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 #include <map>
+#include <string>
 #include <tuple>
 #include <vector>
 
@@ -26,24 +28,48 @@ class Tape {
   /// A tensor whose values are the same for every row.
   struct Parameter {
     Tensor tensor;
-    double least;  // projection keeps it at or above this
     Symbol symbol;
   };
 
-  Tape();
+  /// Standard normal draws, new at each step. They are those of one call of gvi::normal.
+  struct Noise {
+    Symbol symbol;
+    bool same_for_rows;
+  };
+
+  /// A function, whose number is twice its place in tables(). Its slope has the next number.
+  struct Table {
+    std::string name;
+    float low;
+    std::vector<float> values;  // as in Cubics
+    std::vector<float> slopes;
+  };
+
+  /// A tape that will run only `once` has no noise and no tables, which cost too much to record.
+  explicit Tape(bool once = false);
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
 
   /// `size` cells whose values come later, a row at a time.
-  Symbol input(std::int64_t size);
-  Symbol parameter(const Tensor& tensor, double least = -HUGE_VAL);
+  Symbol input(std::int64_t size, std::int64_t draws = 1);
+  Symbol parameter(const Tensor& tensor);
+  Symbol noise(std::int64_t size, std::int64_t draws, bool same_for_rows = false);
+  /// Interpolates `function`, which takes float64, at an `x` from `low` to `high`. It must be
+  /// smooth on the scale of 1. Functions with the same name are the same.
+  Symbol tabulated(const std::string& name, const Symbol& x, int low, int high,
+                   const std::function<Tensor(const Tensor&)>& function);
   Affine record(Operation operation, Affine a, Affine b = {});
 
   /// Records the derivative of `value`, one cell, in every node so far, and returns them by node.
   std::vector<Affine> differentiate(const Affine& value);
 
+  /// Whether the formula has grown too long to record, so that further results are undefined.
+  bool full() const { return nodes_.size() > most_nodes_; }
+  bool once() const { return once_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Parameter>& parameters() const { return parameters_; }
+  const std::vector<Noise>& noises() const { return noises_; }
+  const std::vector<Table>& tables() const { return tables_; }
 
  private:
   using Operand = std::tuple<std::int32_t, double, double>;
@@ -51,6 +77,10 @@ class Tape {
   std::vector<Node> nodes_;  // node 0 is zero, and is what constants refer to
   std::map<std::tuple<Operation, Operand, Operand>, std::int32_t> recorded_;
   std::vector<Parameter> parameters_;
+  std::vector<Noise> noises_;
+  std::vector<Table> tables_;
+  bool once_;
+  std::size_t most_nodes_ = 200'000;
 };
 
 /// `operation` on each pair of cells.

@@ -16,7 +16,7 @@ void check_formula(const loops::Loops& loops, const auto& formula) {
     auto compiled = fused::Formula::compile(tape, value, {input});
     const Tensor gradient = torch::full({3 * rows + 1}, 9.0);
     gradient[-1] = 0;
-    compiled.bind(input, x.data_ptr<float>(), gradient.data_ptr<float>(), rows);
+    compiled.bind(input, x.data_ptr<float>(), gradient.data_ptr<float>(), {rows});
     compiled.bind(tape.parameters()[0], gradient.data_ptr<float>() + 3 * rows);
     const double total = loops.run_program(compiled.program(), rows, 0.5);
 
@@ -42,6 +42,29 @@ TEST_CASE("Each operation on symbols has a tensor's value and gradient", "[cpu]"
   check_formula(loops, [](const auto& x, const auto& p) {
     return x.narrow(-1, 1, 2).maximum(p) * x.sum(-1, true);
   });
+  check_formula(loops, [](const auto& x, const auto& p) { return atan(3 * x) + tanh(x * p); });
+  check_formula(loops, [](const auto& x, const auto& p) { return erfc(x * p).log() + erf(x); });
+  check_formula(loops,
+                [](const auto& x, const auto& p) { return sigmoid(40 * x) / 40 * sign(x) * p; });
+  check_formula(loops, [](const auto& x, const auto& p) {
+    return abs(x).pow(1.5) + pow(x.clamp(-1, 2), 5) * p.pow(-2) + x.lt(0.5).type_as(x) * x.detach();
+  });
+}
+
+TEST_CASE("A tabulated function, and a total over the rows, have their gradients", "[cpu]") {
+  const loops::Loops& loops = EACH_INSTRUCTION_SET();
+  const Tensor x = torch::linspace(-3, 4, 101);
+  detail::Tape tape;
+  const Symbol input = tape.input(1);
+  const Symbol sine = tape.tabulated("sin", input, -3, 4, [](const Tensor& t) { return t.sin(); });
+  const Symbol value = sine * detail::apply(detail::Operation::total, input.square()) / 400;
+  auto compiled = fused::Formula::compile(tape, value, {input});
+  const Tensor gradient = torch::empty_like(x);
+  compiled.bind(input, x.data_ptr<float>(), gradient.data_ptr<float>());
+  const Tensor wide = x.to(f64).requires_grad_();
+  const Tensor expected = wide.sin().sum() * wide.square().sum() / 400;
+  CHECK_THAT(loops.run_program(compiled.program(), 101, 1), WithinRel(number(expected), 1e-5));
+  CHECK(gap(gradient, flat_gradient(expected, {wide})) < 1e-5);
 }
 
 TEST_CASE("A formula outside its domain is not finite, and an undefined symbol spreads", "[cpu]") {
@@ -116,6 +139,8 @@ TEST_CASE("Every instruction set gives the same draws", "[cpu][random]") {
   loops::normal(3, draws.data_ptr<float>(), 101, loops.set);
   CHECK(gap(draws.slice(0, 0, 101), expected) < 1e-5);
   CHECK(draws.slice(0, 101).eq(9).all().item<bool>());
+  loops::normal(3, draws.data_ptr<float>(), 37, loops.set, /*start=*/64);
+  CHECK(gap(draws.slice(0, 0, 37), expected.slice(0, 64)) < 1e-5);
 }
 
 }  // namespace gvi::test

@@ -28,8 +28,10 @@ class AdditiveNoise : public LikelihoodBase {
   Tensor log_variance;
 
  protected:
-  Tensor log_scale_like(const Tensor& f) const { return 0.5 * log_variance.to(f.options()); }
-  Symbol log_scale_like(const Symbol& f) const;
+  template <class T>
+  T log_scale_like(const T& f) const {
+    return 0.5 * detail::lifted(log_variance, f);
+  }
   void initialise(const char* where, const NoiseOptions& options);
 
  private:

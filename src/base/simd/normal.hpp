@@ -4,14 +4,18 @@
 
 namespace gvi::loops {
 
+constexpr std::int64_t normal_run = 2 * widest_vector;
+
 template <InstructionSet>
-void normal_loop(std::uint64_t seed, float* out, std::int64_t count);
+void normal_loop(std::uint64_t seed, float* out, std::int64_t count, std::int64_t start);
 
 #ifndef GVI_ISA
-/// Standard normal draws, a function of `seed` and position alone.
+/// Standard normal draws, a function of `seed` and position alone. The first position, `start`, is
+/// a multiple of `normal_run`.
 inline void normal(std::uint64_t seed, float* out, std::int64_t count,
-                   InstructionSet set = instruction_sets().front()) {
-  with_instruction_set(set, [&]<InstructionSet Set>() { normal_loop<Set>(seed, out, count); });
+                   InstructionSet set = instruction_sets().front(), std::int64_t start = 0) {
+  with_instruction_set(set,
+                       [&]<InstructionSet Set>() { normal_loop<Set>(seed, out, count, start); });
 }
 #endif
 

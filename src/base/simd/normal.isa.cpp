@@ -12,13 +12,13 @@ inline Bits scramble(Bits x) {
 
 /// Box-Muller on a keyed hash of the position. Each run of 32 outputs is 16 cosines and then their
 /// 16 sines, whatever the vector width.
-inline void normal(std::uint64_t seed, float* out, std::int64_t count) {
-  const auto low = static_cast<std::uint32_t>(seed);
+inline void normal(std::uint64_t seed, float* out, std::int64_t count, std::int64_t start) {
+  const auto low = static_cast<std::uint32_t>(seed + start);
   const auto high = static_cast<std::uint32_t>(seed >> 32U);
   const auto uniform = [](Bits bits) {  // in (0, 1]
     return (__builtin_convertvector(__builtin_bit_cast(Ints, bits >> 1U), Vec) + 0.5F) * 0x1p-31F;
   };
-  for (std::int64_t run = 0; run < count; run += 2 * widest_vector) {
+  for (std::int64_t run = 0; run < count; run += normal_run) {
     for (std::int64_t i = run; i < run + widest_vector && i < count; i += lanes) {
       const Bits position =
           __builtin_bit_cast(Bits, lane_numbers()) + static_cast<std::uint32_t>(i);
@@ -52,6 +52,7 @@ inline void normal(std::uint64_t seed, float* out, std::int64_t count) {
 
 template <>
 void gvi::loops::normal_loop<gvi::loops::InstructionSet::GVI_ISA>(std::uint64_t seed, float* out,
-                                                                  std::int64_t count) {
-  GVI_ISA::normal(seed, out, count);
+                                                                  std::int64_t count,
+                                                                  std::int64_t start) {
+  GVI_ISA::normal(seed, out, count, start);
 }

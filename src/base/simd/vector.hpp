@@ -9,6 +9,7 @@
 #endif
 
 #include "base/simd/instruction_set.hpp"
+#include "base/simd/subnormals.hpp"
 
 /// Float vectors of the instruction set's width, and their elementary functions, good to a few
 /// units in the last place.
@@ -181,25 +182,37 @@ inline Vec log1p(Vec x) {
   return u > 0.0F ? log(u) + (x - (u - 1.0F)) / u : all(__builtin_nanf(""));
 }
 
-/// Treats subnormal floats as zero while it lives: dead units' gradients decay into them, and
-/// some processors then slow down a hundredfold.
-class FlushSubnormals {
- public:
-#ifdef __SSE2__
-  // Setting the register stalls the processor, so a nested guard leaves it alone.
-  FlushSubnormals() {
-    if ((saved_ & flags) != flags) _mm_setcsr(saved_ | flags);
-  }
-  ~FlushSubnormals() {
-    if ((saved_ & flags) != flags) _mm_setcsr(saved_);
-  }
-  FlushSubnormals(const FlushSubnormals&) = delete;
-  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
+inline Vec abs(Vec x) { return __builtin_bit_cast(Vec, __builtin_bit_cast(Bits, x) & 0x7fffffffU); }
 
- private:
-  static constexpr unsigned flags = 0x8040U;
-  unsigned saved_ = _mm_getcsr();
-#endif
-};
+/// c0 + c1 x + c2 x² and so on.
+template <class... Rest>
+Vec polynomial(Vec x, float constant, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return all(constant);
+  } else {
+    return constant + x * polynomial(x, rest...);
+  }
+}
+
+/// Abramowitz and Stegun 4.4.49.
+inline Vec atan(Vec x) {
+  const Ints steep = abs(x) > 1.0F;
+  const Vec u = steep ? 1.0F / x : x;
+  const Vec angle =
+      u * polynomial(u * u, 1.0F, -0.3333314528F, 0.1999355085F, -0.1420889944F, 0.1065626393F,
+                     -0.07528964F, 0.0429096138F, -0.0161657367F, 0.0028662257F);
+  return steep ? (x > 0.0F ? all(1.57079633F) : all(-1.57079633F)) - angle : angle;
+}
+
+/// The fit of Press et al. (1992, section 6.2), which keeps its relative accuracy in the tail.
+inline Vec erfc(Vec x) {
+  const Vec z = at_most(abs(x), 10.0F);
+  const Vec t = reciprocal(1.0F + 0.5F * z);
+  const Vec tail =
+      t * exp(polynomial(t, -1.26551223F, 1.00002368F, 0.37409196F, 0.09678418F, -0.18628806F,
+                         0.27886807F, -1.13520398F, 1.48851587F, -0.82215223F, 0.17087277F) -
+              z * z);
+  return x < 0.0F ? 2.0F - tail : tail;
+}
 
 }  // namespace gvi::loops::GVI_ISA

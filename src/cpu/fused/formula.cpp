@@ -38,6 +38,8 @@ Formula Formula::compile(Tape& tape, const Symbol& value, const std::vector<Symb
   for (const Symbol& input : inputs) add(input);
   for (const Tape::Parameter& parameter : tape.parameters()) add(parameter.symbol);
 
+  if (!tape.once()) return {tape, cells};
+
   // A user's own loop records the same few formulas at every step. They are found by content, so
   // none can go stale.
   struct Compiled {
@@ -90,36 +92,54 @@ Formula::Formula(Tape& tape, std::vector<Affine> cells) {
     ports_.push_back({.line = line_of[n], .derivative = operand(derivatives[n])});
   }
   lines_ = lines;
+  // The lines should fit the cache, but a total needs all its rows at once.
+  const bool totals =
+      std::ranges::count(instructions_, Operation::total, &loops::Instruction::operation) > 0;
+  chunk_ = totals ? most_totalled_rows : std::clamp<std::int64_t>(256 / lines, 1, 8) * 32;
+
+  if (tape.tables().empty()) return;
+  tables_ = std::make_shared<const std::vector<Tape::Table>>(tape.tables());
+  for (const Tape::Table& table : *tables_) {
+    for (const std::vector<float>* part : {&table.values, &table.slopes})
+      cubics_.push_back({table.low, static_cast<std::int32_t>(part->size() / 4), part->data()});
+  }
 }
 
 loops::Port& Formula::port_of(const Affine& cell) {
   return ports_[std::ranges::lower_bound(port_nodes_, cell.node) - port_nodes_.begin()];
 }
 
-void Formula::bind(const Symbol& input, const float* values, float* gradient, std::int64_t stride,
+void Formula::bind(const Symbol& input, const float* values, float* gradient, Layout layout,
                    bool accumulates) {
-  for (std::int64_t k = 0; k < input.size(-1); ++k) {
-    loops::Port& port = port_of(input.cells()[k]);
-    port.value = values + k * stride;
-    port.gradient = gradient != nullptr ? gradient + k * stride : nullptr;
-    port.accumulates = accumulates;
+  const Affine* cell = input.cells().begin();
+  const std::int64_t width = input.size(-1);
+  for (std::int64_t draw = 0; draw < input.draws(); ++draw) {
+    for (std::int64_t k = 0; k < width; ++k) {
+      const std::int64_t at = draw * layout.draw + k * layout.cell;
+      loops::Port& port = port_of(*cell++);
+      port.value = values + at;
+      port.gradient = gradient != nullptr ? gradient + at : nullptr;
+      port.step = layout.row;
+      port.accumulates = accumulates;
+    }
   }
 }
 
 void Formula::bind(const Tape::Parameter& parameter, float* gradient) {
-  bind(parameter.symbol, parameter.tensor.data_ptr<float>(), gradient, 1);
-  for (const Affine& cell : parameter.symbol.cells()) port_of(cell).shared = true;
+  bind(parameter.symbol, parameter.tensor.data_ptr<float>(), gradient, {.cell = 1, .row = 0});
 }
 
 loops::Program Formula::program() const {
   thread_local std::vector<loops::AlignedVector> scratch;
-  const std::size_t size = lines_ * loops::Program::chunk / loops::widest_vector;
+  const std::size_t size = lines_ * chunk_ / loops::widest_vector;
   if (scratch.size() < size) scratch.resize(size);
   return {.ports = ports_.data(),
           .port_count = std::ssize(ports_),
           .instructions = instructions_.data(),
           .instruction_count = std::ssize(instructions_),
           .value = value_,
+          .tables = cubics_.data(),
+          .chunk = chunk_,
           .scratch = scratch.front().values};
 }
 

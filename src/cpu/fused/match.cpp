@@ -33,7 +33,7 @@ Attempt<LossFormula> match_loss(const Loss& loss, std::int64_t outputs, bool mom
   if ((likelihood && likelihood->targets() != 1) || loss->outputs(1) != outputs) {
     return Declined{"it takes one target"};
   }
-  detail::Tape tape;
+  detail::Tape tape(/*once=*/true);
   const detail::SymbolicLatent f{tape.input(outputs), moments ? tape.input(outputs) : Symbol()};
   const Symbol target = tape.input(1);
   const Symbol weight = weighted ? tape.input(1) : Symbol();
@@ -59,7 +59,7 @@ Attempt<DivergenceFormula> match_divergence(const ObjectiveImpl::Block& block) {
   GVI_TRY(posterior, match_family(block.tensor));
   const auto* prior = block.tensor->prior().as<GaussianPriorImpl>();
   if (prior == nullptr) return Declined{"the prior is not one Gaussian for every weight"};
-  detail::Tape tape;
+  detail::Tape tape(/*once=*/true);
   const Symbol mean = tape.input(1);
   const Symbol log_variance = tape.input(1);
   const double log_scale = std::log(prior->scale());
@@ -83,8 +83,8 @@ bool same_formula(const ObjectiveImpl::Block& a, const ObjectiveImpl::Block& b) 
 }
 
 double DivergenceFormula::run(const loops::Loops& loops, const loops::Block& block, double weight) {
-  formula.bind(mean, block.mean, block.d_mean, 0, /*accumulates=*/true);
-  formula.bind(log_variance, block.log_variance, block.d_log_variance, 0, /*accumulates=*/true);
+  formula.bind(mean, block.mean, block.d_mean, {}, /*accumulates=*/true);
+  formula.bind(log_variance, block.log_variance, block.d_log_variance, {}, /*accumulates=*/true);
   return loops.run_program(formula.program(), block.size, static_cast<float>(weight));
 }
 

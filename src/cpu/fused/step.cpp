@@ -17,6 +17,7 @@ class FusedStep final : public detail::Step {
             Estimator estimator, std::int64_t draws, const loops::Loops& loops)
       : Step(detail::trainable_parameters(objective)),
         loops_(loops),
+        likelihood_(objective.loss()->likelihood()),
         data_(data),
         weights_(std::move(weights)),
         estimator_(estimator),
@@ -32,11 +33,10 @@ class FusedStep final : public detail::Step {
         scratch_(loops::tail_scratch(chunk, inputs_, hidden_) / loops::widest_vector) {
     loss_.formula.bind(loss_.target, y_.data(), nullptr);
     if (weights_.defined()) loss_.formula.bind(loss_.weight, row_weights_.data(), nullptr);
-    loss_.formula.bind(loss_.mean, values(0), values(1), chunk);
-    loss_.formula.bind(loss_.variance, values(2), values(3), chunk);
+    loss_.formula.bind(loss_.mean, values(0), values(1), {chunk});
+    loss_.formula.bind(loss_.variance, values(2), values(3), {chunk});
     for (const auto& parameter : loss_.parameters) {
       loss_.formula.bind(parameter, gradient_of(parameter.tensor));
-      bound(parameter.tensor, parameter.least, HUGE_VAL);
     }
     const auto all = objective.blocks();
     for (std::size_t i = 0; i < 2; ++i) {
@@ -75,6 +75,7 @@ class FusedStep final : public detail::Step {
   }
 
   void project() override {
+    if (likelihood_) likelihood_->project();
     for (const auto& [values, least, most] : bounds_) {
       for (float& value : values) value = std::min(std::max(value, least), most);
     }
@@ -157,6 +158,7 @@ class FusedStep final : public detail::Step {
   }
 
   const loops::Loops& loops_;
+  Likelihood likelihood_;
   Data data_;
   Tensor weights_;
   Estimator estimator_;

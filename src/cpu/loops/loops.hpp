@@ -42,20 +42,20 @@ struct Port {
   Operand derivative;
   const float* value = nullptr;
   float* gradient = nullptr;  // may stay null
-  bool shared = false;        // one value serves every row, and its gradient is added up
-  bool accumulates = false;   // the rows' gradients are added, not written
+  std::int64_t step = 1;  // between rows; at 0, one value serves all and its gradient is added up
+  bool accumulates = false;  // with a step of 1, the rows' gradients are added, not written
 };
 
 /// A formula and its derivatives, as instructions over lines of rows.
 struct Program {
-  static constexpr std::int64_t chunk = 256;  // the most rows in a line
-
   const Port* ports;
   std::int64_t port_count;
   const Instruction* instructions;
   std::int64_t instruction_count;
   Operand value;
-  float* scratch;  // `chunk` floats for each line
+  const detail::Cubics* tables;
+  std::int64_t chunk;  // the most rows in a line, in whole pairs of vectors
+  float* scratch;      // `chunk` floats for each line
 };
 
 /// A batch of one-output Gaussian latents, and where their gradients are written.

@@ -26,8 +26,31 @@ inline Vec checked_log(Vec x) {
   return x > 0.0F ? log(x) + x * 0.0F : outside;
 }
 
-[[gnu::always_inline]] inline void compute(detail::Operation operation, Line a, Line b, float* out,
-                                           std::int64_t rows) {
+inline float sum_of(Line line, std::int64_t rows) {
+  Vec even{};  // two sums, so that each addition need not wait for the last
+  Vec odd{};
+#pragma GCC unroll 1
+  for (std::int64_t i = 0; i < rows; i += pair) {
+    even += first_lanes(rows - i) ? line[i] : Vec{};
+    odd += first_lanes(rows - i - lanes) ? line[i + lanes] : Vec{};
+  }
+  return sum(even + odd);
+}
+
+inline Vec interpolate(const detail::Cubics& table, Vec x) {
+  const Vec place = (x - table.low) * static_cast<float>(detail::Cubics::per_unit);
+  const Vec inside = place > 0.0F ? at_most(place, static_cast<float>(table.intervals - 1)) : Vec{};
+  const Ints interval = __builtin_convertvector(inside, Ints);
+  const Vec t = at_least(at_most(place - __builtin_convertvector(interval, Vec), 1.0F), 0.0F);
+  Vec c[4] = {};
+  for (int i = 0; i < lanes; ++i) {
+    for (int k = 0; k < 4; ++k) c[k][i] = table.coefficients[4 * interval[i] + k];
+  }
+  return c[0] + t * (c[1] + t * (c[2] + t * c[3]));
+}
+
+[[gnu::always_inline]] inline void compute(const Program& program, detail::Operation operation,
+                                           Line a, Line b, float* out, std::int64_t rows) {
   const auto each = [&](auto function) {
 #pragma GCC unroll 1
     for (std::int64_t i = 0; i < rows; i += pair) {
@@ -53,6 +76,20 @@ inline Vec checked_log(Vec x) {
       return each([](Vec x, Vec y) { return x == y ? all(1) : Vec{}; });
     case where:
       return each([](Vec x, Vec y) { return y != 0.0F ? x : Vec{}; });
+    case table:
+      return each([&table = program.tables[static_cast<int>(b.offset)]](Vec x, Vec /*y*/) {
+        return interpolate(table, x);
+      });
+    case total:
+      return each([sum = all(sum_of(a, rows))](Vec /*x*/, Vec /*y*/) { return sum; });
+    case abs:
+      return each([](Vec x, Vec /*y*/) { return GVI_ISA::abs(x); });
+    case sign:
+      return each([](Vec x, Vec /*y*/) { return x > 0.0F ? all(1) : (x < 0.0F ? all(-1) : x); });
+    case atan:
+      return each([](Vec x, Vec /*y*/) { return GVI_ISA::atan(x); });
+    case erfc:
+      return each([](Vec x, Vec /*y*/) { return GVI_ISA::erfc(x); });
     case exp:
       return each([](Vec x, Vec /*y*/) { return GVI_ISA::exp(x); });
     case expm1:
@@ -69,25 +106,18 @@ inline Vec checked_log(Vec x) {
   }
 }
 
-inline float sum_of(Line line, std::int64_t rows) {
-  Vec even{};  // two sums, so that each addition need not wait for the last
-  Vec odd{};
-#pragma GCC unroll 1
-  for (std::int64_t i = 0; i < rows; i += pair) {
-    even += first_lanes(rows - i) ? line[i] : Vec{};
-    odd += first_lanes(rows - i - lanes) ? line[i + lanes] : Vec{};
-  }
-  return sum(even + odd);
-}
-
 inline void read_port(const Port& port, std::int64_t start, std::int64_t rows, float* to) {
-  if (port.shared) {
+  if (port.step == 0) {
     const Vec value = all(*port.value);
 #pragma GCC unroll 1
     for (std::int64_t i = 0; i < rows; i += lanes) store(to + i, value);
     return;
   }
-  const float* from = port.value + start;
+  const float* from = port.value + start * port.step;
+  if (port.step > 1) {
+    for (std::int64_t i = 0; i < rows; ++i) to[i] = from[i * port.step];
+    return;
+  }
   const std::int64_t whole = rows / lanes * lanes;
 #pragma GCC unroll 1
   for (std::int64_t i = 0; i < whole; i += lanes) store(to + i, load(from + i));
@@ -95,11 +125,16 @@ inline void read_port(const Port& port, std::int64_t start, std::int64_t rows, f
 }
 
 inline void write_gradient(const Port& port, std::int64_t start, std::int64_t rows, Line slope) {
-  if (port.shared) {
+  if (port.step == 0) {
     *port.gradient += sum_of(slope, rows);
     return;
   }
-  float* to = port.gradient + start;
+  float* to = port.gradient + start * port.step;
+  if (port.step > 1) {
+    for (std::int64_t i = 0; i < rows; ++i)
+      to[i * port.step] = slope.values[i] * slope.scale + slope.offset;
+    return;
+  }
   const std::int64_t whole = rows / lanes * lanes;
   if (port.accumulates) {
 #pragma GCC unroll 1
@@ -115,7 +150,7 @@ inline void write_gradient(const Port& port, std::int64_t start, std::int64_t ro
 inline double run_program(const Program& program, std::int64_t count, float weight) {
   [[maybe_unused]] const FlushSubnormals flush;
   const std::int64_t stride =
-      count < Program::chunk ? (count + pair - 1) / pair * pair : Program::chunk;
+      count < program.chunk ? (count + pair - 1) / pair * pair : program.chunk;
   const auto line = [&](const Operand& x, float factor = 1) {
     return Line{program.scratch + x.line * stride, x.scale * factor, x.offset * factor};
   };
@@ -130,8 +165,8 @@ inline double run_program(const Program& program, std::int64_t count, float weig
     }
     for (std::int64_t k = 0; k < program.instruction_count; ++k) {
       const Instruction& step = program.instructions[k];
-      compute(step.operation, line(step.a), line(step.b), program.scratch + step.line * stride,
-              rows);
+      compute(program, step.operation, line(step.a), line(step.b),
+              program.scratch + step.line * stride, rows);
     }
     total += sum_of(line(program.value), rows);
     for (std::int64_t k = 0; k < program.port_count; ++k) {

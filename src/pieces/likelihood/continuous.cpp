@@ -1,8 +1,10 @@
 #include "gvi/likelihood/continuous.hpp"
 
+#include <algorithm>
+#include <span>
+
 #include "base/error.hpp"
 #include "base/formulas.hpp"
-#include "base/tape.hpp"
 #include "pieces/likelihood/location_scale.hpp"
 
 namespace gvi {
@@ -20,14 +22,12 @@ void AdditiveNoise::project() {
   if (floor_ == 0) return;
   const double least = 2 * std::log(floor_);
   // Looking is much cheaper than clamping, for a small network's step.
-  const bool is_one_float =
-      log_variance.is_cpu() && targets() == 1 && log_variance.scalar_type() == torch::kFloat32;
-  if (is_one_float && *log_variance.const_data_ptr<float>() > least) return;
+  if (log_variance.is_cpu() && log_variance.scalar_type() == torch::kFloat32 &&
+      log_variance.is_contiguous()) {
+    const std::span values(log_variance.const_data_ptr<float>(), targets());
+    if (std::ranges::min(values) > least) return;
+  }
   log_variance.detach().clamp_min_(least);
-}
-
-Symbol AdditiveNoise::log_scale_like(const Symbol& f) const {
-  return 0.5 * f.tape()->parameter(log_variance, 2 * std::log(floor_));
 }
 
 /// The formulas for independent outputs, on tensors or symbols.
