@@ -8,6 +8,11 @@ namespace gvi::formulas {
 
 constexpr double half_log_two_pi = 0.91893853320467274178;
 
+template <class T>
+T normal_log_density(const T& z) {
+  return z * z * -0.5 - half_log_two_pi;
+}
+
 // The Gaussian likelihood, for a latent N(y - residual, variance). `log_sd` is the noise's.
 
 template <class T>

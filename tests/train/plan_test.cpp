@@ -50,8 +50,7 @@ TEST_CASE("The plan says what is fused, and why the rest is not", "[plan]") {
   const Plan predictive = plan_of(bayesian_network({3, 8, 1}), PredictiveLoss(NllLoss(noise)));
   CHECK(predictive.draws == 16);
   CHECK_THAT(predictive.describe(),
-             ContainsSubstring("because the loss has no formula") &&
-                 ContainsSubstring("fused: the last two layers; fused: the divergence"));
+             ContainsSubstring("fused; under autograd: the loss, because it has no formula"));
 
   const Plan gp = plan_of(deep_gp(toy(100).x, 1, {.inducing = 40}), NllLoss(noise));
   CHECK(gp.batch_size == 100);

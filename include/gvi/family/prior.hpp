@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gvi/family/family.hpp"
+#include "gvi/symbol.hpp"
 
 namespace gvi {
 
@@ -19,6 +20,8 @@ class PriorBase {
   /// `[count, groups, size]`.
   virtual Tensor sample(std::int64_t count, const Tensor& like) const = 0;
   virtual std::optional<Gaussian> gaussian(const Tensor& /*like*/) const { return std::nullopt; }
+  /// log_density() for the fused step, if every coordinate has the same; else undefined.
+  virtual Symbol symbolic(const Symbol& /*x*/) const { return {}; }
 };
 
 using Prior = Piece<PriorBase>;

@@ -32,7 +32,9 @@ class LossBase {
   virtual Tensor expectation(const Latent& f, const Targets& y) const;
   /// The draws that a step takes unless told otherwise; 0 leaves that to the estimator.
   virtual std::int64_t preferred_draws() const { return 0; }
-  /// One row's expected loss, for the fused step; undefined if it has no formula. See FormulaLoss.
+  /// Whether expectation() is anything but the mean of a value for each draw of `f`.
+  virtual bool couples_draws() const { return false; }
+  /// expectation() for the fused step; undefined if it has no formula. See FormulaLoss.
   virtual Symbol symbolic(const detail::SymbolicLatent& /*f*/,
                           const detail::SymbolicTargets& /*y*/) const {
     return {};

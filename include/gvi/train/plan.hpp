@@ -25,10 +25,11 @@ struct Plan {
   std::int64_t epochs = 0;
   double cost = 0;    // roughly, the multiplications in a step's forward pass
   double memory = 0;  // roughly, the bytes that steps under autograd need
-  /// For the whole step and then, if that runs under autograd, for each part with a fast path.
+  /// For the whole step, and then for each part with a fast path.
   std::vector<Decision> decisions = {};
 
-  /// Whether whole steps run with no graph.
+  /// Whether the layers run with no graph. A loss or divergence with no formula still needs its
+  /// own.
   bool fused() const { return !decisions.empty() && decisions.front().fused(); }
   /// The estimator and the decisions, as a line for a log.
   std::string describe() const;

@@ -93,9 +93,7 @@ Formula::Formula(Tape& tape, std::vector<Affine> cells) {
   }
   lines_ = lines;
   // The lines should fit the cache, but a total needs all its rows at once.
-  const bool totals =
-      std::ranges::count(instructions_, Operation::total, &loops::Instruction::operation) > 0;
-  chunk_ = totals ? most_totalled_rows : std::clamp<std::int64_t>(256 / lines, 1, 8) * 32;
+  chunk_ = totals() ? most_totalled_rows : std::clamp<std::int64_t>(256 / lines, 1, 8) * 32;
 
   if (tape.tables().empty()) return;
   tables_ = std::make_shared<const std::vector<Tape::Table>>(tape.tables());
@@ -103,6 +101,10 @@ Formula::Formula(Tape& tape, std::vector<Affine> cells) {
     for (const std::vector<float>* part : {&table.values, &table.slopes})
       cubics_.push_back({table.low, static_cast<std::int32_t>(part->size() / 4), part->data()});
   }
+}
+
+bool Formula::totals() const {
+  return std::ranges::count(instructions_, Operation::total, &loops::Instruction::operation) > 0;
 }
 
 loops::Port& Formula::port_of(const Affine& cell) {

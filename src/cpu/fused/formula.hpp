@@ -33,6 +33,7 @@ class Formula {
   /// A parameter's gradient is summed over the rows and added to `gradient`.
   void bind(const detail::Tape::Parameter& parameter, float* gradient);
 
+  bool totals() const;
   /// It uses this thread's scratch space, and is good until the next call on any formula.
   loops::Program program() const;
 

@@ -31,38 +31,7 @@ struct MeanField {
   }
 };
 
-/// A loss of one target, with the symbols that stand for its inputs.
-struct LossFormula {
-  Formula formula;
-  Symbol mean;
-  Symbol variance;  // undefined if the outputs are drawn
-  Symbol target;
-  Symbol weight;  // undefined if the rows have none
-  std::vector<detail::Tape::Parameter> parameters;
-};
-
-/// One block's divergence, as a sum over its coordinates.
-struct DivergenceFormula {
-  /// Adds the gradient of `weight` times the divergence to the block's, and returns that product.
-  double run(const loops::Loops& loops, const loops::Block& block, double weight);
-
-  Formula formula;
-  Symbol mean;
-  Symbol log_variance;
-  MeanField posterior;
-  double most_log_variance;  // where projection stops
-};
-
 Attempt<MeanField> match_family(const RandomTensor& block);
-/// Both blocks of a Linear-ReLU-Linear tail.
-Attempt<std::pair<MeanField, MeanField>> match_tail(const BayesLinearImpl& hidden,
-                                                    const BayesLinearImpl& last);
-/// For a model with this many `outputs`, which are Gaussian if it has `moments`, and else drawn.
-Attempt<LossFormula> match_loss(const Loss& loss, std::int64_t outputs, bool moments,
-                                bool weighted = false);
-Attempt<DivergenceFormula> match_divergence(const ObjectiveImpl::Block& block);
-/// Whether one block's formula serves the other.
-bool same_formula(const ObjectiveImpl::Block& a, const ObjectiveImpl::Block& b);
 
 /// Declares `name` as the attempt's result, or returns its reason.
 // NOLINTBEGIN(bugprone-macro-parentheses)

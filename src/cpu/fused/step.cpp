@@ -1,182 +1,193 @@
-#include <algorithm>
-#include <array>
+#include <deque>
 
-#include "base/simd/normal.hpp"
+#include "base/simd/subnormals.hpp"
 #include "cpu/fused/backend.hpp"
+#include "cpu/fused/divergence_stage.hpp"
+#include "cpu/fused/loss_stage.hpp"
+#include "cpu/fused/slots.hpp"
 #include "gvi/random.hpp"
-#include "layers/nn/route.hpp"
 
 namespace gvi::fused {
 namespace {
 
-/// A step of Linear-ReLU-Linear as loops over flat buffers, with no graph and no allocation.
+/// All that one thread writes to.
+struct Worker {
+  Worker(const Chain& chain, const LossStage& loss, const loops::Loops& loops, Gradients sums)
+      : gradients(std::move(sums)),
+        formula(loss.formula_for(gradients)),
+        runner(chain, loops, chain.chunk()),
+        trace(runner.trace_size()) {
+    for (const Stage& stage : chain.stages()) blocks.push_back(gradients.of(stage.posterior));
+  }
+
+  Gradients gradients;
+  std::optional<Formula> formula;
+  Runner runner;
+  Floats trace;
+  std::vector<loops::Block> blocks;
+  std::int64_t loaded = -1;  // the first of the batch's rows that the trace holds
+  double loss = 0;
+};
+
+/// A step as a chain of stages over flat buffers, with no graph: the layers, the loss, and then
+/// each block's divergence. It takes the same draws as the tensor path.
 class FusedStep final : public detail::Step {
  public:
-  FusedStep(const ObjectiveImpl& objective, LossFormula loss,
-            std::array<DivergenceFormula, 2> divergences, const Data& data, Tensor weights,
-            Estimator estimator, std::int64_t draws, const loops::Loops& loops)
+  FusedStep(const ObjectiveImpl& objective, Chain chain, LossStage loss,
+            std::vector<std::optional<DivergenceFormula>> divergences, Tensor x, std::int64_t draws,
+            const loops::Loops& loops)
       : Step(detail::trainable_parameters(objective)),
         loops_(loops),
+        x_(std::move(x)),
+        draws_(draws),
         likelihood_(objective.loss()->likelihood()),
-        data_(data),
-        weights_(std::move(weights)),
-        estimator_(estimator),
-        draws_(estimator == Estimator::weights ? draws : 1),
-        inputs_(data.x.size(1)),
-        outputs_(loss.mean.size(-1)),
-        hidden_(divergences[1].posterior.mean.numel() / outputs_ - 1),
-        loss_weight_(objective.options().loss_weight),
+        chain_(std::move(chain)),
         loss_(std::move(loss)),
-        divergences_(std::move(divergences)),
-        values_(4 * outputs_ * chunk),
-        draw_scratch_(outputs_ * (2 * loops::padded(hidden_ + 1) + chunk)),
-        scratch_(loops::tail_scratch(chunk, inputs_, hidden_) / loops::widest_vector) {
-    loss_.formula.bind(loss_.target, y_.data(), nullptr);
-    if (weights_.defined()) loss_.formula.bind(loss_.weight, row_weights_.data(), nullptr);
-    loss_.formula.bind(loss_.mean, values(0), values(1), {chunk});
-    loss_.formula.bind(loss_.variance, values(2), values(3), {chunk});
-    for (const auto& parameter : loss_.parameters) {
-      loss_.formula.bind(parameter, gradient_of(parameter.tensor));
-    }
-    const auto all = objective.blocks();
-    for (std::size_t i = 0; i < 2; ++i) {
-      const MeanField& q = divergences_[i].posterior;
-      blocks_[i] = q.block(gradient_of(q.mean), gradient_of(q.log_variance));
-      block_weights_[i] = all[i].weight / static_cast<double>(objective.options().rows);
-      bound(q.log_variance, -HUGE_VAL, divergences_[i].most_log_variance);
+        noise_(chain_.stages().size()) {
+    workers_.emplace_back(chain_, loss_, loops_, Gradients(parameters, gradients));
+    const auto blocks = objective.blocks();
+    for (std::size_t k = 0; k < blocks.size(); ++k) {
+      divergences_.emplace_back(blocks[k], chain_.stages()[k].posterior, objective.options(),
+                                std::move(divergences[k]), workers_[0].gradients);
     }
   }
 
   detail::StepValue gradient(std::span<const std::int64_t> batch) override {
-    loops::Tail tail{.inputs = inputs_,
-                     .hidden = hidden_,
-                     .first = blocks_[0],
-                     .last = blocks_[1],
-                     .x = data_.x.data_ptr<float>(),
-                     .scratch = scratch_.front().values};
-    const auto weight =
-        static_cast<float>(loss_weight_ / static_cast<double>(std::ssize(batch) * draws_));
-    const float* all_y = data_.y.data_ptr<float>();
-    if (estimator_ != Estimator::moments) draw_noise(std::ssize(batch));
-    detail::StepValue value;
-    for (std::int64_t start = 0; start < std::ssize(batch); start += chunk) {
-      const std::int64_t count = std::min(chunk, std::ssize(batch) - start);
-      tail.chosen = batch.data() + start;
-      for (std::int64_t i = 0; i < count; ++i) y_[i] = all_y[tail.chosen[i]];
-      if (weights_.defined()) {
-        const float* all = weights_.data_ptr<float>();
-        for (std::int64_t i = 0; i < count; ++i) row_weights_[i] = all[tail.chosen[i]];
+    [[maybe_unused]] const loops::FlushSubnormals flush;
+    begin(batch);
+    detail::StepValue value{.loss = loss_.takes_parts() ? loss_by_parts() : loss_of_whole_batch()};
+    for (std::int64_t w = 1; w < slots_; ++w) {
+      for (std::size_t i = 0; i < gradients.size(); ++i) {
+        gradients[i].add_(workers_[w].gradients.sums()[i]);
+        workers_[w].gradients.sums()[i].zero_();
       }
-      value.loss += estimator_ == Estimator::local ? by_local_draw(tail, start, count, weight)
-                                                   : with_one_output(tail, count, weight);
     }
-    for (std::size_t i = 0; i < 2; ++i) value.divergence += divergence(i);
+    for (DivergenceStage& stage : divergences_)
+      value.divergence += stage.run(loops_, divergence_factor);
     return value;
   }
 
   void project() override {
     if (likelihood_) likelihood_->project();
-    for (const auto& [values, least, most] : bounds_) {
-      for (float& value : values) value = std::min(std::max(value, least), most);
-    }
+    for (DivergenceStage& stage : divergences_) stage.project();
   }
 
  private:
-  /// Rows at a time, so that the scratch stays in cache.
-  static constexpr std::int64_t chunk = loops::Draw::stride;
-
-  struct Bounds {
-    std::span<float> values;
-    float least;
-    float most;
-  };
-
-  /// Each part is [outputs, chunk]: the outputs' means, those means' gradient, their variances, and
-  /// those variances' gradient.
-  float* values(std::int64_t part) { return values_.data() + part * outputs_ * chunk; }
-
-  void bound(const Tensor& tensor, double least, double most) {
-    if (std::isinf(least) && std::isinf(most)) return;
-    bounds_.push_back({std::span(tensor.data_ptr<float>(), tensor.numel()),
-                       static_cast<float>(least), static_cast<float>(most)});
-  }
-
-  double divergence(std::size_t i) {
-    if (divergence_factor > 1e-12)
-      return divergences_[i].run(loops_, blocks_[i], block_weights_[i] * divergence_factor) /
-             divergence_factor;
-    return divergences_[i].run(loops_, divergences_[i].posterior.block(), block_weights_[i]);
-  }
-
-  /// The same draws as the tensor path takes.
-  void draw_noise(std::int64_t rows) {
-    const bool whole = estimator_ == Estimator::weights;
-    hidden_noise_.resize(whole ? draws_ * blocks_[0].size : rows * hidden_);
-    output_noise_.resize(whole ? draws_ * blocks_[1].size : rows * outputs_);
-    for (std::vector<float>* noise : {&hidden_noise_, &output_noise_}) {
-      loops::normal(detail::next_seed(), noise->data(), std::ssize(*noise), loops_.set);
+  /// Divides the batch into parts, and those among the threads.
+  void begin(std::span<const std::int64_t> batch) {
+    constexpr std::int64_t least_products = 1 << 21;  // for each thread
+    batch_ = batch;
+    rows_ = std::ssize(batch);
+    const std::int64_t products = chain_.weights() * rows_ * draws_;
+    slots_ = products < 2 * least_products ? 1 : slots_for(products, least_products);
+    const std::int64_t chunks_wanted = (slots_ + draws_ - 1) / draws_;
+    chunk_ = std::min(chain_.chunk(), loops::padded((rows_ + chunks_wanted - 1) / chunks_wanted));
+    chunks_ = (rows_ + chunk_ - 1) / chunk_;
+    slots_ = std::min(slots_, chunks_ * draws_);
+    while (std::ssize(workers_) < slots_) {
+      std::vector<Tensor> sums = gradients;
+      for (Tensor& sum : sums) sum = torch::zeros_like(sum);
+      workers_.emplace_back(chain_, loss_, loops_, Gradients(parameters, sums));
     }
-  }
+    for (Worker& worker : workers_) worker.loaded = -1;
 
-  double with_one_output(const loops::Tail& tail, std::int64_t count, float weight) {
-    const loops::Rows rows{.count = count,
-                           .mean = values(0),
-                           .variance = values(2),
-                           .d_mean = values(1),
-                           .d_variance = values(3)};
-    if (estimator_ == Estimator::weights) {
-      return loops_.weights_step(tail, {draws_, hidden_noise_.data(), output_noise_.data()}, rows,
-                                 loss_.formula.program(), weight);
+    chain_.prepare(loops_);
+    for (std::size_t k = 0; k < noise_.size(); ++k) {
+      const Stage& stage = chain_.stages()[k];
+      const std::int64_t lines = stage.kind == Stage::Kind::weights ? stage.lines : rows_;
+      if (stage.draws()) noise_[k] = {detail::next_seed(), draws_ * lines * stage.outputs};
     }
-    loops_.tail_forward(tail, rows);
-    const double value = loops_.run_program(loss_.formula.program(), count, weight);
-    loops_.tail_backward(tail, rows);
-    return value;
+    loss_.begin(loops_, batch);
   }
 
-  double by_local_draw(const loops::Tail& tail, std::int64_t start, std::int64_t count,
-                       float weight) {
-    const loops::Draw draw{.rows = count,
-                           .outputs = outputs_,
-                           .hidden_noise = hidden_noise_.data() + start * hidden_,
-                           .output_noise = output_noise_.data() + start * outputs_,
-                           .f = values(0),
-                           .d_f = values(1),
-                           .scratch = draw_scratch_.data()};
-    loops_.draw_forward(tail, draw);
-    const double value = loops_.run_program(loss_.formula.program(), count, weight);
-    loops_.draw_backward(tail, draw);
-    return value;
+  /// Calls visit(worker, part) for each part, after its forward pass unless that is still `held`.
+  void each_part(bool held, const auto& visit) {
+    const auto work = [&](const Slot& slot) {
+      [[maybe_unused]] const loops::FlushSubnormals flush;
+      Worker& worker = workers_[slot.index];
+      for (std::int64_t i = slot.first; i < slot.end; ++i) {
+        const std::int64_t first = i % chunks_ * chunk_;
+        const Part part{
+            .draw = i / chunks_, .first = first, .rows = std::min(chunk_, rows_ - first)};
+        if (std::exchange(worker.loaded, first) != first) {
+          worker.runner.use(worker.trace.data(), part.rows);
+          worker.runner.load(x_.const_data_ptr<float>(), batch_.data() + first);
+        }
+        if (!held) worker.runner.forward(noise_, part, rows_);
+        visit(worker, part);
+      }
+    };
+    const std::int64_t parts = chunks_ * draws_;
+    slots_ == 1 ? work({0, 0, parts}) : over_slots(parts, slots_, work);
   }
 
-  /// Where a tensor's gradient goes. A frozen tensor's goes nowhere that the optimiser looks.
-  float* gradient_of(const Tensor& tensor) {
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      if (parameters[i].second.is_same(tensor)) return gradients[i].data_ptr<float>();
+  double loss_by_parts() {
+    each_part(/*held=*/false, [&](Worker& worker, const Part& part) {
+      worker.loss += loss_.run(loops_, *worker.formula, worker.runner.outputs(), part);
+      worker.runner.backward(worker.blocks);
+    });
+    double total = 0;
+    for (Worker& worker : workers_) total += std::exchange(worker.loss, 0);
+    return total;
+  }
+
+  /// It keeps only the outputs, and repeats a forward pass that a later one has overwritten.
+  double loss_of_whole_batch() {
+    const std::int64_t width = chain_.outputs();
+    const std::int64_t covariances = chain_.covariances();
+    const auto blank = [&] {
+      const Tensor mean = torch::empty({draws_, rows_, width}, torch::kFloat32);
+      if (chain_.correlated()) return Latent(mean, mean.new_empty({draws_, rows_, width, width}));
+      return Latent(mean, covariances > 0 ? torch::empty_like(mean) : Tensor());
+    };
+    const auto at = [&](const Latent& latent, const Part& part) {
+      const std::int64_t row = part.draw * rows_ + part.first;
+      return std::pair(
+          latent.mean.data_ptr<float>() + row * width,
+          covariances > 0 ? latent.covariance.data_ptr<float>() + row * covariances : nullptr);
+    };
+    const Latent output = blank();
+    const Latent slopes = blank();
+    each_part(/*held=*/false, [&](Worker& worker, const Part& part) {
+      const auto [mean, covariance] = at(output, part);
+      worker.runner.write_outputs(mean, covariance);
+    });
+
+    double total = 0;
+    if (std::optional<Formula>& formula = workers_[0].formula) {
+      const Part all{.draw = 0, .first = 0, .rows = rows_};
+      const auto [mean, variance] = at(output, all);
+      const auto [d_mean, d_variance] = at(slopes, all);
+      const Layout layout{.cell = 1, .row = width, .draw = rows_ * width};
+      total = loss_.run(loops_, *formula, {mean, variance, d_mean, d_variance, layout}, all);
+    } else {
+      total = loss_.run(output, slopes, workers_[0].gradients);
     }
-    return discarded_.emplace_back(tensor.numel()).data();
+
+    each_part(/*held=*/chunks_ * draws_ == slots_, [&](Worker& worker, const Part& part) {
+      const auto [d_mean, d_covariance] = at(slopes, part);
+      worker.runner.read_gradients(d_mean, d_covariance);
+      worker.runner.backward(worker.blocks);
+    });
+    return total;
   }
 
   const loops::Loops& loops_;
-  Likelihood likelihood_;
-  Data data_;
-  Tensor weights_;
-  Estimator estimator_;
+  Tensor x_;
   std::int64_t draws_;
-  std::int64_t inputs_;
-  std::int64_t outputs_;
-  std::int64_t hidden_;
-  double loss_weight_;
-  LossFormula loss_;
-  std::array<DivergenceFormula, 2> divergences_;
-  std::array<loops::Block, 2> blocks_{};
-  std::array<double, 2> block_weights_{};
-  std::vector<Bounds> bounds_;
-  std::vector<float> values_, draw_scratch_, hidden_noise_, output_noise_;
-  std::array<float, chunk> y_{};
-  std::array<float, chunk> row_weights_{};
-  std::vector<loops::AlignedVector> scratch_;
-  std::vector<std::vector<float>> discarded_;
+  Likelihood likelihood_;
+  Chain chain_;
+  LossStage loss_;
+  std::deque<Worker> workers_;  // the first adds to the step's own gradients
+  std::vector<DivergenceStage> divergences_;
+
+  // For the present batch.
+  std::span<const std::int64_t> batch_;
+  std::int64_t rows_ = 0;
+  std::int64_t chunk_ = 0;
+  std::int64_t chunks_ = 0;
+  std::int64_t slots_ = 1;
+  std::vector<NoiseSource> noise_;  // one for each stage
 };
 
 }  // namespace
@@ -185,28 +196,32 @@ Attempt<std::unique_ptr<detail::Step>> CpuBackend::step(const detail::Route& rou
                                                         const ObjectiveImpl& objective,
                                                         const Data& data, const Tensor& weights,
                                                         std::int64_t draws) const {
-  if (route.last == nullptr || route.stages.size() != 3) {
-    return Declined{"the network is not a mean-field Linear-ReLU-Linear"};
-  }
-  GVI_TRY(tail, match_tail(*route.hidden, *route.last));
+  GVI_TRY(chain, Chain::of(route));
   if (!is_flat_float(data.x) || !is_flat_float(data.y)) return not_flat_float;
-  if (data.x.dim() != 2 || data.x.size(1) != route.hidden->inputs() ||
-      data.y.numel() != data.x.size(0)) {
-    return Declined{"it takes one row of inputs and one target"};
+  const Loss& loss = objective.loss();
+  const Tensor y = data.y.dim() == 1 ? data.y.unsqueeze(1) : data.y;
+  if (data.x.dim() != 2 || data.x.size(1) != chain.inputs() || y.dim() != 2 ||
+      !suits(loss, chain.outputs(), y.size(1))) {
+    return Declined{"it takes one row of inputs for each row of targets"};
   }
-  const Estimator estimator = route.estimator;
-  const std::int64_t outputs = route.last->outputs();
-  if (estimator == Estimator::mean || (estimator == Estimator::local ? draws : outputs) != 1) {
-    return Declined{"it takes one output, or one draw of the local estimator"};
+  if (!chain.draws()) draws = 1;
+
+  const LossInputs inputs{.outputs = chain.outputs(),
+                          .targets = y.size(1),
+                          .moments = chain.covariances() > 0,
+                          .draws = loss->couples_draws() ? draws : 1,
+                          .weighted = weights.defined()};
+  auto formula =
+      take<LossFormula>("the loss", chain.correlated() ? Declined{"the outputs are correlated"}
+                                                       : LossFormula::of(loss, inputs));
+  std::vector<std::optional<DivergenceFormula>> divergences;
+  for (const auto& block : objective.blocks()) {
+    divergences.push_back(
+        take("the divergence", DivergenceFormula::of(block, objective.options().divergence_draws)));
   }
-  GVI_TRY(loss, match_loss(objective.loss(), outputs, estimator == Estimator::moments,
-                           weights.defined()));
-  const auto blocks = objective.blocks();
-  GVI_TRY(first, match_divergence(blocks[0]));
-  GVI_TRY(second, match_divergence(blocks[1]));
-  return std::make_unique<FusedStep>(objective, std::move(loss),
-                                     std::array{std::move(first), std::move(second)}, data, weights,
-                                     estimator, draws, loops_);
+  return std::make_unique<FusedStep>(objective, std::move(chain),
+                                     LossStage(objective, std::move(formula), y, weights, draws),
+                                     std::move(divergences), data.x, draws, loops_);
 }
 
 }  // namespace gvi::fused

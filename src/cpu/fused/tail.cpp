@@ -1,94 +1,104 @@
+#include "base/simd/subnormals.hpp"
 #include "cpu/fused/backend.hpp"
 #include "cpu/fused/node.hpp"
+#include "cpu/fused/runner.hpp"
 #include "cpu/fused/slots.hpp"
 
 namespace gvi::fused {
 namespace {
 
-/// One slot's rows. `saved` is the input, then each block's mean and log variance. `gradients`, if
-/// defined, is a flat tensor for those four.
-loops::Tail tail_over(const variable_list& saved, const Slot& slot, const Tensor& scratch,
-                      const Tensor& gradients = {}) {
-  const auto part = [&](const Tensor& t) { return t.data_ptr<float>() + slot.index * t.size(1); };
-  const auto block = [&](std::size_t i, std::int64_t offset) {
-    const MeanField posterior{.mean = saved[i], .log_variance = saved[i + 1]};
-    if (!gradients.defined()) return posterior.block();
-    return posterior.block(part(gradients) + offset, part(gradients) + offset + saved[i].numel());
-  };
-  return {.inputs = saved[0].size(2),
-          .hidden = saved[3].numel() - 1,
-          .first = block(1, 0),
-          .last = block(3, 2 * saved[1].numel()),
-          .x = saved[0].data_ptr<float>() + slot.first * saved[0].size(2),
-          .scratch = part(scratch)};
-}
+/// What a forward pass leaves for the backward one.
+struct Kept : torch::CustomClassHolder {
+  Kept(Chain tail, const loops::Loops& loops, std::int64_t rows)
+      : chain(std::move(tail)),
+        loops(loops),
+        rows(rows),
+        slots(slots_for(rows, 32 + least_products / chain.weights())),
+        chunk(std::min(chain.chunk(), (rows + slots - 1) / slots)),
+        traces(slots) {}
 
-/// Writes `d_h`, for the slot's rows `h`, from what the backward loop left in `scratch`.
-void input_gradient(const loops::Tail& tail, const Tensor& h, const Tensor& scratch, Tensor d_h) {
-  const std::int64_t rows = h.size(0);
-  const loops::TailScratch parts(tail, rows);
-  const auto matrix = [&](const float* start, std::int64_t lines) {
-    return scratch.as_strided({lines, tail.hidden}, {parts.stride, 1},
-                              start - scratch.data_ptr<float>());
-  };
-  at::mm_out(d_h, matrix(parts.pre_mean, rows), matrix(parts.mean, tail.inputs).t());
-  d_h.addcmul_(h, matrix(parts.pre_variance, rows).mm(matrix(parts.variance, tail.inputs).t()), 2);
-}
+  /// Calls visit(runner, slot, first row) for each chunk. Unless `keeps`, a slot's share one trace.
+  void each_chunk(bool keeps, const auto& visit) {
+    over_slots(rows, slots, [&](const Slot& slot) {
+      [[maybe_unused]] const loops::FlushSubnormals flush;
+      Runner runner(chain, loops, chunk);
+      Tensor& trace = traces[slot.index];
+      const std::int64_t size = runner.trace_size();
+      if (!trace.defined())
+        trace = at::empty({keeps ? slot.count() / chunk + 1 : 1, size}, at::kFloat);
+      float* next = trace.data_ptr<float>();
+      for (std::int64_t first = slot.first; first < slot.end; first += chunk) {
+        runner.use(std::exchange(next, next + (keeps ? size : 0)),
+                   std::min(chunk, slot.end - first));
+        visit(runner, slot.index, first);
+      }
+    });
+  }
+
+  static constexpr std::int64_t least_products = 1 << 20;  // for each thread
+
+  Chain chain;
+  const loops::Loops& loops;
+  std::int64_t rows;
+  std::int64_t slots;
+  std::int64_t chunk;
+  std::vector<Tensor> traces;
+};
 
 struct TailMoments : torch::autograd::Function<TailMoments> {
+  /// `inputs` holds the rows, and then each block's mean and log variance.
   static variable_list forward(AutogradContext* context, at::TensorList inputs,
-                               loops::InstructionSet set) {
-    constexpr std::int64_t least_products = 1 << 20;  // for each thread
-    variable_list saved = inputs.vec();
-    const Tensor& h = saved[0];
-    const std::int64_t rows = h.size(0) * h.size(1);
-    const std::int64_t slots = slots_for(rows, 32 + least_products / saved[1].numel());
-    const std::int64_t size =
-        loops::tail_scratch((rows + slots - 1) / slots, h.size(2), saved[3].numel() - 1);
-    const Tensor scratch = at::empty({slots, size}, torch::kFloat32);
-    const Tensor mean = at::empty({h.size(0), h.size(1), 1}, torch::kFloat32);
-    const Tensor variance = at::empty(mean.sizes(), torch::kFloat32);
-    over_slots(rows, slots, [&](const Slot& slot) {
-      loops::loops_for(set).tail_forward(
-          tail_over(saved, slot, scratch),
-          {slot.count(), mean.data_ptr<float>() + slot.first,
-           variance.data_ptr<float>() + slot.first, nullptr, nullptr});
-    });
-    saved.push_back(scratch);
-    context->save_for_backward(saved);
-    save_instruction_set(context, set);
-    return {mean, variance};
+                               const c10::intrusive_ptr<Kept>& kept, bool differentiable) {
+    const Tensor& h = inputs[0];
+    Chain& chain = kept->chain;
+    chain.prepare(kept->loops);
+    const std::int64_t width = chain.outputs();
+    const Tensor mean = at::empty({h.size(0), h.size(1), width}, at::kFloat);
+    const Tensor covariance = width == 1
+                                  ? at::empty_like(mean)
+                                  : at::empty({h.size(0), h.size(1), width, width}, at::kFloat);
+    kept->each_chunk(differentiable,
+                     [&](Runner& runner, std::int64_t /*slot*/, std::int64_t first) {
+                       runner.load(h.data_ptr<float>() + first * chain.inputs());
+                       runner.forward();
+                       runner.write_outputs(mean.data_ptr<float>() + first * width,
+                                            covariance.data_ptr<float>() + first * width * width);
+                     });
+    context->save_for_backward(inputs.vec());
+    context->saved_data["kept"] = c10::IValue::make_capsule(kept);
+    return {mean, covariance};
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& upstream) {
     refuse_second_derivatives();
     const variable_list saved = context->get_saved_variables();
-    const Tensor& h = saved[0];
-    const Tensor& scratch = saved.back();
-    const loops::Loops& loops = saved_loops(context);
+    const auto kept =
+        c10::static_intrusive_pointer_cast<Kept>(context->saved_data["kept"].toCapsule());
+    const Chain& chain = kept->chain;
+    const std::int64_t width = chain.outputs();
     const Tensor d_mean = upstream[0].contiguous();
-    const Tensor d_variance = upstream[1].contiguous();
-    const std::int64_t slots = scratch.size(0);
-    const Tensor parts =
-        at::zeros({slots, 2 * (saved[1].numel() + saved[3].numel())}, torch::kFloat32);
-    variable_list gradients{h.requires_grad() ? at::empty_like(h) : Tensor()};
-    over_slots(d_mean.numel(), slots, [&](const Slot& slot) {
-      const loops::Tail tail = tail_over(saved, slot, scratch, parts);
-      loops.tail_backward(tail,
-                          {slot.count(), nullptr, nullptr, d_mean.data_ptr<float>() + slot.first,
-                           d_variance.data_ptr<float>() + slot.first});
-      if (!gradients[0].defined()) return;
-      const auto rows = [&](const Tensor& t) {
-        return t.flatten(0, 1).slice(0, slot.first, slot.end);
-      };
-      input_gradient(tail, rows(h), scratch, rows(gradients[0]));
+    const Tensor d_covariance = upstream[1].contiguous();
+    const Tensor d_h = saved[0].requires_grad() ? at::empty_like(saved[0]) : Tensor();
+    const Tensor parts = at::zeros({kept->slots, 2 * chain.weights()}, at::kFloat);
+    kept->each_chunk(true, [&](Runner& runner, std::int64_t slot, std::int64_t first) {
+      std::array<loops::Block, 2> blocks{};
+      float* next = parts.data_ptr<float>() + slot * parts.size(1);
+      for (std::size_t k = 0; k < 2; next += 2 * blocks[k++].size) {
+        const MeanField& posterior = chain.stages()[k].posterior;
+        blocks[k] = posterior.block(next, next + posterior.mean.numel());
+      }
+      runner.read_gradients(d_mean.data_ptr<float>() + first * width,
+                            d_covariance.data_ptr<float>() + first * width * width);
+      runner.backward(blocks,
+                      d_h.defined() ? d_h.data_ptr<float>() + first * chain.inputs() : nullptr);
     });
-    const Tensor total = slots == 1 ? parts : parts.sum(0);
+    const Tensor total = kept->slots == 1 ? parts : parts.sum(0);
+    variable_list gradients{d_h};
     std::int64_t offset = 0;
-    for (std::size_t i = 1; i + 1 < saved.size(); offset += saved[i++].numel()) {
+    for (std::size_t i = 1; i < saved.size(); offset += saved[i++].numel()) {
       gradients.push_back(total.as_strided(saved[i].sizes(), saved[i].strides(), offset));
     }
-    gradients.emplace_back();
+    gradients.resize(gradients.size() + 2);
     return gradients;
   }
 };
@@ -97,14 +107,15 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
 
 Attempt<Latent> CpuBackend::tail(const BayesLinearImpl& hidden, const BayesLinearImpl& last,
                                  const Tensor& h) const {
-  GVI_TRY(blocks, match_tail(hidden, last));
-  if (last.outputs() != 1 || h.size(2) != hidden.inputs())
-    return Declined{"it takes one row of inputs and one output"};
-  if (!is_flat_float(h.contiguous())) return not_flat_float;
-  const auto& [first, second] = blocks;
-  const variable_list inputs{h.contiguous(), first.mean, first.log_variance, second.mean,
-                             second.log_variance};
-  const variable_list moments = TailMoments::apply(at::TensorList(inputs), loops_.set);
+  GVI_TRY(chain, Chain::of_tail(hidden, last));
+  if (h.size(2) != hidden.inputs() || h.numel() == 0) return Declined{"it takes rows of inputs"};
+  variable_list inputs{h.contiguous()};
+  if (!is_flat_float(inputs[0])) return not_flat_float;
+  for (const Stage& stage : chain.stages())
+    inputs.insert(inputs.end(), {stage.posterior.mean, stage.posterior.log_variance});
+  const auto kept = c10::make_intrusive<Kept>(std::move(chain), loops_, h.size(0) * h.size(1));
+  const variable_list moments =
+      TailMoments::apply(at::TensorList(inputs), kept, torch::GradMode::is_enabled());
   return Latent(moments[0], moments[1]);
 }
 

@@ -1,5 +1,7 @@
 #include "cpu/fused/backend.hpp"
 #include "cpu/fused/covariance.hpp"
+#include "cpu/fused/divergence_formula.hpp"
+#include "cpu/fused/loss_formula.hpp"
 #include "cpu/fused/node.hpp"
 
 namespace gvi::fused {
@@ -49,7 +51,10 @@ Attempt<Tensor> CpuBackend::loss(const Loss& loss, const Latent& output, const T
       y.numel() != y.size(0)) {
     return Declined{"it takes one target, with no gradient"};
   }
-  GVI_TRY(matched, match_loss(loss, 1, /*moments=*/true));
+  if (!suits(loss, 1, 1) || (loss->couples_draws() && mean.size(0) > 1))
+    return Declined{"it takes one target, and a draw at a time"};
+  GVI_TRY(matched,
+          LossFormula::of(loss, {.outputs = 1, .targets = 1, .moments = true, .once = true}));
   variable_list inputs{mean, variance};
   const std::int64_t count = mean.numel();
   std::int64_t size = 2 * count;
@@ -93,8 +98,8 @@ Attempt<Tensor> CpuBackend::divergence(std::span<const ObjectiveImpl::Block> blo
   auto* gradient = result.gradient.data_ptr<float>();
   std::optional<DivergenceFormula> formula;
   for (std::size_t i = 0; i < blocks.size(); ++i) {
-    if (!formula || !same_formula(blocks[i - 1], blocks[i])) {
-      GVI_TRY(matched, match_divergence(blocks[i]));
+    if (!formula || !DivergenceFormula::same(blocks[i - 1], blocks[i])) {
+      GVI_TRY(matched, DivergenceFormula::of(blocks[i]));
       formula = std::move(matched);
     }
     const std::int64_t count = posteriors[i].mean.numel();

@@ -58,80 +58,56 @@ struct Program {
   float* scratch;      // `chunk` floats for each line
 };
 
-/// A batch of one-output Gaussian latents, and where their gradients are written.
-struct Rows {
-  std::int64_t count;
+/// out[lines, width] = a[lines, inner] times b[inner, width]. Each line of `b` must be readable to
+/// the end of its last vector.
+struct Product {
+  std::int64_t lines;
+  std::int64_t inner;
+  std::int64_t width;
+  const float* a;
+  std::int64_t a_line;  // the floats between its lines
+  std::int64_t a_step;  // and along one
+  const float* b;
+  std::int64_t b_line;
+  float* out;
+  std::int64_t out_line;
+  bool accumulates;
+};
+
+/// to[c][r] = from[r][c], for r below `lines` and c below `width`.
+struct Transposition {
+  std::int64_t lines;
+  std::int64_t width;
+  const float* from;
+  std::int64_t from_line;
+  float* to;
+  std::int64_t to_line;                  // past `lines`, these floats are set to zero
+  const std::int64_t* chosen = nullptr;  // which lines to take; the first ones if null
+};
+
+enum class Activation : std::uint8_t { identity, relu, tanh, silu, gelu };
+
+/// A layer's units for a chunk of rows. Each array has `size` floats, in whole vectors.
+struct Units {
+  std::int64_t size;
+  Activation activation;
+  // Before the activation. The forward pass replaces both by the slopes that the backward one
+  // needs.
+  float* mean;
+  float* variance;  // null if the weights were drawn
+  // After it.
+  float* value;
+  float* square;  // the second moment; may be null
+  float* spread;  // the variance, for rectify()
+};
+
+/// The gradient in each of those arrays.
+struct UnitGradients {
   float* mean;
   float* variance;
-  float* d_mean;
-  float* d_variance;
-};
-
-/// Linear-ReLU-Linear. Blocks are `[inputs + 1, outputs]`, the bias last.
-struct Tail {
-  std::int64_t inputs;
-  std::int64_t hidden;
-  Block first;
-  Block last;
-  const float* x;                        // [rows, inputs]
-  const std::int64_t* chosen = nullptr;  // which rows of x to take; the first ones if null
-  float* scratch;  // tail_scratch() floats, carried from the forward pass to the backward one
-};
-
-/// One draw of a tail with several outputs, under the `local` estimator.
-struct Draw {
-  static constexpr std::int64_t stride = 64;  // the most rows
-
-  std::int64_t rows;
-  std::int64_t outputs;
-  const float* hidden_noise;  // [rows, hidden]
-  const float* output_noise;  // [rows, outputs]
-  float* f;                   // [outputs, stride]
-  float* d_f;                 // the same
-  float* scratch;             // outputs * (2 * padded(hidden + 1) + stride) floats
-};
-
-/// Whole draws of a one-output tail's weights, under the `weights` estimator.
-struct WeightDraws {
-  std::int64_t count;
-  const float* first_noise;  // [count, the first block's size]
-  const float* last_noise;   // [count, the last block's size]
-};
-
-constexpr std::int64_t tail_scratch(std::int64_t rows, std::int64_t inputs, std::int64_t hidden) {
-  return (2 * (inputs + 2) + 6 * rows) * padded(hidden) + 2 * padded(rows * (inputs + 1));
-}
-
-/// The scratch buffer's parts. Rows of hidden units are padded to `stride`; the padding has zero
-/// output weights, so it adds nothing.
-struct TailScratch {
-  // Always inlined, so that no instruction set's code can stand in for another's.
-  [[gnu::always_inline]] TailScratch(const Tail& tail, std::int64_t rows)
-      : stride(padded(tail.hidden)),
-        width(tail.inputs + 1),
-        mean(tail.scratch),
-        variance(mean + (width + 1) * stride),
-        pre_mean(variance + (width + 1) * stride),
-        pre_variance(pre_mean + rows * stride),
-        unit_mean(pre_variance + rows * stride),
-        unit_variance(unit_mean + rows * stride),
-        cdf(unit_variance + rows * stride),
-        pdf_over_sd(cdf + rows * stride),
-        x(pdf_over_sd + rows * stride),
-        x_squared(x + padded(rows * width)) {}
-
-  std::int64_t stride;
-  std::int64_t width;   // the inputs and a 1 for the bias
-  float* mean;          // [width + 1, stride]: the first layer's weights, then the last's
-  float* variance;      // the same
-  float* pre_mean;      // [rows, stride]; the backward pass overwrites it with its gradient
-  float* pre_variance;  // the same
-  float* unit_mean;     // [rows, stride], and so are the next three
-  float* unit_variance;
-  float* cdf;
-  float* pdf_over_sd;
-  float* x;  // [rows, width]
-  float* x_squared;
+  float* value;
+  float* square;
+  float* spread;
 };
 
 /// One Adam update, with the bias corrections folded into `rate` and `epsilon`.
@@ -178,18 +154,28 @@ struct Loops {
   /// gradient.
   double (*run_program)(const Program&, std::int64_t count, float weight);
 
-  /// Forward pass for a one-output tail; writes the rows' exact means and variances.
-  void (*tail_forward)(const Tail&, const Rows&);
-  /// Backward pass for a one-output tail; reads the rows' gradients, and adds to both blocks'.
-  void (*tail_backward)(const Tail&, const Rows&);
-  /// For each draw of a one-output tail's weights: a forward pass, `loss` and a backward pass.
-  /// `loss` must be bound to the rows' means. Returns the weighted loss, summed over the draws.
-  double (*weights_step)(const Tail&, const WeightDraws&, const Rows&, const Program& loss,
-                         float weight);
-  /// Forward pass for one local draw; writes `f`.
-  void (*draw_forward)(const Tail&, const Draw&);
-  /// Backward pass for one local draw; reads `d_f`, and adds to both blocks' gradients.
-  void (*draw_backward)(const Tail&, const Draw&);
+  void (*multiply)(const Product&);
+  /// As multiply(), for a `b` that is given transposed, a step of 1 in `a`, and an `inner` of whole
+  /// vectors. It suits a small `width`.
+  void (*multiply_transposed)(const Product&);
+  void (*transpose)(const Transposition&);
+
+  /// Draws each unit with its `noise`, if it has a variance, and applies the activation.
+  void (*activate)(const Units&, const float* noise);
+  /// From the gradients of the values and squares to those of the means and variances.
+  void (*activate_backward)(const Units&, const UnitGradients&);
+  /// The exact moments of each unit after a ReLU.
+  void (*rectify)(const Units&);
+  void (*rectify_backward)(const Units&, const UnitGradients&);
+
+  /// out = exp(factor * x)
+  void (*exponentiate)(std::int64_t size, const float* x, float factor, float* out);
+  /// Draws weights, and gives their `slope` in their log variances.
+  void (*draw_weights)(std::int64_t size, const float* mean, const float* sd, const float* noise,
+                       float* weights, float* slope);
+  /// Adds `gradient` to `d_mean` unless that is null, and times `slope` to `d_log_variance`.
+  void (*add_gradient)(std::int64_t size, const float* gradient, const float* slope, float* d_mean,
+                       float* d_log_variance);
 
   /// Updates the values, and Adam's first and second moments.
   void (*adam)(const AdamUpdate&, std::int64_t size, float* value, const float* gradient,

@@ -1,9 +1,9 @@
 #include "cpu/loops/adam.hpp"
-#include "cpu/loops/draw.hpp"
+#include "cpu/loops/matrix.hpp"
 #include "cpu/loops/natural.hpp"
 #include "cpu/loops/program.hpp"
 #include "cpu/loops/row_dots.hpp"
-#include "cpu/loops/tail.hpp"
+#include "cpu/loops/units.hpp"
 #include "cpu/loops/weights.hpp"
 
 namespace gvi::loops {
@@ -12,11 +12,16 @@ template <>
 const Loops& compiled_loops<InstructionSet::GVI_ISA>() {
   static constexpr Loops loops{.set = InstructionSet::GVI_ISA,
                                .run_program = GVI_ISA::run_program,
-                               .tail_forward = GVI_ISA::tail_forward,
-                               .tail_backward = GVI_ISA::tail_backward,
-                               .weights_step = GVI_ISA::weights_step,
-                               .draw_forward = GVI_ISA::draw_forward,
-                               .draw_backward = GVI_ISA::draw_backward,
+                               .multiply = GVI_ISA::multiply,
+                               .multiply_transposed = GVI_ISA::multiply_transposed,
+                               .transpose = GVI_ISA::transpose,
+                               .activate = GVI_ISA::activate,
+                               .activate_backward = GVI_ISA::activate_backward,
+                               .rectify = GVI_ISA::rectify,
+                               .rectify_backward = GVI_ISA::rectify_backward,
+                               .exponentiate = GVI_ISA::exponentiate,
+                               .draw_weights = GVI_ISA::draw_weights,
+                               .add_gradient = GVI_ISA::add_gradient,
                                .adam = GVI_ISA::adam,
                                .adam_float64 = GVI_ISA::adam_float64,
                                .natural = GVI_ISA::natural,

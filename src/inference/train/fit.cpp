@@ -72,8 +72,8 @@ PlannedFit::PlannedFit(const Network& network, const Objective& objective, const
   together(options.cluster, [&] { decide(); });
 }
 
-/// The decisions are the backend's own answers: for the whole step and, if it declines that, for
-/// each part of a trial pass over one batch.
+/// The decisions are the backend's own answers: for the whole step and its parts or, if it declines
+/// that, for each part of a trial pass over one batch.
 void PlannedFit::decide() {
   const Route route(network_, options_.estimator);
   plan_ = plan_sizes(network_, route.estimator, objective_->loss(), shard_.total, options_);
@@ -85,12 +85,13 @@ void PlannedFit::decide() {
   const Backend plain(observe);
   const fused::CpuBackend cpu(observe);
   const Backend& backend = objective_->options().fused ? cpu : plain;
-  if (auto step = backend.take("the whole step", stream_.batches
-                                                     ? Declined{"the rows come from a loader"}
-                                                     : backend.step(route, *objective_, rows_.data,
-                                                                    rows_.weights, plan_.draws))) {
-    fused_step_ = *std::move(step);
-  }
+  const auto whole_step = [&]() -> Attempt<std::unique_ptr<Step>> {
+    if (stream_.batches) return Declined{"the rows come from a loader"};
+    if (rows_.positions.count > 1) return Declined{"a row has targets at several positions"};
+    return backend.step(route, *objective_, rows_.data, rows_.weights, plan_.draws);
+  };
+  if (auto step = backend.take("the whole step", whole_step())) fused_step_ = *std::move(step);
+  std::ranges::rotate(plan_.decisions, plan_.decisions.end() - 1);  // its parts were heard first
   // A fused step takes its rows in small chunks.
   if (!fused_step_ && rows_.data.x.is_cpu())
     require_memory(plan_.memory / options_.cluster.size, "training",
@@ -126,8 +127,6 @@ std::unique_ptr<AutogradStep> PlannedFit::autograd_step() {
   auto step = std::make_unique<AutogradStep>(trainable_parameters(*objective_), rows_.data,
                                              evaluate, [this] { objective_->project(); });
   step->weights = rows_.weights;
-  step->buffers = objective_->named_buffers().pairs();
-  std::erase_if(step->buffers, [](const auto& item) { return !item.second.defined(); });
   return step;
 }
 
@@ -236,6 +235,8 @@ FitSummary PlannedFit::run(Review review) && {
       extras.batches = [this, fed = plain.get()](const Extras::Visit& visit) { feed(*fed, visit); };
     step = std::move(plain);
   }
+  step->buffers = objective_->named_buffers().pairs();
+  std::erase_if(step->buffers, [](const auto& item) { return !item.second.defined(); });
   if (options_.cluster.size > 1)
     step = distribute(std::move(step), options_.cluster, shard_,
                       Survey(network_).needs_two_rows ? 2 : 1);

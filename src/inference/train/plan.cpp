@@ -63,7 +63,14 @@ Plan detail::plan_sizes(const Network& network, Estimator estimator, const Loss&
 
 std::string Plan::describe() const {
   std::string line = detail::text("estimator ", estimator_name(estimator));
-  if (fused()) return line + ", fused";
+  if (fused()) {
+    line += ", fused";
+    for (const Decision& decision : decisions) {
+      if (!decision.fused())
+        line += "; under autograd: " + decision.part + ", because " + decision.reason;
+    }
+    return line;
+  }
   for (const Decision& decision : decisions) {
     if (&decision == &decisions.front()) {
       line += ", under autograd because " + decision.reason;

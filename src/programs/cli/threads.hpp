@@ -48,7 +48,7 @@ class Threads {
   void widen(const Plan& plan, int cores) {
     constexpr double least_threaded_cost = 1.2e7;
     constexpr int most_threads = 8;
-    if (plan.fused() || plan.cost < least_threaded_cost) return;
+    if (plan.cost < least_threaded_cost) return;
     at::set_num_threads(std::min(cores, most_threads));
     spdlog::info("each step uses {} threads", at::get_num_threads());
     widened_ = true;

@@ -1,0 +1,33 @@
+#include "cpu/fused/loss_formula.hpp"
+
+namespace gvi::fused {
+
+bool suits(const Loss& loss, std::int64_t outputs, std::int64_t targets) {
+  const Likelihood& likelihood = loss->likelihood();
+  return (!likelihood || likelihood->targets() == targets) && loss->outputs(targets) == outputs;
+}
+
+Attempt<LossFormula> LossFormula::of(const Loss& loss, const LossInputs& inputs) {
+  detail::Tape tape(inputs.once);
+  const auto output = [&] { return tape.input(inputs.outputs, inputs.draws); };
+  const detail::SymbolicLatent f{output(), inputs.moments ? output() : Symbol()};
+  const Symbol target = tape.input(inputs.targets);
+  const Symbol weight = inputs.weighted ? tape.input(1) : Symbol(1);
+  const Symbol observed = target.eq(target);  // a missing one is NaN
+  const Symbol value =
+      weight * loss->symbolic(f, {apply(detail::Operation::where, target, observed), observed});
+  if (tape.full()) return Declined{"its formula is too long"};
+  if (value.cells().size() != 1) return Declined{"it has no formula for the fused step"};
+  for (const auto& parameter : tape.parameters()) {
+    if (!is_flat_float(parameter.tensor)) return not_flat_float;
+  }
+  return LossFormula{.formula = Formula::compile(tape, value, {f.mean, f.covariance}),
+                     .mean = f.mean,
+                     .variance = f.covariance,
+                     .target = target,
+                     .weight = inputs.weighted ? weight : Symbol(),
+                     .parameters = tape.parameters(),
+                     .noises = tape.noises()};
+}
+
+}  // namespace gvi::fused

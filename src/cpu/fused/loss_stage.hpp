@@ -1,0 +1,44 @@
+#pragma once
+
+#include "cpu/fused/gradients.hpp"
+#include "cpu/fused/loss_formula.hpp"
+#include "cpu/fused/runner.hpp"
+
+namespace gvi::fused {
+
+/// The loss's part in a fused step: by its formula if it has one, and else under autograd.
+class LossStage {
+ public:
+  /// `y` is `[rows, targets]`. The rows' `weights` may be undefined. There are `draws` of each row.
+  LossStage(const ObjectiveImpl& objective, std::optional<LossFormula> formula, Tensor y,
+            Tensor weights, std::int64_t draws);
+
+  /// Whether it can take a batch a part at a time.
+  bool takes_parts() const { return formula_ && formula_->mean.draws() == 1; }
+  /// The formula for one thread, which adds its parameters' gradients to `gradients`.
+  std::optional<Formula> formula_for(Gradients& gradients) const;
+
+  /// Gathers the batch's targets, and draws what the formula needs.
+  void begin(const loops::Loops& loops, std::span<const std::int64_t> batch);
+  /// Returns a part's share of the batch's weighted mean loss, and writes its outputs' gradients.
+  double run(const loops::Loops& loops, Formula& formula, const Outputs& outputs,
+             const Part& part) const;
+  /// The whole batch's loss under autograd. `slopes` gets its gradient in `output`.
+  double run(const Latent& output, const Latent& slopes, Gradients& gradients);
+
+ private:
+  Loss loss_;
+  double loss_weight_;
+  std::optional<LossFormula> formula_;
+  Tensor all_targets_;
+  Tensor all_weights_;
+  std::int64_t width_;   // of the targets
+  std::int64_t passes_;  // the times that the formula runs on each row
+
+  std::int64_t rows_ = 0;  // in the batch
+  std::vector<float> targets_;
+  std::vector<float> weights_;
+  std::vector<std::vector<float>> noises_;
+};
+
+}  // namespace gvi::fused

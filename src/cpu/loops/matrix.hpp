@@ -1,0 +1,142 @@
+#pragma once
+
+#include "base/simd/vector.hpp"
+#include "cpu/loops/loops.hpp"
+
+/// Products and transpositions of matrices that are too small to repay a call to the BLAS.
+namespace gvi::loops::GVI_ISA {
+
+/// `Lines` by `Vectors` of a product, kept in registers.
+template <int Lines, int Vectors>
+void product_tile(const Product& p, std::int64_t line, std::int64_t column) {
+  Vec total[Lines][Vectors] = {};
+  const std::int64_t a_line = p.a_line;
+  const float* a = p.a + line * a_line;
+  const float* b = p.b + column;
+#pragma GCC unroll 1
+  for (std::int64_t k = 0; k < p.inner; ++k, a += p.a_step, b += p.b_line) {
+#pragma GCC unroll 8
+    for (int i = 0; i < Lines; ++i) {
+#pragma GCC unroll 4
+      for (std::int64_t j = 0; j < Vectors; ++j) total[i][j] += a[i * a_line] * load(b + j * lanes);
+    }
+  }
+  const std::int64_t out_line = p.out_line;
+  float* out = p.out + line * out_line + column;
+  const std::int64_t left = p.width - column - std::int64_t{Vectors - 1} * lanes;
+  const auto emit = [&](auto put) {
+#pragma GCC unroll 8
+    for (int i = 0; i < Lines; ++i) {
+#pragma GCC unroll 4
+      for (std::int64_t j = 0; j < Vectors; ++j)
+        put(out + i * out_line + j * lanes, total[i][j], j + 1 < Vectors ? lanes : left);
+    }
+  };
+  if (p.accumulates) {
+    emit([](float* to, Vec v, std::int64_t count) { add_to(to, v, count); });
+  } else {
+    emit([](float* to, Vec v, std::int64_t count) { store(to, v, count); });
+  }
+}
+
+template <int Lines, int Vectors>
+void product_strip(const Product& p, std::int64_t line, std::int64_t column) {
+  for (; line + Lines <= p.lines; line += Lines) product_tile<Lines, Vectors>(p, line, column);
+  if constexpr (Lines > 1) product_strip<Lines / 2, Vectors>(p, line, column);
+}
+
+inline void multiply(const Product& p) {
+  constexpr int registers = lanes == 16 ? 16 : 8;  // those that hold totals
+  std::int64_t column = 0;
+  const auto strips = [&]<int Lines, int Vectors>() {
+    constexpr std::int64_t columns = std::int64_t{Vectors} * lanes;
+    for (; column + columns - lanes < p.width; column += columns)
+      product_strip<Lines, Vectors>(p, 0, column);
+  };
+  if constexpr (lanes == 16) strips.operator()<registers / 4, 4>();
+  strips.operator()<registers / 2, 2>();
+  strips.operator()<8, 1>();
+}
+
+inline void multiply_transposed(const Product& product) {
+  const Product p = product;
+  for (std::int64_t column = 0; column < p.width; ++column) {
+    for (std::int64_t line = 0; line < p.lines; line += lanes) {
+      const std::int64_t count = p.lines - line < lanes ? p.lines - line : lanes;
+      Vec parts[lanes] = {};
+#pragma GCC unroll 1
+      for (std::int64_t k = 0; k < p.inner; k += lanes) {
+        const Vec b = load(p.b + column * p.b_line + k);
+        const float* a = p.a + line * p.a_line + k;
+#pragma GCC unroll 16
+        for (int i = 0; i < lanes; ++i) {
+          if (i < count) parts[i] += load(a + i * p.a_line) * b;
+        }
+      }
+      const Vec totals = sums(parts);
+      float* out = p.out + line * p.out_line + column;
+      if (p.out_line == 1) {
+        store(out, p.accumulates ? totals + load(out, count) : totals, count);
+        continue;
+      }
+      for (int i = 0; i < count; ++i)
+        out[i * p.out_line] = totals[i] + (p.accumulates ? out[i * p.out_line] : 0);
+    }
+  }
+}
+
+/// Within each square of twice `Size`, swaps the two quarters that are off the diagonal.
+template <int Size, int... I>
+[[gnu::always_inline]] inline void swap_quarters(Vec (&v)[lanes],
+                                                 std::integer_sequence<int, I...> numbers) {
+#pragma GCC unroll 16
+  for (int i = 0; i < lanes; ++i) {
+    if ((i & Size) != 0) continue;
+    const Vec a = v[i];
+    const Vec b = v[i + Size];
+    v[i] = __builtin_shufflevector(a, b, ((I & Size) != 0 ? lanes + I - Size : I)...);
+    v[i + Size] = __builtin_shufflevector(a, b, ((I & Size) != 0 ? lanes + I : I + Size)...);
+  }
+  if constexpr (Size > 1) swap_quarters<Size / 2>(v, numbers);
+}
+
+inline void transpose(const Transposition& transposition) {
+  const Transposition t = transposition;
+  if (t.chosen == nullptr && (t.lines == 1 ? t.to_line : t.from_line) == 1) {  // a copy
+    const std::int64_t count = t.lines * t.width;
+    const std::int64_t end = t.to_line * t.width;
+    for (std::int64_t i = 0; i < end; i += lanes)
+      store(t.to + i, i < count ? load(t.from + i, count - i) : Vec{}, end - i);
+    return;
+  }
+  for (std::int64_t r = 0; r < t.to_line; r += lanes) {
+    for (std::int64_t c = 0; c < t.width; c += lanes) {
+      Vec v[lanes];
+      const bool whole = t.chosen == nullptr && r + lanes <= t.lines && c + lanes <= t.width;
+      if (whole) {
+#pragma GCC unroll 16
+        for (int i = 0; i < lanes; ++i) v[i] = load(t.from + (r + i) * t.from_line + c);
+      } else {
+#pragma GCC unroll 16
+        for (int i = 0; i < lanes; ++i) {
+          v[i] = Vec{};
+          if (r + i >= t.lines) continue;
+          const std::int64_t line = t.chosen != nullptr ? t.chosen[r + i] : r + i;
+          v[i] = load(t.from + line * t.from_line + c, t.width - c);
+        }
+      }
+      swap_quarters<lanes / 2>(v, std::make_integer_sequence<int, lanes>());
+      if (c + lanes <= t.width && r + lanes <= t.to_line) {
+#pragma GCC unroll 16
+        for (int i = 0; i < lanes; ++i) store(t.to + (c + i) * t.to_line + r, v[i]);
+      } else {
+#pragma GCC unroll 16
+        for (int i = 0; i < lanes; ++i) {
+          if (c + i < t.width) store(t.to + (c + i) * t.to_line + r, v[i], t.to_line - r);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace gvi::loops::GVI_ISA
