@@ -9,7 +9,10 @@
 namespace gvi::detail {
 
 /// A square root whose gradient is finite at 0.
-inline Tensor safe_sqrt(const Tensor& x) { return x.clamp_min(1e-24).sqrt(); }
+template <class T>
+T safe_sqrt(const T& x) {
+  return x.clamp_min(1e-24).sqrt();
+}
 
 inline Tensor log_mean_exp(const Tensor& x, std::int64_t dim) {
   return x.logsumexp(dim) - std::log(static_cast<double>(x.size(dim)));
@@ -58,7 +61,8 @@ struct Quadrature {
 Quadrature gauss_hermite(std::int64_t points);
 
 /// Mean and variance of relu(x) for x ~ N(mean, variance).
-std::pair<Tensor, Tensor> relu_moments(const Tensor& mean, const Tensor& variance);
+template <class T>
+std::pair<T, T> relu_moments(const T& mean, const T& variance);
 
 double normal_quantile(double p);
 

@@ -23,6 +23,9 @@ std::optional<Affine> folded(Operation operation, const Affine& a, const Affine&
   if (operation == Operation::multiply && b.scale == 0) return scaled(a, b.offset);
   if (operation == Operation::divide && b.scale == 0) return scaled(a, 1 / b.offset);
   if (operation == Operation::divide && a.scale == 0 && a.offset == 0) return a;
+  if (a.scale != 0 || b.scale != 0) return std::nullopt;
+  if (operation == Operation::equal) return Affine{.offset = a.offset == b.offset ? 1.0 : 0.0};
+  if (operation == Operation::exp) return Affine{.offset = std::exp(a.offset)};
   return std::nullopt;
 }
 

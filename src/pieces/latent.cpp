@@ -1,7 +1,10 @@
 #include "gvi/latent.hpp"
 
+#include "base/draws.hpp"
 #include "base/error.hpp"
 #include "base/numerics.hpp"
+#include "base/tape.hpp"
+#include "gvi/likelihood/symbolic.hpp"
 #include "gvi/random.hpp"
 
 namespace gvi {
@@ -38,6 +41,16 @@ Tensor Latent::sample(std::int64_t count, bool same_for_rows) const {
   const Tensor jitter = wide.diagonal(0, -2, -1) * 1e-6 + 1e-30;
   const Tensor factor = std::get<0>(torch::linalg_cholesky_ex(wide + jitter.diag_embed()));
   return (mean + (factor.to(mean.dtype()) * noise.unsqueeze(-2)).sum(-1)).flatten(0, 1);
+}
+
+Symbol detail::SymbolicLatent::sample(std::int64_t count, bool same_for_rows) const {
+  if (!covariance.defined()) return mean;
+  if (mean.tape() == nullptr) return {};
+  const Symbol half =
+      mean.tape()->noise(mean.size(-1), (count + 1) / 2 * mean.draws(), same_for_rows);
+  const std::int64_t draws = count * mean.draws();
+  const Symbol offsets = draws_from(safe_sqrt(covariance), 0, half.draws()) * half;
+  return draws_from(mean, 0, draws) + draws_from(joined_draws(offsets, -offsets), 0, draws);
 }
 
 Targets::Targets(const Tensor& y, const torch::TensorOptions& options) {

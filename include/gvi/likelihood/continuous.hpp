@@ -66,6 +66,7 @@ class StudentTLikelihoodImpl final : public PieceModule<StudentTLikelihoodImpl, 
   }
 
   ForecastPtr forecast(const Tensor& f) const override;
+  detail::SymbolicLikelihoodPtr symbolic() const override;
 
  private:
   double dof_;
@@ -80,6 +81,7 @@ class LaplaceLikelihoodImpl final : public PieceModule<LaplaceLikelihoodImpl, Ad
   void pretty_print(std::ostream& out) const override { out << "gvi::LaplaceLikelihood()"; }
 
   ForecastPtr forecast(const Tensor& f) const override;
+  detail::SymbolicLikelihoodPtr symbolic() const override;
 };
 TORCH_MODULE(LaplaceLikelihood);
 
@@ -97,8 +99,6 @@ class HeteroscedasticLikelihoodImpl final : public LikelihoodModule<Heteroscedas
   detail::SymbolicLikelihoodPtr symbolic() const override;
 
  private:
-  struct Formulas;
-
   std::int64_t targets_;
   double floor_;
 };

@@ -16,6 +16,7 @@ class BernoulliLikelihoodImpl final : public LikelihoodModule<BernoulliLikelihoo
   ForecastPtr forecast(const Tensor& f) const override;
   std::int64_t targets() const override { return targets_; }
   void check(const Targets& y) const override;
+  detail::SymbolicLikelihoodPtr symbolic() const override;
 
  private:
   std::int64_t targets_;
@@ -50,6 +51,7 @@ class PoissonLikelihoodImpl final : public LikelihoodModule<PoissonLikelihoodImp
   ForecastPtr forecast(const Tensor& f) const override;
   std::int64_t targets() const override { return targets_; }
   void check(const Targets& y) const override;
+  detail::SymbolicLikelihoodPtr symbolic() const override;
 
  private:
   std::int64_t targets_;

@@ -9,6 +9,8 @@
 namespace gvi::detail {
 
 struct SymbolicLatent {
+  Symbol sample(std::int64_t count, bool same_for_rows = false) const;
+
   Symbol mean;
   Symbol covariance = {};  // of independent outputs
 };
@@ -25,7 +27,17 @@ class SymbolicForecast {
   virtual ~SymbolicForecast() = default;
 
   virtual Symbol log_density(const Symbol& /*y*/) const { return {}; }
+  virtual Symbol mean() const { return {}; }
+  virtual Symbol variance() const { return {}; }
   virtual Symbol log_power_integral(double /*power*/) const { return {}; }
+  virtual Symbol cdf(const Symbol& /*y*/) const { return {}; }
+  virtual Symbol quantile(double /*level*/) const { return {}; }
+  virtual Symbol distance(const Symbol& /*y*/) const { return {}; }
+  virtual Symbol spread() const { return {}; }
+  virtual Symbol hyvarinen(const Symbol& /*y*/) const { return {}; }
+  virtual Symbol sample() const { return {}; }
+  /// How many classes there are, if it is a distribution of classes.
+  virtual std::int64_t classes() const { return 0; }
 };
 
 using SymbolicForecastPtr = std::shared_ptr<const SymbolicForecast>;
@@ -45,6 +57,7 @@ class SymbolicLikelihood {
                                     double /*power*/) const {
     return {};
   }
+  virtual SymbolicForecastPtr marginal(const SymbolicLatent& /*f*/) const { return nullptr; }
 };
 
 using SymbolicLikelihoodPtr = std::unique_ptr<const SymbolicLikelihood>;

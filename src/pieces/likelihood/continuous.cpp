@@ -8,6 +8,14 @@
 #include "pieces/likelihood/location_scale.hpp"
 
 namespace gvi {
+namespace {
+
+auto heteroscedastic_forecast(const auto& f, std::int64_t targets, double floor) {
+  const auto sd = softplus(f.narrow(-1, targets, targets)) + floor;
+  return detail::normal_forecast(f.narrow(-1, 0, targets), sd.log());
+}
+
+}  // namespace
 
 void AdditiveNoise::initialise(const char* where, const NoiseOptions& options) {
   const double scale = detail::positive(where, "scale", options.scale);
@@ -42,7 +50,14 @@ struct GaussianLikelihoodImpl::Formulas final : detail::SymbolicLikelihood {
     return y.sum(formulas::log_expected_power(y.values - f.mean, f.covariance,
                                               noise.log_scale_like(f.mean), power));
   }
+  auto widened(const auto& f) const {
+    return detail::normal_forecast(
+        f.mean, 0.5 * (f.covariance + detail::lifted(noise.log_variance, f.mean).exp()).log());
+  }
 
+  detail::SymbolicForecastPtr marginal(const detail::SymbolicLatent& f) const override {
+    return widened(f);
+  }
   detail::SymbolicForecastPtr forecast(const Symbol& f) const override {
     return detail::normal_forecast(f, noise.log_scale_like(f));
   }
@@ -92,9 +107,7 @@ Tensor GaussianLikelihoodImpl::log_expected_power(const Latent& f, const Targets
 }
 
 ForecastPtr GaussianLikelihoodImpl::marginal(const Latent& f) const {
-  if (f.correlated()) return nullptr;
-  const Tensor noise = log_variance.to(f.mean.options()).exp();
-  return detail::normal_forecast(f.mean, 0.5 * (f.covariance + noise).log());
+  return f.correlated() ? nullptr : Formulas(*this).widened(f);
 }
 
 StudentTLikelihoodImpl::StudentTLikelihoodImpl(double dof, const NoiseOptions& options)
@@ -107,6 +120,11 @@ ForecastPtr StudentTLikelihoodImpl::forecast(const Tensor& f) const {
   return detail::student_t_forecast(f, log_scale_like(f), dof_);
 }
 
+detail::SymbolicLikelihoodPtr StudentTLikelihoodImpl::symbolic() const {
+  return detail::with_forecast(
+      [this](const Symbol& f) { return detail::student_t_forecast(f, log_scale_like(f), dof_); });
+}
+
 LaplaceLikelihoodImpl::LaplaceLikelihoodImpl(const NoiseOptions& options) {
   initialise("gvi::LaplaceLikelihood", options);
   reset();
@@ -116,29 +134,22 @@ ForecastPtr LaplaceLikelihoodImpl::forecast(const Tensor& f) const {
   return detail::laplace_forecast(f, log_scale_like(f));
 }
 
+detail::SymbolicLikelihoodPtr LaplaceLikelihoodImpl::symbolic() const {
+  return detail::with_forecast(
+      [this](const Symbol& f) { return detail::laplace_forecast(f, log_scale_like(f)); });
+}
+
 HeteroscedasticLikelihoodImpl::HeteroscedasticLikelihoodImpl(std::int64_t targets, double floor)
     : targets_(detail::positive("gvi::HeteroscedasticLikelihood", "targets", targets)),
       floor_(detail::positive("gvi::HeteroscedasticLikelihood", "floor", floor)) {}
 
-struct HeteroscedasticLikelihoodImpl::Formulas final : detail::SymbolicLikelihood {
-  explicit Formulas(const HeteroscedasticLikelihoodImpl& noise) : noise(noise) {}
-
-  auto normal(const auto& f) const {
-    const std::int64_t targets = noise.targets_;
-    const auto sd = softplus(f.narrow(-1, targets, targets)) + noise.floor_;
-    return detail::normal_forecast(f.narrow(-1, 0, targets), sd.log());
-  }
-  detail::SymbolicForecastPtr forecast(const Symbol& f) const override { return normal(f); }
-
-  const HeteroscedasticLikelihoodImpl& noise;
-};
-
 ForecastPtr HeteroscedasticLikelihoodImpl::forecast(const Tensor& f) const {
-  return Formulas(*this).normal(f);
+  return heteroscedastic_forecast(f, targets_, floor_);
 }
 
 detail::SymbolicLikelihoodPtr HeteroscedasticLikelihoodImpl::symbolic() const {
-  return std::make_unique<Formulas>(*this);
+  return detail::with_forecast(
+      [this](const Symbol& f) { return heteroscedastic_forecast(f, targets_, floor_); });
 }
 
 }  // namespace gvi

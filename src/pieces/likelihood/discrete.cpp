@@ -1,9 +1,12 @@
 #include "gvi/likelihood/discrete.hpp"
 
 #include <limits>
+#include <ranges>
 
 #include "base/error.hpp"
 #include "base/numerics.hpp"
+#include "base/tape.hpp"
+#include "pieces/likelihood/location_scale.hpp"
 
 namespace gvi {
 namespace {
@@ -31,34 +34,46 @@ class Classes final : public Forecast {
   Tensor log_p_;
 };
 
-/// One target's classes.
+/// Holds a symbol for each class, whose cells are the targets' logits.
 class SymbolicClasses final : public detail::SymbolicForecast {
  public:
-  explicit SymbolicClasses(const Symbol& logits)
-      : logits_(logits), log_total_(logits.logsumexp(-1)) {}
+  explicit SymbolicClasses(std::vector<Symbol> logits) : logits_(std::move(logits)) {
+    Symbol top = logits_.back();
+    for (const Symbol& logit : logits_ | std::views::take(classes() - 1)) top = top.maximum(logit);
+    // No result depends on the shift, so no derivative need pass through it.
+    for (Symbol& logit : logits_) logit = logit - top.detach();
+  }
 
+  std::int64_t classes() const override { return std::ssize(logits_); }
   Symbol log_density(const Symbol& y) const override {
     Symbol chosen = 0;
-    for (std::int64_t k = 0; k < logits_.size(-1); ++k) {
-      chosen = chosen + y.eq(static_cast<double>(k)) * logits_.narrow(-1, k, 1);
-    }
-    return chosen - log_total_;
+    for (std::int64_t k = 0; k < classes(); ++k)
+      chosen = chosen + y.eq(static_cast<double>(k)) * logits_[k];
+    return chosen - log_total(1);
   }
   Symbol log_power_integral(double power) const override {
-    return (power * logits_).logsumexp(-1) - power * log_total_;
+    return log_total(power) - power * log_total(1);
   }
 
  private:
-  Symbol logits_;
-  Symbol log_total_;
+  Symbol log_total(double power) const {
+    Symbol total = 0;
+    for (const Symbol& logit : logits_) total = total + (power * logit).exp();
+    return total.log();
+  }
+
+  std::vector<Symbol> logits_;
 };
+
+constexpr int least_log_rate = -60;
+constexpr int most_log_rate = 30;
 
 /// Works in float64: the log mass of a large count is a small difference of large terms.
 class Counts final : public Forecast {
  public:
   explicit Counts(const Tensor& log_rate)
       : dtype_(log_rate.scalar_type()),
-        log_rate_(log_rate.to(torch::kFloat64).clamp(-60, 30)),
+        log_rate_(log_rate.to(torch::kFloat64).clamp(least_log_rate, most_log_rate)),
         rate_(log_rate_.exp()) {}
 
   bool discrete() const override { return true; }
@@ -114,6 +129,34 @@ class Counts final : public Forecast {
   Tensor rate_;
 };
 
+/// In float32, so it reads what would cancel from tables that Counts makes.
+class SymbolicCounts final : public detail::SymbolicForecast {
+ public:
+  explicit SymbolicCounts(const Symbol& log_rate)
+      : log_rate_(log_rate.clamp(least_log_rate, most_log_rate)) {}
+
+  /// The log mass at the rate that suits y best, less what this rate loses. 0 shares the peak of 1.
+  Symbol log_density(const Symbol& y) const override {
+    const Symbol best = y.clamp_min(1);
+    const Symbol gap = log_rate_ - best.log();
+    const auto peak = [](const Tensor& t) { return Counts(t).log_density(t.exp()); };
+    return tabulated("Poisson peak", best.log(), 0, peak) + y * gap - best * gap.expm1();
+  }
+  Symbol log_power_integral(double power) const override {
+    const auto sum = [=](const Tensor& t) { return Counts(t).log_power_integral(power); };
+    return tabulated(detail::text("Poisson sum ", std::hexfloat, power), log_rate_, -20, sum);
+  }
+
+ private:
+  static Symbol tabulated(const std::string& name, const Symbol& x, int low,
+                          const std::function<Tensor(const Tensor&)>& function) {
+    return x.tape() != nullptr ? x.tape()->tabulated(name, x, low, most_log_rate, function)
+                               : Symbol();
+  }
+
+  Symbol log_rate_;
+};
+
 void check_whole(const char* where, const Targets& y, double most, const std::string& requirement) {
   const Tensor bad =
       y.values.masked_select((y.values < 0) | (y.values > most) | (y.values != y.values.floor()));
@@ -130,6 +173,11 @@ ForecastPtr BernoulliLikelihoodImpl::forecast(const Tensor& f) const {
   return std::make_shared<Classes>(torch::stack({torch::zeros_like(f), f}, -1));
 }
 
+detail::SymbolicLikelihoodPtr BernoulliLikelihoodImpl::symbolic() const {
+  return detail::with_forecast(
+      [](const Symbol& f) { return std::make_shared<SymbolicClasses>(std::vector{Symbol(0), f}); });
+}
+
 void BernoulliLikelihoodImpl::check(const Targets& y) const {
   check_whole("gvi::BernoulliLikelihood", y, 1, "0 or 1");
 }
@@ -143,12 +191,11 @@ ForecastPtr CategoricalLikelihoodImpl::forecast(const Tensor& f) const {
 }
 
 detail::SymbolicLikelihoodPtr CategoricalLikelihoodImpl::symbolic() const {
-  struct Formulas final : detail::SymbolicLikelihood {
-    detail::SymbolicForecastPtr forecast(const Symbol& f) const override {
-      return std::make_shared<SymbolicClasses>(f);
-    }
-  };
-  return std::make_unique<Formulas>();
+  return detail::with_forecast([this](const Symbol& f) {
+    std::vector<Symbol> logits(classes_);
+    for (std::int64_t k = 0; k < classes_; ++k) logits[k] = f.narrow(-1, k, 1);
+    return std::make_shared<SymbolicClasses>(std::move(logits));
+  });
 }
 
 void CategoricalLikelihoodImpl::check(const Targets& y) const {
@@ -161,6 +208,10 @@ PoissonLikelihoodImpl::PoissonLikelihoodImpl(std::int64_t targets)
 
 ForecastPtr PoissonLikelihoodImpl::forecast(const Tensor& f) const {
   return std::make_shared<Counts>(f);
+}
+
+detail::SymbolicLikelihoodPtr PoissonLikelihoodImpl::symbolic() const {
+  return detail::with_forecast([](const Symbol& f) { return std::make_shared<SymbolicCounts>(f); });
 }
 
 void PoissonLikelihoodImpl::check(const Targets& y) const {

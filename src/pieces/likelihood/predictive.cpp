@@ -1,10 +1,10 @@
 #include "gvi/likelihood/predictive.hpp"
 
 #include <algorithm>
-#include <numbers>
 
 #include "base/error.hpp"
 #include "base/numerics.hpp"
+#include "pieces/likelihood/mixture.hpp"
 
 namespace gvi {
 namespace {
@@ -22,7 +22,7 @@ Predictive::Predictive(const LikelihoodBase& likelihood, const Latent& latent, s
                   "the number of model outputs", latent.mean.size(2),
                   detail::text("the likelihood's ", likelihood.outputs()));
   const ForecastPtr marginal = latent.covariance.defined() ? likelihood.marginal(latent) : nullptr;
-  const std::int64_t count = std::max<std::int64_t>(2, draws / latent.mean.size(0));
+  const std::int64_t count = detail::draws_for_each(latent.mean.size(0), draws);
   const Tensor f = marginal ? latent.mean : latent.sample(count, /*same_for_rows=*/true);
   const ForecastPtr given_f = likelihood.forecast(f);
   part_shape_ = {f.size(0), f.size(1), likelihood.targets()};
@@ -140,26 +140,19 @@ std::pair<Tensor, Tensor> Predictive::interval(double level) const {
   return {quantile((1 - level) / 2), quantile((1 + level) / 2)};
 }
 
-// Quadrature in normal scores over the partner's forecast. Small mixtures pair every draw with
-// every other; large ones pair each draw with one other per node.
 Tensor Predictive::pairwise(
     const std::function<Tensor(const Forecast&, const Tensor&)>& method) const {
-  static const detail::Quadrature rule = detail::gauss_hermite(16);
-  const std::int64_t draws = part_shape_[0] * static_cast<std::int64_t>(parts_.size());
-  const std::int64_t pairings = draws <= 16 ? draws : 1;
   Tensor total = torch::zeros({}, shift_.options());
-  for (std::int64_t node = 0; node < rule.nodes.size(0); ++node) {
-    const double level = 0.5 * std::erfc(-rule.nodes[node].item<double>() / std::numbers::sqrt2);
-    const Tensor points = each([&](const Forecast& p) { return p.quantile(level); });
-    for (std::int64_t k = 0; k < pairings; ++k) {
-      const std::int64_t offset = draws <= 16 ? k : 1 + (2 * node + 1) * (draws - 1) / 32;
+  for (const detail::Pairing& pairing : detail::pairings(part_shape_[0] * std::ssize(parts_))) {
+    const Tensor points = each([&](const Forecast& p) { return p.quantile(pairing.level); });
+    for (const std::int64_t offset : pairing.offsets) {
       const std::vector<Tensor> partners = points.roll(offset, 0).split(part_shape_[0]);
       std::size_t part = 0;
       const Tensor values = each([&](const Forecast& p) { return method(p, partners[part++]); });
-      total = total + rule.weights[node].item<double>() * values.mean(0);
+      total = total + pairing.weight * values.mean(0);
     }
   }
-  return total / static_cast<double>(pairings);
+  return total;
 }
 
 Tensor Predictive::crps(const Tensor& y) const {

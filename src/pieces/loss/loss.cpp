@@ -1,7 +1,9 @@
 #include "gvi/loss/loss.hpp"
 
+#include "base/draws.hpp"
 #include "base/error.hpp"
 #include "base/numerics.hpp"
+#include "gvi/loss/formula.hpp"
 #include "gvi/random.hpp"
 #include "pieces/loss/probe.hpp"
 #include "pieces/loss/targets_checked.hpp"
@@ -11,8 +13,13 @@ namespace {
 
 constexpr std::int64_t latent_draws = 8;
 
-bool takes_quadrature(const LossBase& loss, const Latent& f) {
-  return loss.smooth() && f.mean.size(2) == 1;
+bool takes_quadrature(const LossBase& loss, const auto& f) {
+  return loss.smooth() && f.mean.size(-1) == 1;
+}
+
+const detail::Quadrature& latent_rule() {
+  static const detail::Quadrature rule = detail::gauss_hermite(20);
+  return rule;
 }
 
 }  // namespace
@@ -26,7 +33,7 @@ Tensor LossBase::expectation(const Latent& f, const Targets& y) const {
   if (const Tensor exact = closed_form(f, y); exact.defined()) return exact.mean(0);
   if (!takes_quadrature(*this, f)) return evaluate(f.sample(latent_draws), y).mean(0);
 
-  static const detail::Quadrature rule = detail::gauss_hermite(20);
+  const detail::Quadrature& rule = latent_rule();
   const Tensor sd = detail::safe_sqrt(f.covariance.view_as(f.mean));
   const Tensor points = f.mean + sd * detail::beside(sd, rule.nodes).view({-1, 1, 1, 1});
   const Tensor values = evaluate(points.flatten(0, 1), y).unflatten(0, {-1, f.mean.size(0)});
@@ -64,6 +71,21 @@ Method LossBase::method(const Latent& f) const {
 }
 
 namespace detail {
+
+Symbol estimate(const LossBase& loss, const SymbolicLatent& f,
+                const std::function<Symbol(const Symbol&)>& evaluate) {
+  if (!f.covariance.defined() || !takes_quadrature(loss, f)) {
+    const Symbol draws = f.sample(latent_draws);
+    return draws.defined() ? mean_of_draws(evaluate(draws)) : Symbol();
+  }
+  const auto nodes = latent_rule().nodes.accessor<double, 1>();
+  const auto weights = latent_rule().weights.accessor<double, 1>();
+  Symbol total = 0;
+  for (std::int64_t k = 0; k < nodes.size(0) && total.defined(); ++k)
+    total =
+        total + weights[k] * mean_of_draws(evaluate(f.mean + safe_sqrt(f.covariance) * nodes[k]));
+  return total;
+}
 
 void probe(std::string_view where, const Likelihood& likelihood,
            const std::function<void(const Tensor&, const Targets&)>& use) {

@@ -10,48 +10,63 @@ Tensor marginal_variance(const Latent& f) {
   return f.correlated() ? f.covariance.diagonal(0, -2, -1) : f.covariance;
 }
 
-Tensor expected_pinball(const Latent& f, const Targets& y, double tau) {
-  const Tensor r = y.values - f.mean;
+Symbol marginal_variance(const detail::SymbolicLatent& f) { return f.covariance; }
+
+auto expected_pinball(const auto& f, const auto& y, double tau) {
+  const auto r = y.values - f.mean;
   return y.sum(detail::relu_moments(r, marginal_variance(f)).first + (tau - 1) * r);
 }
 
 }  // namespace
 
-Tensor AbsoluteLossImpl::evaluate(const Tensor& f, const Targets& y) const {
+auto AbsoluteLossImpl::formula(const auto& f, const auto& y) const {
   return y.sum((y.values - f).abs());
 }
 
-Tensor AbsoluteLossImpl::closed_form(const Latent& f, const Targets& y) const {
+auto AbsoluteLossImpl::expected(const auto& f, const auto& y) const {
   return 2 * expected_pinball(f, y, 0.5);
 }
 
 HuberLossImpl::HuberLossImpl(double delta)
     : delta_(detail::positive("gvi::HuberLoss", "delta", delta)) {}
 
-Tensor HuberLossImpl::evaluate(const Tensor& f, const Targets& y) const {
-  const Tensor size = (y.values - f).abs();
-  const Tensor capped = size.clamp_max(delta_);
+auto HuberLossImpl::formula(const auto& f, const auto& y) const {
+  const auto size = (y.values - f).abs();
+  const auto capped = size.clamp_max(delta_);
   return y.sum(capped * (size - 0.5 * capped));
 }
 
-// The loss is (r² - relu(r - δ)² - relu(-r - δ)²) / 2. The squares cancel, hence float64.
-Tensor HuberLossImpl::closed_form(const Latent& f, const Targets& y) const {
-  const Tensor r = y.values - f.mean.to(torch::kFloat64);
-  const Tensor variance = marginal_variance(f).to(torch::kFloat64);
-  const auto [mean, spread] = detail::relu_moments(torch::stack({r, -r}) - delta_, variance);
-  return y.sum(0.5 * (r.square() + variance - (mean.square() + spread).sum(0))).to(f.mean.dtype());
+// The loss at the mean, corrected by the Gaussian's tails beyond the two bends. Each tail is taken
+// from its small side, so that nothing large cancels.
+auto HuberLossImpl::expected(const auto& f, const auto& y) const {
+  const auto size = (y.values - f.mean).abs();
+  const auto variance = marginal_variance(f);
+  const auto tail = [&](const auto& distance) {
+    const auto [mean, spread] = detail::relu_moments(-distance, variance);
+    return mean.square() + spread;
+  };
+  const auto inside = size.lt(delta_).type_as(size);
+  const auto side = 1 - 2 * inside;
+  const auto capped = inside * size + (1 - inside) * delta_;
+  return y.sum(capped * (size - 0.5 * capped) +
+               0.5 *
+                   (inside * variance + side * tail(side * (size - delta_)) - tail(size + delta_)));
 }
 
 QuantileLossImpl::QuantileLossImpl(double tau)
     : tau_(detail::probability("gvi::QuantileLoss", "tau", tau)) {}
 
-Tensor QuantileLossImpl::evaluate(const Tensor& f, const Targets& y) const {
-  const Tensor r = y.values - f;
+auto QuantileLossImpl::formula(const auto& f, const auto& y) const {
+  const auto r = y.values - f;
   return y.sum(r.relu() + (tau_ - 1) * r);
 }
 
-Tensor QuantileLossImpl::closed_form(const Latent& f, const Targets& y) const {
+auto QuantileLossImpl::expected(const auto& f, const auto& y) const {
   return expected_pinball(f, y, tau_);
 }
+
+template class FormulaLoss<AbsoluteLossImpl>;
+template class FormulaLoss<HuberLossImpl>;
+template class FormulaLoss<QuantileLossImpl>;
 
 }  // namespace gvi
