@@ -3,7 +3,8 @@
 namespace gvi::detail {
 namespace {
 
-/// Passes everything on to another loss. A model never clones one.
+/// Passes everything on to another loss, but for the expectation, which is `Derived::formula`. A
+/// model never clones one.
 template <class Derived>
 class Wrapper : public PieceModule<Derived, LossBase> {
  public:
@@ -15,6 +16,13 @@ class Wrapper : public PieceModule<Derived, LossBase> {
   Tensor evaluate(const Tensor& f, const Targets& y) const override {
     return this->expectation(f, y).unsqueeze(0);
   }
+  Tensor expectation(const Latent& f, const Targets& y) const override {
+    return static_cast<const Derived&>(*this).formula(f, y);
+  }
+  Symbol symbolic(const SymbolicLatent& f, const SymbolicTargets& y) const override {
+    return static_cast<const Derived&>(*this).formula(f, y);
+  }
+  bool couples_draws() const override { return inner_->couples_draws(); }
   const Likelihood& likelihood() const override { return inner_->likelihood(); }
   Tensor score(const Predictive& predictive, const Targets& y) const override {
     return inner_->score(predictive, y);
@@ -24,6 +32,12 @@ class Wrapper : public PieceModule<Derived, LossBase> {
   std::int64_t outputs(std::int64_t targets) const override { return inner_->outputs(targets); }
 
  protected:
+  Tensor inner(const Latent& f, const Targets& y) const { return inner_->expectation(f, y); }
+  Symbol inner(const SymbolicLatent& f, const SymbolicTargets& y) const {
+    return inner_->symbolic(f, y);
+  }
+
+ private:
   Loss inner_;
 };
 
@@ -32,22 +46,32 @@ class Scaled final : public Wrapper<Scaled> {
   Scaled(const Loss& inner, const Tensor& log_variance)
       : Wrapper(inner), log_variance_(register_parameter("log_variance", log_variance)) {}
 
-  Tensor expectation(const Latent& f, const Targets& y) const override {
-    const Tensor log_scale = (0.5 * log_variance_).clamp_min(std::log(least_loss_scale));
-    const Tensor fit = in_units(f, y, log_scale.detach());
-    const Latent fixed(f.mean.detach(), f.covariance.defined() ? f.covariance.detach() : Tensor());
-    const double cap = 8 * static_cast<double>(log_scale.size(0));
-    const Tensor capped = (in_units(fixed, y, log_scale) * (-1 / cap)).expm1() * -cap;
+  bool couples_draws() const override { return true; }
+
+  template <class Output>
+  auto formula(const Output& f, const auto& y) const {
+    const auto log_scale =
+        (0.5 * lifted(log_variance_, f.mean)).clamp_min(std::log(least_loss_scale));
+    const auto fit = in_units(f, y, log_scale.detach());
+    const Output fixed{f.mean.detach(),
+                       f.covariance.defined() ? f.covariance.detach() : f.covariance};
+    const double cap = 8 * static_cast<double>(log_variance_.size(0));
+    const auto capped = (in_units(fixed, y, log_scale) * (-1 / cap)).expm1() * -cap;
     return capped + y.sum(log_scale) + (fit - fit.detach());
   }
 
  private:
-  Tensor in_units(const Latent& f, Targets y, const Tensor& log_scale) const {
-    const Tensor unit = (-log_scale).exp();
+  static Tensor pairs(const Latent& f, const Tensor& unit) {
+    return unit * (f.correlated() ? unit.unsqueeze(1) : unit);
+  }
+  static Symbol pairs(const SymbolicLatent& /*f*/, const Symbol& unit) { return unit * unit; }
+
+  template <class Output, class T>
+  T in_units(const Output& f, auto y, const T& log_scale) const {
+    const T unit = (-log_scale).exp();
     y.values = y.values * unit;
-    if (!f.covariance.defined()) return inner_->expectation(f.mean * unit, y);
-    return inner_->expectation(
-        {f.mean * unit, f.covariance * (unit * (f.correlated() ? unit.unsqueeze(1) : unit))}, y);
+    return inner(
+        Output{f.mean * unit, f.covariance.defined() ? f.covariance * pairs(f, unit) : T()}, y);
   }
 
   Tensor log_variance_;
@@ -61,9 +85,9 @@ class Remembering final : public Wrapper<Remembering> {
         earlier_(register_buffer("earlier", log_variance.detach().clone())),
         weight_(weight) {}
 
-  Tensor expectation(const Latent& f, const Targets& y) const override {
-    const Tensor change = log_variance_ - earlier_;
-    return inner_->expectation(f, y) + ((-change).expm1() + change).sum() * (0.5 * weight_);
+  auto formula(const auto& f, const auto& y) const {
+    const auto change = lifted(log_variance_, f.mean) - lifted(earlier_, f.mean);
+    return inner(f, y) + ((-change).expm1() + change).sum(-1) * (0.5 * weight_);
   }
 
  private:
