@@ -10,6 +10,7 @@
 #include "gvi/data/table.hpp"
 #include "gvi/divergence/classical.hpp"
 #include "gvi/divergence/divergence.hpp"
+#include "gvi/divergence/formula.hpp"
 #include "gvi/divergence/pair.hpp"
 #include "gvi/divergence/power.hpp"
 #include "gvi/family/family.hpp"

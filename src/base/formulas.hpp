@@ -38,6 +38,15 @@ T log_power_integral(const T& log_sd, double c) {
 // Divergences between scalar Gaussians. `shift` is the means' gap over the prior's sd, and
 // `log_ratio` the log of the posterior's sd over the prior's.
 
+/// log ∫ q^a prior^b. `ratio` is the posterior's variance over the prior's.
+template <class T>
+T log_integral(const T& shift, const T& log_ratio, const T& ratio, const T& prior_log_scale,
+               double a, double b) {
+  const T t = ratio * b + a;
+  return (prior_log_scale + half_log_two_pi) * (1 - a - b) + log_ratio * (1 - a) -
+         (log(t) + shift * shift * (a * b) / t) * 0.5;
+}
+
 template <class T>
 T kl(const T& shift, const T& log_ratio) {
   return (expm1(log_ratio * 2.0) + shift * shift) * 0.5 - log_ratio;

@@ -12,6 +12,7 @@ class ReverseKlDivergenceImpl final : public DivergenceModule<ReverseKlDivergenc
  public:
   void pretty_print(std::ostream& out) const override { out << "gvi::ReverseKlDivergence()"; }
   Tensor evaluate(const Pair& pair) const override { return pair.reverse_kl(); }
+  Symbol symbolic(const Coordinate<Symbol>& x) const override;
 };
 TORCH_MODULE(ReverseKlDivergence);
 
@@ -20,6 +21,7 @@ class JeffreysDivergenceImpl final : public DivergenceModule<JeffreysDivergenceI
  public:
   void pretty_print(std::ostream& out) const override { out << "gvi::JeffreysDivergence()"; }
   Tensor evaluate(const Pair& pair) const override { return pair.kl() + pair.reverse_kl(); }
+  Symbol symbolic(const Coordinate<Symbol>& x) const override;
 };
 TORCH_MODULE(JeffreysDivergence);
 
@@ -28,6 +30,7 @@ class FisherDivergenceImpl final : public DivergenceModule<FisherDivergenceImpl>
  public:
   void pretty_print(std::ostream& out) const override { out << "gvi::FisherDivergence()"; }
   Tensor evaluate(const Pair& pair) const override;
+  Symbol symbolic(const Coordinate<Symbol>& x) const override;
 };
 TORCH_MODULE(FisherDivergence);
 
@@ -37,6 +40,7 @@ class WassersteinDivergenceImpl final : public DivergenceModule<WassersteinDiver
  public:
   void pretty_print(std::ostream& out) const override { out << "gvi::WassersteinDivergence()"; }
   Tensor evaluate(const Pair& pair) const override;
+  Symbol symbolic(const Coordinate<Symbol>& x) const override;
 };
 TORCH_MODULE(WassersteinDivergence);
 

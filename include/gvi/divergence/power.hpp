@@ -80,6 +80,7 @@ class AlphaDivergenceImpl final : public DivergenceModule<AlphaDivergenceImpl> {
   void pretty_print(std::ostream& out) const override;
   Tensor evaluate(const Pair& pair) const override;
   double variance_limit() const override;
+  Symbol symbolic(const Coordinate<Symbol>& x) const override;
 
  private:
   double alpha_;

@@ -3,7 +3,10 @@
 #include <torch/autograd.h>
 
 #include "base/error.hpp"
+#include "base/formulas.hpp"
 #include "base/numerics.hpp"
+#include "gvi/divergence/formula.hpp"
+#include "pieces/divergence/domain.hpp"
 
 namespace gvi {
 namespace {
@@ -31,18 +34,36 @@ Tensor estimate_wasserstein(const Pair& pair) {
   return (std::get<0>(x.sort(0)) - std::get<0>(y.sort(0))).square().mean(0).sum();
 }
 
+auto fisher(const auto& x) {
+  return ((x.log_ratio.exp() - (-x.log_ratio).exp()).square() + x.shift.square()) *
+         (-2 * x.prior_log_scale).exp();
+}
+
+auto wasserstein(const auto& x) {
+  return (x.log_ratio.expm1().square() + x.shift.square()) * (2 * x.prior_log_scale).exp();
+}
+
 }  // namespace
 
+Symbol ReverseKlDivergenceImpl::symbolic(const Coordinate<Symbol>& x) const {
+  return formulas::kl(x.shift * (-x.log_ratio).exp(), -x.log_ratio);
+}
+
+Symbol JeffreysDivergenceImpl::symbolic(const Coordinate<Symbol>& x) const {
+  return formulas::kl(x.shift, x.log_ratio) + ReverseKlDivergenceImpl().symbolic(x);
+}
+
+Symbol FisherDivergenceImpl::symbolic(const Coordinate<Symbol>& x) const { return fisher(x); }
+
+Symbol WassersteinDivergenceImpl::symbolic(const Coordinate<Symbol>& x) const {
+  return wasserstein(x);
+}
+
 Tensor FisherDivergenceImpl::evaluate(const Pair& pair) const {
+  if (detail::factorises(pair)) return fisher(detail::coordinates(pair)).sum();
   if (!pair.gaussian()) return estimate_fisher(pair);
   const Gaussian& q = pair.q();
   const Gaussian& p = pair.p();
-  if (q.diagonal() && p.diagonal()) {
-    const Tensor precision = (-2 * p.log_scale).exp();
-    return ((q.log_scale.exp() * precision - (-q.log_scale).exp()).square() +
-            ((q.mean - p.mean) * precision).square())
-        .sum();
-  }
   const Tensor root = q.cholesky();
   const Tensor prior_root = p.cholesky();
   const Tensor identity = torch::eye(root.size(1), root.options()).expand_as(root);
@@ -52,17 +73,14 @@ Tensor FisherDivergenceImpl::evaluate(const Pair& pair) const {
 }
 
 Tensor WassersteinDivergenceImpl::evaluate(const Pair& pair) const {
+  if (detail::factorises(pair)) return wasserstein(detail::coordinates(pair)).sum();
   if (!pair.gaussian()) return estimate_wasserstein(pair);
   const Gaussian& q = pair.q();
   const Gaussian& p = pair.p();
-  const Tensor shift = (q.mean - p.mean).square().sum();
-  if (q.diagonal() && p.diagonal()) {
-    return shift + (q.log_scale.exp() - p.log_scale.exp()).square().sum();
-  }
   const Tensor overlap = p.cholesky().mT().bmm(q.cholesky());
   const Tensor nuclear_norm = overlap.is_cpu() ? torch::linalg_svdvals(overlap).sum()
                                                : (overlap * detail::polar_factor(overlap)).sum();
-  return shift + (q.variance() + p.variance()).sum() - 2 * nuclear_norm;
+  return ((q.mean - p.mean).square() + q.variance() + p.variance()).sum() - 2 * nuclear_norm;
 }
 
 }  // namespace gvi

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/numerics.hpp"
+#include "gvi/divergence/formula.hpp"
 #include "pieces/divergence/domain.hpp"
 #include "pieces/family/low_rank.hpp"
 
@@ -56,6 +57,13 @@ std::optional<Gaussian> within(Gaussian q, const Gaussian& p, double ratio) {
 }
 
 }  // namespace
+
+Coordinate<Tensor> detail::coordinates(const Pair& pair) {
+  if (!factorises(pair))
+    refuse("its formula needs a mean-field posterior, and a Gaussian prior with no correlations");
+  const Gaussian standard = pair.q().standardised(pair.p());
+  return {standard.mean, standard.log_scale, pair.p().log_scale};
+}
 
 Tensor DivergenceBase::forward(const Pair& pair, std::string_view block_name) const {
   const detail::FullPrecision full;

@@ -134,9 +134,9 @@ Tensor Pair::log_integrals(double a, double b) const {
   // A conditional's mean is itself Gaussian, with the part of the variance that it explains.
   const Tensor log_scale = detail::conditional_log_scale(s);
   const Tensor own = (2 * log_scale).exp();
-  const Tensor t = a + b * (s.diagonal() ? own : own + a * (s.variance() - own));
-  return (1 - a - b) * (detail::conditional_log_scale(prior) + formulas::half_log_two_pi) +
-         (1 - a) * log_scale - 0.5 * (t.log() + a * b * s.mean.square() / t);
+  return formulas::log_integral(s.mean, log_scale,
+                                s.diagonal() ? own : own + a * (s.variance() - own),
+                                detail::conditional_log_scale(prior), a, b);
 }
 
 // The log of a mean is taken per independent factor: taken jointly, it drifts toward KL.

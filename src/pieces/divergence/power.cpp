@@ -2,17 +2,34 @@
 
 #include "base/error.hpp"
 #include "base/formulas.hpp"
+#include "base/tape.hpp"
+#include "gvi/divergence/formula.hpp"
+#include "pieces/divergence/domain.hpp"
 
 namespace gvi {
 namespace {
 
 constexpr std::int64_t joint_form_limit = 100;
 
-/// All the coordinates, if the pointwise formulas apply. They hold in float32 next to 1.
 std::optional<Coordinate<Tensor>> factorised(const Pair& pair) {
-  if (!pair.gaussian() || !pair.q().diagonal() || !pair.p().diagonal()) return std::nullopt;
-  const Gaussian standard = pair.q().standardised(pair.p());
-  return Coordinate<Tensor>{standard.mean, standard.log_scale, pair.p().log_scale};
+  if (!detail::factorises(pair)) return std::nullopt;
+  return detail::coordinates(pair);
+}
+
+/// One coordinate's term or, with the joint form, the whole block's sum.
+Symbol combined(const Symbol& term, Form form) {
+  return form == Form::joint ? apply(detail::Operation::total, term) : term;
+}
+
+Symbol integrals(const Coordinate<Symbol>& x, Form form, double a, double b) {
+  const Symbol own = formulas::log_integral(x.shift, x.log_ratio, (2 * x.log_ratio).exp(),
+                                            x.prior_log_scale, a, b);
+  return combined(own, form);
+}
+
+/// One coordinate's part of a value that, with the joint form, is the whole block's.
+Symbol shared_out(const Symbol& value, Form form) {
+  return form == Form::joint ? value / apply(detail::Operation::total, 0 * value + 1) : value;
 }
 
 template <class T>
@@ -27,6 +44,12 @@ Tensor integrals(const Pair& pair, Form form, double a, double b) {
                    " coordinates, and the block has ", pair.like().numel());
   }
   return pair.log_integral(a, b);
+}
+
+/// `x` is a pair, or one coordinate.
+auto beta_from_integrals(const auto& x, Form form, double beta) {
+  const auto term = [&](double a, double b) { return integrals(x, form, a, b).expm1(); };
+  return (term(beta, 0) / beta - term(1, beta - 1)) / (beta - 1) + term(0, beta) / beta;
 }
 
 /// L(a, b) exists while a S0 + b S is positive definite.
@@ -92,13 +115,13 @@ Tensor BetaDivergenceImpl::evaluate(const Pair& pair) const {
   if (const auto s = form_ == Form::joint ? std::nullopt : factorised(pair)) {
     return beta_term(*s, c).sum();
   }
-  const auto term = [&](double a, double b) { return integrals(pair, form_, a, b).expm1().sum(); };
-  return (term(beta_, 0) / beta_ - term(1, c)) / c + term(0, beta_) / beta_;
+  return beta_from_integrals(pair, form_, beta_).sum();
 }
 
 Symbol BetaDivergenceImpl::symbolic(const Coordinate<Symbol>& x) const {
   if (beta_ == 1) return formulas::kl(x.shift, x.log_ratio);
-  return form_ == Form::joint ? Symbol() : beta_term(x, beta_ - 1);
+  return form_ == Form::joint ? shared_out(beta_from_integrals(x, form_, beta_), form_)
+                              : beta_term(x, beta_ - 1);
 }
 
 AlphaDivergenceImpl::AlphaDivergenceImpl(double alpha, Form form)
@@ -113,6 +136,14 @@ double AlphaDivergenceImpl::variance_limit() const { return limit_of(alpha_, 1 -
 Tensor AlphaDivergenceImpl::evaluate(const Pair& pair) const {
   if (alpha_ == 1) return pair.kl();
   return integrals(pair, form_, alpha_, 1 - alpha_).expm1().sum() / (alpha_ * (alpha_ - 1));
+}
+
+// L(α, 1-α) by way of Rényi's formula, which keeps its precision next to 1.
+Symbol AlphaDivergenceImpl::symbolic(const Coordinate<Symbol>& x) const {
+  if (alpha_ == 1) return formulas::kl(x.shift, x.log_ratio);
+  const double factor = alpha_ * (alpha_ - 1);
+  const Symbol own = factor * formulas::renyi(x.shift, x.log_ratio, alpha_ - 1);
+  return shared_out(combined(own, form_).expm1() / factor, form_);
 }
 
 }  // namespace gvi
