@@ -59,6 +59,7 @@ class LaplacePriorImpl final : public PriorModule<LaplacePriorImpl> {
 
   Tensor log_density(const Tensor& x) const override;
   Tensor sample(std::int64_t count, const Tensor& like) const override;
+  Symbol symbolic(const Symbol& x) const override;
 
  private:
   double scale_;
@@ -76,6 +77,7 @@ class StudentTPriorImpl final : public PriorModule<StudentTPriorImpl> {
 
   Tensor log_density(const Tensor& x) const override;
   Tensor sample(std::int64_t count, const Tensor& like) const override;
+  Symbol symbolic(const Symbol& x) const override;
 
  private:
   double scale_;
@@ -94,6 +96,7 @@ class ScaleMixturePriorImpl final : public PriorModule<ScaleMixturePriorImpl> {
 
   Tensor log_density(const Tensor& x) const override;
   Tensor sample(std::int64_t count, const Tensor& like) const override;
+  Symbol symbolic(const Symbol& x) const override;
 
  private:
   double wide_;

@@ -8,16 +8,27 @@
 namespace gvi {
 namespace {
 
-Tensor log_of(double value, const Tensor& like) {
-  return torch::full({}, std::log(value), like.options());
-}
-
 Tensor zero_draws(std::int64_t count, const Tensor& like) {
   return torch::zeros({count, like.size(0), like.size(1)}, like.options());
 }
 
-Tensor centred_normal_log_density(const Tensor& x, double scale) {
-  return detail::normal_forecast(x.new_zeros({}), log_of(scale, x))->log_density(x);
+Tensor constant(double value, const Tensor& like) { return torch::full({}, value, like.options()); }
+Symbol constant(double value, const Symbol& like) { return 0 * like + value; }
+Tensor log_of(double value, const Tensor& like) { return constant(std::log(value), like); }
+
+/// The log density at x of the location-scale shape that `forecast` makes, centred on 0.
+template <class T, class... Rest>
+T centred(detail::ForecastPtrOf<T> (*forecast)(const T&, const T&, Rest...), const T& x,
+          double scale, Rest... rest) {
+  return forecast(constant(0, x), constant(std::log(scale), x), rest...)->log_density(x);
+}
+
+Symbol logaddexp(const Symbol& a, const Symbol& b) { return a + softplus(b - a); }
+
+template <class T>
+T scale_mixture(const T& x, double wide, double narrow, double share) {
+  return logaddexp(std::log(share) + centred(detail::normal_forecast<T>, x, wide),
+                   std::log1p(-share) + centred(detail::normal_forecast<T>, x, narrow));
 }
 
 Family family_holding(const Gaussian& gaussian) {
@@ -33,7 +44,7 @@ GaussianPriorImpl::GaussianPriorImpl(double scale, double mean)
       mean_(detail::require(std::isfinite(mean), "gvi::GaussianPrior", "mean", mean, "finite")) {}
 
 Tensor GaussianPriorImpl::log_density(const Tensor& x) const {
-  return centred_normal_log_density(x - mean_, scale_);
+  return centred(detail::normal_forecast<Tensor>, x - mean_, scale_);
 }
 
 Tensor GaussianPriorImpl::sample(std::int64_t count, const Tensor& like) const {
@@ -49,7 +60,11 @@ LaplacePriorImpl::LaplacePriorImpl(double scale)
     : scale_(detail::positive("gvi::LaplacePrior", "scale", scale)) {}
 
 Tensor LaplacePriorImpl::log_density(const Tensor& x) const {
-  return detail::laplace_forecast(x.new_zeros({}), log_of(scale_, x))->log_density(x);
+  return centred(detail::laplace_forecast<Tensor>, x, scale_);
+}
+
+Symbol LaplacePriorImpl::symbolic(const Symbol& x) const {
+  return centred(detail::laplace_forecast<Symbol>, x, scale_);
 }
 
 Tensor LaplacePriorImpl::sample(std::int64_t count, const Tensor& like) const {
@@ -61,7 +76,11 @@ StudentTPriorImpl::StudentTPriorImpl(double scale, double dof)
       dof_(detail::checked_dof("gvi::StudentTPrior", dof)) {}
 
 Tensor StudentTPriorImpl::log_density(const Tensor& x) const {
-  return detail::student_t_forecast(x.new_zeros({}), log_of(scale_, x), dof_)->log_density(x);
+  return centred(detail::student_t_forecast<Tensor>, x, scale_, dof_);
+}
+
+Symbol StudentTPriorImpl::symbolic(const Symbol& x) const {
+  return centred(detail::student_t_forecast<Symbol>, x, scale_, dof_);
 }
 
 Tensor StudentTPriorImpl::sample(std::int64_t count, const Tensor& like) const {
@@ -74,8 +93,11 @@ ScaleMixturePriorImpl::ScaleMixturePriorImpl(double wide, double narrow, double 
       share_(detail::probability("gvi::ScaleMixturePrior", "share", share)) {}
 
 Tensor ScaleMixturePriorImpl::log_density(const Tensor& x) const {
-  return torch::logaddexp(std::log(share_) + centred_normal_log_density(x, wide_),
-                          std::log1p(-share_) + centred_normal_log_density(x, narrow_));
+  return scale_mixture(x, wide_, narrow_, share_);
+}
+
+Symbol ScaleMixturePriorImpl::symbolic(const Symbol& x) const {
+  return scale_mixture(x, wide_, narrow_, share_);
 }
 
 Tensor ScaleMixturePriorImpl::sample(std::int64_t count, const Tensor& like) const {
