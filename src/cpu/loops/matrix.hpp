@@ -6,43 +6,48 @@
 /// Products and transpositions of matrices that are too small to repay a call to the BLAS.
 namespace gvi::loops::GVI_ISA {
 
-/// `Lines` by `Vectors` of a product, kept in registers.
+/// `Lines` by `Vectors` of a product, kept in registers. A lambda here would spill them.
 template <int Lines, int Vectors>
-void product_tile(const Product& p, std::int64_t line, std::int64_t column) {
+[[gnu::always_inline]] inline void product_tile(const Product& p, std::int64_t line,
+                                                std::int64_t column) {
   Vec total[Lines][Vectors] = {};
-  const std::int64_t a_line = p.a_line;
-  const float* a = p.a + line * a_line;
+  const float* a = p.a + line * p.a_line;
   const float* b = p.b + column;
 #pragma GCC unroll 1
   for (std::int64_t k = 0; k < p.inner; ++k, a += p.a_step, b += p.b_line) {
 #pragma GCC unroll 8
     for (int i = 0; i < Lines; ++i) {
 #pragma GCC unroll 4
-      for (std::int64_t j = 0; j < Vectors; ++j) total[i][j] += a[i * a_line] * load(b + j * lanes);
+      for (std::int64_t j = 0; j < Vectors; ++j)
+        total[i][j] += a[i * p.a_line] * load(b + j * lanes);
     }
   }
-  const std::int64_t out_line = p.out_line;
-  float* out = p.out + line * out_line + column;
+  float* out = p.out + line * p.out_line + column;
   const std::int64_t left = p.width - column - std::int64_t{Vectors - 1} * lanes;
-  const auto emit = [&](auto put) {
+  // Every load comes before any store, since a partial store stalls a load that overlaps it.
+  if (p.accumulates) {
 #pragma GCC unroll 8
     for (int i = 0; i < Lines; ++i) {
 #pragma GCC unroll 4
       for (std::int64_t j = 0; j < Vectors; ++j)
-        put(out + i * out_line + j * lanes, total[i][j], j + 1 < Vectors ? lanes : left);
+        total[i][j] += load(out + i * p.out_line + j * lanes, j + 1 < Vectors ? lanes : left);
     }
-  };
-  if (p.accumulates) {
-    emit([](float* to, Vec v, std::int64_t count) { add_to(to, v, count); });
-  } else {
-    emit([](float* to, Vec v, std::int64_t count) { store(to, v, count); });
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < Lines; ++i) {
+#pragma GCC unroll 4
+    for (std::int64_t j = 0; j < Vectors; ++j)
+      store(out + i * p.out_line + j * lanes, total[i][j], j + 1 < Vectors ? lanes : left);
   }
 }
 
 template <int Lines, int Vectors>
-void product_strip(const Product& p, std::int64_t line, std::int64_t column) {
+void product_strip(const Product& product, std::int64_t line, std::int64_t column) {
+  const Product p = product;  // so that no store can alias it
   for (; line + Lines <= p.lines; line += Lines) product_tile<Lines, Vectors>(p, line, column);
-  if constexpr (Lines > 1) product_strip<Lines / 2, Vectors>(p, line, column);
+  if constexpr (Lines > 1) {
+    if (line < p.lines) product_strip<Lines / 2, Vectors>(product, line, column);
+  }
 }
 
 inline void multiply(const Product& p) {
