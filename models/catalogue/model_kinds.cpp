@@ -1,10 +1,19 @@
 // The kinds of model, by name.
 
+#include <torch/nn/modules/activation.h>
+
 #include "catalogue.hpp"
 #include "gvi/models/names.hpp"
 
 namespace gvi::detail {
 namespace {
+
+torch::nn::AnyModule make_activation(const std::string& name) {
+  if (name == "tanh") return torch::nn::AnyModule(torch::nn::Tanh());
+  if (name == "silu") return torch::nn::AnyModule(torch::nn::SiLU());
+  if (name == "gelu") return torch::nn::AnyModule(torch::nn::GELU());
+  return torch::nn::AnyModule(torch::nn::ReLU());
+}
 
 /// With no hidden widths it is the linear model.
 torch::nn::Sequential make_network(const Settings& settings, const Tensor& x, std::int64_t outputs,
@@ -12,7 +21,11 @@ torch::nn::Sequential make_network(const Settings& settings, const Tensor& x, st
   std::vector<std::int64_t> widths = settings.hidden;
   widths.insert(widths.begin(), x.size(1));
   widths.push_back(outputs);
-  return bayesian_network(widths, block);
+  const torch::nn::Sequential rectified = bayesian_network(widths, block);
+  torch::nn::Sequential network;
+  for (const torch::nn::AnyModule& module : *rectified.ptr())
+    network->push_back(network->size() % 2 == 0 ? module : make_activation(settings.activation));
+  return network;
 }
 
 std::vector<BlockSize> network_blocks(const Settings& settings, double inputs, double outputs) {
@@ -50,7 +63,7 @@ const Shelf<ModelEntry>& model_kinds() {
                     "a Bayesian neural network",
                     make_network,
                     {},
-                    {.blocks = network_blocks, .settings = {"hidden"}}},
+                    {.blocks = network_blocks, .settings = {"hidden", "activation"}}},
                    {"dgp",
                     "a deep Gaussian process",
                     make_deep_gp,

@@ -17,6 +17,12 @@ std::vector<SettingInfo> all_settings() {
   return {
       {"model", &S::model, model, "The kind of model"},
       {"hidden", &S::hidden, model, "A network's hidden widths, as in 256,256", {}, 1, 100'000},
+      {.name = "activation",
+       .field = &S::activation,
+       .group = model,
+       .help = "Between a network's layers",
+       .words = {"relu", "tanh", "silu", "gelu"},
+       .format_version = 2},
       {"layers", &S::layers, model, "A deep GP's layers", {}, 1, 20},
       {"inducing",
        &S::inducing,

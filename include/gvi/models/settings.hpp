@@ -44,6 +44,7 @@ struct Settings {
   double warm_up = 0;     // the share of the steps over which the divergence's weight rises from 0
   double validation = 0;  // the share of the rows that is held out, to choose the best epoch
   std::int64_t patience = 0;  // stop after this many epochs with no better score; 0 never does
+  std::string activation = "relu";  // between a network's layers; or tanh, silu or gelu
 };
 
 }  // namespace gvi
