@@ -29,16 +29,20 @@ using Parts = std::set<std::string>;
 
 /// The objective's value, then its gradient, in float64 with no fast path.
 inline Tensor by_autograd(const Objective& objective, const Data& data,
-                          const ForwardOptions& options) {
+                          const ForwardOptions& options, const Tensor& row_weights = {}) {
   Objective wide = std::dynamic_pointer_cast<ObjectiveImpl>(objective->clone());
   wide->to(f64);
   const RandomScope scope(5);
   const detail::Backend plain;
   const auto network = std::dynamic_pointer_cast<torch::nn::SequentialImpl>(wide->network());
+  Tensor losses =
+      wide->loss()->per_row(detail::forward(network, data.x.to(f64), options, plain), data.y);
+  if (row_weights.defined()) losses = losses * row_weights;
   const Tensor total =
-      detail::terms(*wide, detail::forward(network, data.x.to(f64), options, plain), data.y, plain)
-          .total;
-  return torch::cat({total.view({1}), flat_gradient(total, wide->parameters())});
+      wide->options().loss_weight * losses.mean() + detail::divergence_term(*wide, plain);
+  std::vector<Tensor> trained = wide->parameters();
+  std::erase_if(trained, [](const Tensor& parameter) { return !parameter.requires_grad(); });
+  return torch::cat({total.view({1}), flat_gradient(total, trained)});
 }
 
 /// Float32 rows, with the second one's target missing.

@@ -44,13 +44,16 @@ TEST_CASE("The plan says what is fused, and why the rest is not", "[plan]") {
 
   const Plan parts = plan_of(bayesian_network({3, 8, 1}, {.family = low_rank(1)}), NllLoss(noise));
   CHECK_FALSE(parts.fused());
-  CHECK_THAT(parts.describe(),
-             ContainsSubstring("plain: the divergence, because the family is not mean-field"));
+  CHECK_THAT(
+      parts.describe(),
+      ContainsSubstring("under autograd because the family is not mean-field; fused: the loss"));
 
   const Plan predictive = plan_of(bayesian_network({3, 8, 1}), PredictiveLoss(NllLoss(noise)));
   CHECK(predictive.draws == 16);
-  CHECK_THAT(predictive.describe(),
-             ContainsSubstring("fused; under autograd: the loss, because it has no formula"));
+  CHECK(predictive.describe() == "estimator moments, fused");
+  CHECK_THAT(
+      plan_of(bayesian_network({3, 8, 8, 1}), PredictiveLoss(IntervalLoss(noise))).describe(),
+      ContainsSubstring("fused; under autograd: the loss, because it has no formula"));
 
   const Plan gp = plan_of(deep_gp(toy(100).x, 1, {.inducing = 40}), NllLoss(noise));
   CHECK(gp.batch_size == 100);
