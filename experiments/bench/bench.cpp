@@ -17,10 +17,17 @@ using torch::Tensor;
 struct Workload {
   std::vector<std::int64_t> widths;  // for the deep GP, its inputs alone
   std::int64_t batch, draws, rows;
+  std::string loss = "nll";
+  bool student = false;  // whether the likelihood is Student's t
 };
 
 Workload workload_named(const std::string& name) {
   if (name == "bnn-paper") return {.widths = {13, 50, 1}, .batch = 32, .draws = 100, .rows = 455};
+  if (name == "bnn-deep") return {.widths = {13, 50, 50, 1}, .batch = 32, .draws = 1, .rows = 455};
+  if (name == "bnn-crps")
+    return {.widths = {13, 50, 1}, .batch = 32, .draws = 1, .rows = 455, .loss = "crps"};
+  if (name == "bnn-student")
+    return {.widths = {13, 50, 1}, .batch = 32, .draws = 1, .rows = 455, .student = true};
   if (name == "bnn-wide")
     return {.widths = {90, 256, 256, 1}, .batch = 256, .draws = 8, .rows = 51200};
   return {.widths = {8}, .batch = 1000, .draws = 5, .rows = 7373};
@@ -52,11 +59,14 @@ class Rounds {
 struct Problem {
   explicit Problem(const Workload& w)
       : data{.x = gvi::normal({w.rows, w.widths[0]}), .y = gvi::normal({w.rows})},
+        likelihood(w.student ? gvi::Likelihood(gvi::StudentTLikelihood(4))
+                             : gvi::GaussianLikelihood()),
         network(w.widths.size() > 1 ? gvi::bayesian_network(w.widths) : gvi::deep_gp(data.x, 1)),
-        objective(network, gvi::NllLoss(likelihood), gvi::KlDivergence(), {.rows = w.rows}) {}
+        objective(network, gvi::make_loss(w.loss, likelihood), gvi::KlDivergence(),
+                  {.rows = w.rows}) {}
 
   gvi::Data data;
-  gvi::GaussianLikelihood likelihood;
+  gvi::Likelihood likelihood;
   torch::nn::Sequential network;
   gvi::Objective objective;
 };
@@ -249,7 +259,8 @@ int main(int argc, char** argv) {
     int threads = 1;
     app.add_option("WORKLOAD", name)
         ->required()
-        ->check(CLI::IsMember({"bnn-paper", "bnn-wide", "dgp-paper"}));
+        ->check(CLI::IsMember(
+            {"bnn-paper", "bnn-deep", "bnn-crps", "bnn-student", "bnn-wide", "dgp-paper"}));
     app.add_option("VARIANT", variant)
         ->check(CLI::IsMember({"gvi", "gvi-weights", "gvi-own-loop", "memory", "race", "ranks",
                                "doubling", "matmul"}));

@@ -13,10 +13,13 @@ from peers import PEERS, WORKLOADS, Bnn
 
 OURS = {
     "bnn-paper": ["gvi", "gvi-own-loop", "gvi-weights"],
+    "bnn-deep": ["gvi"],
+    "bnn-crps": ["gvi"],
+    "bnn-student": ["gvi"],
     "bnn-wide": ["gvi", "gvi-weights"],
     "dgp-paper": ["gvi"],
 }
-BY_MOMENTS = {"gvi", "gvi-own-loop", "jax-moments"}
+BY_MOMENTS = {"gvi", "gvi-own-loop", "jax-moments", "jax-local"}
 
 
 def run(command: list[str], threads: int, cores_per_thread: int = 1) -> dict[str, Any]:
@@ -66,6 +69,7 @@ def compare(bench: str, workload: str, peers: list[str], threads: int) -> None:
     for row in rows:
         seconds, by_moments = row["seconds_per_step"], row["peer"] in BY_MOMENTS
         estimator = "moments" if by_moments or workload == "dgp-paper" else "weights"
+        estimator = "local" if row["peer"] == "jax-local" else estimator
         print(
             f"| {row['peer']} | {estimator} | {1e3 * seconds:.3g} "
             f"| {seconds / rows[0]['seconds_per_step']:.1f} | {row['megabytes']:.0f} "
@@ -86,7 +90,7 @@ def compare(bench: str, workload: str, peers: list[str], threads: int) -> None:
             f"a step and two take {1e3 * two['seconds_per_step']:.1f} ms, of which "
             f"{1e3 * two['seconds_waiting']:.1f} ms is the all-reduce and waiting for it."
         )
-    if workload != "bnn-paper" and len(os.sched_getaffinity(0)) >= 2 * threads:
+    if workload in ("bnn-wide", "dgp-paper") and len(os.sched_getaffinity(0)) >= 2 * threads:
         doubled = run([bench, workload, "doubling"], threads, 2)
         print(
             f"\nTwice the threads make gvi {doubled['gain']:.2f} times as fast, and a large "
