@@ -41,7 +41,6 @@ Runner::Runner(const Chain& chain, const loops::Loops& loops, std::int64_t most_
     const std::int64_t weights = stage.lines * stage.outputs;
     Place& place = places_[k];
     place.value = take(stage.lines);
-    place.mean = take(stage.outputs);
     if (stage.marginalises()) {
       place.square = take(stage.lines);
       place.variance = take(stage.kind == Kind::moments ? chain.covariances() : stage.outputs);
@@ -52,6 +51,10 @@ Runner::Runner(const Chain& chain, const loops::Loops& loops, std::int64_t most_
     most_weights = std::max(most_weights, weights);
   }
   if (chain.covariances() == 0) places_.back().value = take(chain.outputs());
+  for (std::size_t k = 0; k < stages_.size(); ++k) {  // fewer lines stay in a faster cache
+    const bool in_place = stages_[k].kind < Kind::rectified && !keeps_slope(stages_[k].activation);
+    places_[k].mean = in_place ? places_[k + 1].value : take(stages_[k].outputs);
+  }
 
   const std::int64_t size = loops::padded(widest) * loops::padded(most_rows);
   scratch_ = Floats(6 * size + most_weights);
@@ -178,10 +181,12 @@ void Runner::read_gradients(const float* d_mean, const float* d_covariance) {
 
 void Runner::backward(std::span<const loops::Block> blocks, float* d_x) {
   for (std::size_t k = stages_.size(); k-- > 0;) {
-    if (stages_[k].kind == Kind::rectified) {
-      loops_.rectify_backward(units(k), d_);
-    } else if (stages_[k].kind != Kind::moments) {
-      loops_.activate_backward(units(k), d_);
+    if (stages_[k].kind != Kind::moments) {
+      loops::UnitGradients in_place = d_;
+      in_place.mean = d_.value;
+      (stages_[k].kind == Kind::rectified ? loops_.rectify_backward : loops_.activate_backward)(
+          units(k), in_place);
+      std::swap(d_.mean, d_.value);
     }
     add_weight_gradients(k, blocks[k]);
     if (k > 0 || d_x != nullptr) pass_back(k);
@@ -265,15 +270,21 @@ void Runner::to_weights(float* d_w, std::int64_t lines, std::int64_t columns, co
   if (takes_blas(lines, columns, rows_)) {
     product.b_line = 1;
     multiply_by_blas(product, out_line);
-  } else if (columns <= 3) {
-    product.inner = stride_;
-    loops_.multiply_transposed(product);
-  } else {
-    product.b = transposed_;
-    product.b_line = loops::padded(columns);
-    loops_.transpose({columns, rows_, d_out, out_line, transposed_, product.b_line});
-    loops_.multiply(product);
+    return;
   }
+  // A few columns are cheaper as dot products than as one more vector, mostly empty.
+  const std::int64_t spare = columns % loops::widest_vector;
+  const std::int64_t whole = spare <= 3 ? columns - spare : columns;
+  if (whole < columns) {
+    loops_.multiply_transposed({lines, stride_, spare, in, stride_, 1, d_out + whole * out_line,
+                                out_line, d_w + whole, columns, accumulates});
+  }
+  if (whole == 0) return;
+  product.width = whole;
+  product.b = transposed_;
+  product.b_line = loops::padded(whole);
+  loops_.transpose({whole, rows_, d_out, out_line, transposed_, product.b_line});
+  loops_.multiply(product);
 }
 
 }  // namespace gvi::fused

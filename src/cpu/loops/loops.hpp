@@ -87,6 +87,9 @@ struct Transposition {
 
 enum class Activation : std::uint8_t { identity, relu, tanh, silu, gelu };
 
+/// Otherwise the value tells the slope, and may share its memory with the mean.
+constexpr bool keeps_slope(Activation activation) { return activation > Activation::relu; }
+
 /// A layer's units for a chunk of rows. Each array has `size` floats, in whole vectors.
 struct Units {
   std::int64_t size;
@@ -101,7 +104,7 @@ struct Units {
   float* spread;  // the variance, for rectify()
 };
 
-/// The gradient in each of those arrays.
+/// The gradient in each of those arrays. The mean's may overwrite the value's.
 struct UnitGradients {
   float* mean;
   float* variance;

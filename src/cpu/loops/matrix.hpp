@@ -13,8 +13,21 @@ template <int Lines, int Vectors>
   Vec total[Lines][Vectors] = {};
   const float* a = p.a + line * p.a_line;
   const float* b = p.b + column;
+  std::int64_t k = 0;
+  if constexpr (Lines * Vectors <= 2) {  // so few totals would each wait for the last addition
+    for (; k + 4 <= p.inner; k += 4, a += 4 * p.a_step, b += 4 * p.b_line) {
+      for (int i = 0; i < Lines; ++i) {
+        for (std::int64_t j = 0; j < Vectors; ++j) {
+          Vec part = a[i * p.a_line] * load(b + j * lanes);
+          for (int m = 1; m < 4; ++m)
+            part += a[i * p.a_line + m * p.a_step] * load(b + m * p.b_line + j * lanes);
+          total[i][j] += part;
+        }
+      }
+    }
+  }
 #pragma GCC unroll 1
-  for (std::int64_t k = 0; k < p.inner; ++k, a += p.a_step, b += p.b_line) {
+  for (; k < p.inner; ++k, a += p.a_step, b += p.b_line) {
 #pragma GCC unroll 8
     for (int i = 0; i < Lines; ++i) {
 #pragma GCC unroll 4
@@ -58,34 +71,52 @@ inline void multiply(const Product& p) {
     for (; column + columns - lanes < p.width; column += columns)
       product_strip<Lines, Vectors>(p, 0, column);
   };
-  if constexpr (lanes == 16) strips.operator()<registers / 4, 4>();
+  if constexpr (lanes == 16) {
+    strips.operator()<4, 4>();
+    strips.operator()<4, 3>();
+  }
   strips.operator()<registers / 2, 2>();
   strips.operator()<8, 1>();
+}
+
+/// Up to `Lines` lines of one column of multiply_transposed().
+template <int Lines>
+[[gnu::always_inline]] inline void dot_products(const Product& p, std::int64_t line,
+                                                std::int64_t column) {
+  const std::int64_t count = p.lines - line < Lines ? p.lines - line : Lines;
+  Vec parts[Lines] = {};
+#pragma GCC unroll 1
+  for (std::int64_t k = 0; k < p.inner; k += lanes) {
+    const Vec b = load(p.b + column * p.b_line + k);
+    const float* a = p.a + line * p.a_line + k;
+#pragma GCC unroll 16
+    for (int i = 0; i < Lines; ++i) {
+      parts[i] += load(a) * b;
+      a += i + 1 < count ? p.a_line : 0;
+    }
+  }
+  float* out = p.out + line * p.out_line + column;
+  float totals[Lines];
+  if constexpr (Lines == 1) {
+    totals[0] = sum(parts[0]);
+  } else if (const Vec all = sums(parts); p.out_line == 1) {
+    return store(out, p.accumulates ? all + load(out, count) : all, count);
+  } else {
+    store(totals, all);
+  }
+  for (int i = 0; i < count; ++i)
+    out[i * p.out_line] = totals[i] + (p.accumulates ? out[i * p.out_line] : 0);
 }
 
 inline void multiply_transposed(const Product& product) {
   const Product p = product;
   for (std::int64_t column = 0; column < p.width; ++column) {
-    for (std::int64_t line = 0; line < p.lines; line += lanes) {
-      const std::int64_t count = p.lines - line < lanes ? p.lines - line : lanes;
-      Vec parts[lanes] = {};
-#pragma GCC unroll 1
-      for (std::int64_t k = 0; k < p.inner; k += lanes) {
-        const Vec b = load(p.b + column * p.b_line + k);
-        const float* a = p.a + line * p.a_line + k;
-#pragma GCC unroll 16
-        for (int i = 0; i < lanes; ++i) {
-          if (i < count) parts[i] += load(a + i * p.a_line) * b;
-        }
-      }
-      const Vec totals = sums(parts);
-      float* out = p.out + line * p.out_line + column;
-      if (p.out_line == 1) {
-        store(out, p.accumulates ? totals + load(out, count) : totals, count);
-        continue;
-      }
-      for (int i = 0; i < count; ++i)
-        out[i * p.out_line] = totals[i] + (p.accumulates ? out[i * p.out_line] : 0);
+    std::int64_t line = 0;
+    for (; line + lanes <= p.lines; line += lanes) dot_products<lanes>(p, line, column);
+    if (p.lines - line > lanes / 3) {
+      dot_products<lanes>(p, line, column);
+    } else {
+      for (; line < p.lines; ++line) dot_products<1>(p, line, column);
     }
   }
 }

@@ -22,13 +22,13 @@ inline Vec tail_ratio(Vec t) {
 
 struct Activated {
   Vec value;
-  Vec slope;
+  Vec slope;  // only if it keeps one
 };
 
 template <Activation Kind>
 Activated activated(Vec x) {
   if constexpr (Kind == Activation::relu) {
-    return {at_least(x, 0.0F), x > 0.0F ? all(1) : Vec{}};
+    return {at_least(x, 0.0F), {}};
   } else if constexpr (Kind == Activation::tanh) {
     const Vec growth = expm1(at_most(2.0F * x, 40.0F));
     const Vec value = growth * reciprocal(growth + 2.0F);
@@ -43,7 +43,7 @@ Activated activated(Vec x) {
     const Vec gate = x > 0.0F ? 1.0F - upper : upper;
     return {x * gate, gate + x * density};
   } else {
-    return {x, all(1)};
+    return {x, {}};
   }
 }
 
@@ -51,7 +51,7 @@ template <Activation Kind>
 void activate_as(const Units u, const float* noise) {
   const auto finish = [&](std::int64_t i, Vec x) {
     const auto [value, slope] = activated<Kind>(x);
-    store(u.mean + i, slope);
+    if (keeps_slope(Kind)) store(u.mean + i, slope);
     store(u.value + i, value);
     if (u.square != nullptr) store(u.square + i, value * value);
   };
@@ -88,7 +88,8 @@ inline void activate_backward(const Units& units, const UnitGradients& gradients
   for (std::int64_t i = 0; i < u.size; i += lanes) {
     Vec total = load(d.value + i);
     if (u.square != nullptr) total += 2.0F * load(u.value + i) * load(d.square + i);
-    total *= load(u.mean + i);
+    if (keeps_slope(u.activation)) total *= load(u.mean + i);
+    if (u.activation == Activation::relu) total = load(u.value + i) > 0.0F ? total : Vec{};
     store(d.mean + i, total);
     if (u.variance != nullptr) store(d.variance + i, total * load(u.variance + i));
   }
