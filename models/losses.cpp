@@ -22,7 +22,6 @@ class Wrapper : public PieceModule<Derived, LossBase> {
   Symbol symbolic(const SymbolicLatent& f, const SymbolicTargets& y) const override {
     return static_cast<const Derived&>(*this).formula(f, y);
   }
-  bool couples_draws() const override { return inner_->couples_draws(); }
   const Likelihood& likelihood() const override { return inner_->likelihood(); }
   Tensor score(const Predictive& predictive, const Targets& y) const override {
     return inner_->score(predictive, y);
@@ -45,8 +44,6 @@ class Scaled final : public Wrapper<Scaled> {
  public:
   Scaled(const Loss& inner, const Tensor& log_variance)
       : Wrapper(inner), log_variance_(register_parameter("log_variance", log_variance)) {}
-
-  bool couples_draws() const override { return true; }
 
   template <class Output>
   auto formula(const Output& f, const auto& y) const {

@@ -5,6 +5,9 @@
 /// Operations along the first dimension of `[draws, rows, cells]`, for tensors and for symbols.
 namespace gvi::detail {
 
+/// The draws around each Gaussian mean, where a loss has no better way to its expectation.
+constexpr std::int64_t latent_draws = 8;
+
 /// Standard normal draws for `copies` of `like`, one after another.
 Tensor normal_like(const Tensor& like, std::int64_t copies = 1);
 Symbol normal_like(const Symbol& like, std::int64_t copies = 1);

@@ -24,6 +24,13 @@ struct OwnTensors : LossModule<OwnTensors> {
   }
 };
 
+struct OwnExpectation : LossModule<OwnExpectation> {
+  Tensor evaluate(const Tensor& f, const Targets& y) const override { return y.sum(y.values - f); }
+  Tensor expectation(const Latent& f, const Targets& y) const override {
+    return LossBase::expectation(f, y).square();
+  }
+};
+
 struct OwnDivergence : FormulaDivergence<OwnDivergence> {
   auto formula(const auto& x) const { return x.shift.square().log1p() + x.log_ratio.square(); }
 };
@@ -86,6 +93,7 @@ Likelihood likelihood_of(const Case& c) {
 Loss loss_of(const Case& c) {
   if (c.loss == "own") return std::make_shared<OwnFormula>();
   if (c.loss == "own-tensors") return std::make_shared<OwnTensors>();
+  if (c.loss == "own-expectation") return std::make_shared<OwnExpectation>();
   const Loss loss = make_loss(c.loss, likelihood_of(c));
   return c.predictive ? Loss(PredictiveLoss(loss)) : loss;
 }
@@ -187,9 +195,10 @@ constexpr std::array estimators{Estimator::moments, Estimator::local, Estimator:
 }  // namespace
 
 TEST_CASE("The fused step is autograd's for every loss, likelihood and estimator", "[fused]") {
-  const std::string loss = GENERATE("nll", "beta:1.25", "gamma:1.25", "gamma:1.000001", "beta:1",
-                                    "crps", "energy", "brier", "spherical", "interval", "hyvarinen",
-                                    "absolute", "huber:0.7", "quantile:0.2", "own", "own-tensors");
+  const std::string loss =
+      GENERATE("nll", "beta:1.25", "gamma:1.25", "gamma:1.000001", "beta:1", "crps", "energy",
+               "brier", "spherical", "interval", "hyvarinen", "absolute", "huber:0.7",
+               "quantile:0.2", "own", "own-tensors", "own-expectation");
   std::mt19937 random(std::accumulate(loss.begin(), loss.end(), 0U));
   for (const std::string& likelihood : likelihoods) {
     for (const Estimator estimator : estimators) {
@@ -197,7 +206,7 @@ TEST_CASE("The fused step is autograd's for every loss, likelihood and estimator
       std::tie(c.loss, c.likelihood, c.estimator) = std::tie(loss, likelihood, estimator);
       if (!goes_together(c)) continue;
       const bool plain =
-          correlates(c) || loss == "own-tensors" || (loss == "crps" && likelihood == "poisson");
+          correlates(c) || loss.starts_with("own-") || (loss == "crps" && likelihood == "poisson");
       CAPTURE(loss, likelihood, estimator);
       CHECK(compare(c).contains("the loss") != plain);
     }

@@ -29,6 +29,7 @@ class FormulaLoss : public LossModule<Derived> {
   Tensor expectation(const Latent& f, const Targets& y) const final {
     return LossBase::expectation(f, y);
   }
+  bool couples_draws() const final { return false; }
   Symbol symbolic(const detail::SymbolicLatent& f, const detail::SymbolicTargets& y) const final;
 
  protected:

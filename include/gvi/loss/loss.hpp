@@ -1,6 +1,8 @@
 #pragma once
 
+#include <concepts>
 #include <ostream>
+#include <typeinfo>
 
 #include "gvi/latent.hpp"
 #include "gvi/likelihood/likelihood.hpp"
@@ -32,8 +34,8 @@ class LossBase {
   virtual Tensor expectation(const Latent& f, const Targets& y) const;
   /// The draws that a step takes unless told otherwise; 0 leaves that to the estimator.
   virtual std::int64_t preferred_draws() const { return 0; }
-  /// Whether expectation() is anything but the mean of a value for each draw of `f`.
-  virtual bool couples_draws() const { return false; }
+  /// Whether expectation() may be anything but the mean of a value for each draw of `f`.
+  virtual bool couples_draws() const { return true; }
   /// expectation() for the fused step; undefined if it has no formula. See FormulaLoss.
   virtual Symbol symbolic(const detail::SymbolicLatent& /*f*/,
                           const detail::SymbolicTargets& /*y*/) const {
@@ -67,6 +69,13 @@ class LossModule : public PieceModule<Derived, LossBase> {
     this->register_module("likelihood", likelihood.ptr());
   }
   void reset() override { this->own("likelihood", this->likelihood_); }
+  /// False unless expectation() is overridden.
+  bool couples_draws() const override {
+    constexpr bool inherits = requires {
+      { &Derived::expectation } -> std::same_as<decltype(&LossBase::expectation)>;
+    };
+    return !inherits || typeid(*this) != typeid(Derived);
+  }
 };
 
 }  // namespace gvi

@@ -98,7 +98,6 @@ class PredictiveLossImpl final : public PieceModule<PredictiveLossImpl, LossBase
 
   Tensor evaluate(const Tensor& f, const Targets& y) const override;
   Tensor expectation(const Latent& f, const Targets& y) const override;
-  bool couples_draws() const override { return true; }
   Symbol symbolic(const detail::SymbolicLatent& f, const detail::SymbolicTargets& y) const override;
   std::int64_t preferred_draws() const override { return 16; }
   const Likelihood& likelihood() const override { return rule_->likelihood(); }

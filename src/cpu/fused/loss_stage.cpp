@@ -1,9 +1,12 @@
 #include "cpu/fused/loss_stage.hpp"
 
+#include "base/draws.hpp"
 #include "gvi/random.hpp"
 
 namespace gvi::fused {
 namespace {
+
+constexpr float least_variance = 1e-24F;
 
 void gather(const Tensor& all, std::int64_t width, std::span<const std::int64_t> batch,
             std::vector<float>& to) {
@@ -70,27 +73,84 @@ double LossStage::run(const loops::Loops& loops, Formula& formula, const Outputs
 
 double LossStage::run(const Latent& output, const Latent& slopes, Gradients& gradients) {
   const torch::AutoGradMode graph(true);
+  const Tensor y = torch::from_blob(targets_.data(), {rows_, width_}, torch::kFloat32);
+  if (!takes_draws_) {
+    const RandomScope aside(0);
+    loss_->per_row(output, y);  // which checks the shapes
+    takes_draws_ = !loss_->couples_draws() && !output.correlated() &&
+                   loss_->method(output) == Method::monte_carlo;
+  }
+  if (*takes_draws_) return run_on_draws(output, slopes, gradients);
+
   std::vector<Tensor> leaves{output.mean.detach().requires_grad_()};
   if (output.covariance.defined()) leaves.push_back(output.covariance.detach().requires_grad_());
-  const Tensor y = torch::from_blob(targets_.data(), {rows_, width_}, torch::kFloat32);
-  const Tensor losses = loss_->per_row({leaves[0], leaves.size() > 1 ? leaves[1] : Tensor()}, y)
-                            .to(torch::kFloat32)
-                            .contiguous();
+  const auto [total, found] = differentiate(
+      loss_->per_row({leaves[0], leaves.size() > 1 ? leaves[1] : Tensor()}, y), leaves, gradients);
+  slopes.mean.copy_(found[0]);
+  if (leaves.size() > 1) slopes.covariance.copy_(found[1]);
+  return total;
+}
 
-  const Tensor factors = torch::empty({rows_}, torch::kFloat32);
-  double total = 0;
-  for (std::int64_t i = 0; i < rows_; ++i) {
-    const double factor =
-        loss_weight_ / static_cast<double>(rows_) * (weights_.empty() ? 1 : weights_[i]);
-    factors.data_ptr<float>()[i] = static_cast<float>(factor);
-    total += factor * losses.const_data_ptr<float>()[i];
+// The draws are those of Latent::sample.
+double LossStage::run_on_draws(const Latent& output, const Latent& slopes, Gradients& gradients) {
+  const std::int64_t size = output.mean.numel();
+  const std::int64_t pairs = output.covariance.defined() ? detail::latent_draws / 2 : 0;
+  const Tensor f =
+      pairs == 0
+          ? output.mean.detach()
+          : at::empty({2 * pairs * output.mean.size(0), rows_, output.mean.size(2)}, at::kFloat);
+  const float* mean = output.mean.const_data_ptr<float>();
+  const float* variance = pairs > 0 ? output.covariance.const_data_ptr<float>() : nullptr;
+  std::vector<float> offsets(pairs * size);
+  if (pairs > 0) loops::normal(detail::next_seed(), offsets.data(), pairs * size);
+  float* drawn = f.data_ptr<float>();
+  for (std::int64_t i = 0; i < size && pairs > 0; ++i) {
+    const float sd = std::sqrt(std::max(variance[i], least_variance));
+    for (std::int64_t at = i; at < pairs * size; at += size) {
+      offsets[at] *= sd;
+      drawn[at] = mean[i] + offsets[at];
+      drawn[at + pairs * size] = mean[i] - offsets[at];
+    }
   }
-  const std::vector<Tensor> found = gradients.add(losses, factors, leaves);
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    const Tensor& to = i == 0 ? slopes.mean : slopes.covariance;
-    found[i].defined() ? to.copy_(found[i]) : to.zero_();
+
+  const Targets y(torch::from_blob(targets_.data(), {rows_, width_}, torch::kFloat32), f.options());
+  const auto [total, found] = differentiate(loss_->evaluate(f.requires_grad_(), y), {f}, gradients);
+  const float* slope = found[0].const_data_ptr<float>();
+  float* d_mean = slopes.mean.data_ptr<float>();
+  if (pairs == 0) {
+    std::copy_n(slope, size, d_mean);
+    return total;
+  }
+  float* d_variance = slopes.covariance.data_ptr<float>();
+  for (std::int64_t i = 0; i < size; ++i) {
+    d_mean[i] = d_variance[i] = 0;
+    for (std::int64_t at = i; at < pairs * size; at += size) {
+      d_mean[i] += slope[at] + slope[at + pairs * size];
+      d_variance[i] += (slope[at] - slope[at + pairs * size]) * offsets[at];
+    }
+    d_variance[i] *= variance[i] > least_variance ? 0.5F / variance[i] : 0;
   }
   return total;
+}
+
+std::pair<double, std::vector<Tensor>> LossStage::differentiate(const Tensor& losses,
+                                                                const std::vector<Tensor>& leaves,
+                                                                Gradients& gradients) const {
+  const Tensor values = losses.to(torch::kFloat32).contiguous();
+  const Tensor factors = at::empty(values.sizes(), at::kFloat);
+  const std::span value(values.const_data_ptr<float>(), values.numel());
+  float* factor = factors.data_ptr<float>();
+  const double each = loss_weight_ / static_cast<double>(value.size());
+  double total = 0;
+  for (std::size_t i = 0; i < value.size(); ++i) {
+    const double weight = weights_.empty() ? each : each * weights_[i % weights_.size()];
+    factor[i] = static_cast<float>(weight);
+    total += weight * value[i];
+  }
+  std::vector<Tensor> found = gradients.add(values, factors, leaves);
+  for (std::size_t i = 0; i < found.size(); ++i)
+    found[i] = found[i].defined() ? found[i].contiguous() : torch::zeros_like(leaves[i]);
+  return {total, found};
 }
 
 }  // namespace gvi::fused

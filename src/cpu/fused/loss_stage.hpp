@@ -27,6 +27,13 @@ class LossStage {
   double run(const Latent& output, const Latent& slopes, Gradients& gradients);
 
  private:
+  /// As run(), for a loss that is the mean over draws. Only evaluate() is under autograd.
+  double run_on_draws(const Latent& output, const Latent& slopes, Gradients& gradients);
+  /// The weighted mean of `losses`, `[..., rows]`, and its gradient in each of the `leaves`.
+  std::pair<double, std::vector<Tensor>> differentiate(const Tensor& losses,
+                                                       const std::vector<Tensor>& leaves,
+                                                       Gradients& gradients) const;
+
   Loss loss_;
   double loss_weight_;
   std::optional<LossFormula> formula_;
@@ -34,6 +41,7 @@ class LossStage {
   Tensor all_weights_;
   std::int64_t width_;   // of the targets
   std::int64_t passes_;  // the times that the formula runs on each row
+  std::optional<bool> takes_draws_;
 
   std::int64_t rows_ = 0;  // in the batch
   std::vector<float> targets_;

@@ -11,8 +11,6 @@
 namespace gvi {
 namespace {
 
-constexpr std::int64_t latent_draws = 8;
-
 bool takes_quadrature(const LossBase& loss, const auto& f) {
   return loss.smooth() && f.mean.size(-1) == 1;
 }
@@ -31,7 +29,7 @@ Tensor LossBase::score(const Predictive& /*predictive*/, const Targets& /*y*/) c
 Tensor LossBase::expectation(const Latent& f, const Targets& y) const {
   if (!f.covariance.defined()) return evaluate(f.mean, y).mean(0);
   if (const Tensor exact = closed_form(f, y); exact.defined()) return exact.mean(0);
-  if (!takes_quadrature(*this, f)) return evaluate(f.sample(latent_draws), y).mean(0);
+  if (!takes_quadrature(*this, f)) return evaluate(f.sample(detail::latent_draws), y).mean(0);
 
   const detail::Quadrature& rule = latent_rule();
   const Tensor sd = detail::safe_sqrt(f.covariance.view_as(f.mean));
