@@ -27,6 +27,26 @@ TEST_CASE("The predictive is a mixture, not an average of logs", "[predictive]")
              WithinRel(step * number(density.square().sum()), tolerance));
 }
 
+TEST_CASE("A mixture's quantiles invert its cdf, however uneven its draws", "[predictive]") {
+  const double level = GENERATE(1e-6, 0.025, 0.5, 0.9, 0.9999);
+  const Tensor spreads = torch::logspace(-3, 0.7, 9, 10, f64).repeat({6}).view({1, -1, 1});
+  const Tensor centres = values({-8, -1, 0, 2, 6, 14}).repeat_interleave(9).view({1, -1, 1});
+  const Tensor f = centres + spreads * randn({5, 54, 1}).clamp(-2, 2);
+
+  const Predictive counts(*PoissonLikelihood(), f);
+  const Tensor whole = counts.quantile(level);
+  CHECK(whole.equal(whole.floor()));
+  CHECK(number(counts.cdf(whole).min()) >= level);
+  CHECK(number(counts.cdf(whole - 1).max()) < level);
+
+  for (const Likelihood& noise :
+       std::vector<Likelihood>{GaussianLikelihood(NoiseOptions{.scale = 0.05}),
+                               StudentTLikelihood(3), LaplaceLikelihood()}) {
+    const Predictive p(*noise, f);
+    CHECK(number((p.cdf(p.quantile(level)) - level).abs().max()) < 2e-11);
+  }
+}
+
 TEST_CASE("A mixture of counts has whole quantiles", "[predictive]") {
   const Predictive p(*PoissonLikelihood(), values({2, 20}).log().view({2, 1, 1}));
   const Tensor q = p.quantile(0.7);

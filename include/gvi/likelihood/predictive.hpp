@@ -56,11 +56,13 @@ class Predictive {
  private:
   struct Part {
     ForecastPtr forecast;
-    Tensor noise_variance;
+    ForecastPtr given_latent;  // the same, unless a Gaussian latent was integrated out
   };
 
   /// Stacks each part's result into `[draws, rows, targets]`.
   Tensor each(const std::function<Tensor(const Forecast&)>& method) const;
+  /// The mean over the draws of each().
+  Tensor average(const std::function<Tensor(const Forecast&)>& method) const;
   /// The mean of method(forecast, y') over draws, with y' drawn from another draw's forecast.
   Tensor pairwise(const std::function<Tensor(const Forecast&, const Tensor&)>& method) const;
   Tensor unscaled(const Tensor& y) const;

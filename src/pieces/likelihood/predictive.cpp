@@ -5,12 +5,14 @@
 #include "base/error.hpp"
 #include "base/numerics.hpp"
 #include "pieces/likelihood/mixture.hpp"
+#include "pieces/likelihood/quantiles.hpp"
 
 namespace gvi {
 namespace {
 
 Tensor entropy_of(const Tensor& probabilities) {
-  return torch::special_entr(probabilities).sum(-1);
+  const double least = probabilities.scalar_type() == torch::kFloat64 ? 1e-300 : 1e-37;
+  return -(probabilities * probabilities.clamp_min(least).log_()).sum(-1);
 }
 
 }  // namespace
@@ -26,8 +28,7 @@ Predictive::Predictive(const LikelihoodBase& likelihood, const Latent& latent, s
   const Tensor f = marginal ? latent.mean : latent.sample(count, /*same_for_rows=*/true);
   const ForecastPtr given_f = likelihood.forecast(f);
   part_shape_ = {f.size(0), f.size(1), likelihood.targets()};
-  parts_.push_back({.forecast = marginal ? marginal : given_f,
-                    .noise_variance = given_f->variance().expand(part_shape_).mean(0)});
+  parts_.push_back({.forecast = marginal ? marginal : given_f, .given_latent = given_f});
 }
 
 Predictive Predictive::mixture(const std::vector<Predictive>& members) {
@@ -58,6 +59,16 @@ Tensor Predictive::each(const std::function<Tensor(const Forecast&)>& method) co
   return results.size() == 1 ? results[0] : torch::cat(results);
 }
 
+Tensor Predictive::average(const std::function<Tensor(const Forecast&)>& method) const {
+  Tensor total;
+  for (const Part& part : parts_) {
+    const Tensor values = method(*part.forecast).expand(part_shape_);
+    const Tensor sum = part_shape_[0] == 1 ? values.squeeze(0) : values.sum(0);
+    total = total.defined() ? total + sum : sum;
+  }
+  return total / static_cast<double>(part_shape_[0] * std::ssize(parts_));
+}
+
 Tensor Predictive::unscaled(const Tensor& y) const {
   const Tensor cells = y.dim() == 1 ? y.unsqueeze(1) : y;
   if (cells.sizes() != at::IntArrayRef(part_shape_).slice(1)) {
@@ -67,11 +78,12 @@ Tensor Predictive::unscaled(const Tensor& y) const {
   return (cells.to(shift_.options()) - shift_) / scale_;
 }
 
-Tensor Predictive::mean() const { return shift_ + scale_ * each(&Forecast::mean).mean(0); }
+Tensor Predictive::mean() const { return shift_ + scale_ * average(&Forecast::mean); }
 
 Tensor Predictive::noise_variance() const {
   Tensor total = torch::zeros({}, shift_.options());
-  for (const Part& part : parts_) total = total + part.noise_variance;
+  for (const Part& part : parts_)
+    total = total + part.given_latent->variance().expand(part_shape_).mean(0);
   return total * scale_.square() / static_cast<double>(parts_.size());
 }
 
@@ -89,48 +101,43 @@ Tensor Predictive::log_density(const Tensor& y) const {
 
 Tensor Predictive::cdf(const Tensor& y) const {
   const Tensor t = unscaled(y);
-  return each([&](const Forecast& p) { return p.cdf(t); }).mean(0);
+  return average([&](const Forecast& p) { return p.cdf(t); });
 }
 
 Tensor Predictive::quantile(double level) const {
   detail::probability("gvi::Predictive::quantile", "level", level);
-  const Tensor own = each([&](const Forecast& p) { return p.quantile(level); });
-  if (own.size(0) == 1) return shift_ + scale_ * own[0];
+  const auto own = [&] { return each([&](const Forecast& p) { return p.quantile(level); }); };
+  if (parts_.size() == 1 && part_shape_[0] == 1) return shift_ + scale_ * own()[0];
 
+  const detail::Distribution mixture{
+      .cdf = [&](const Tensor& t) { return average([&](const Forecast& p) { return p.cdf(t); }); },
+      .density =
+          [&](const Tensor& t) {
+            return average([&](const Forecast& p) { return p.log_density(t).exp(); })
+                .clamp_min(1e-30);
+          }};
   const bool discrete = parts_[0].forecast->discrete();
-  const auto excess = [&](const Tensor& t) {
-    return each([&](const Forecast& p) { return p.cdf(t); }).mean(0) - level;
-  };
-  const auto density = [&](const Tensor& t) {
-    return each([&](const Forecast& p) { return p.log_density(t); }).exp().mean(0).clamp_min(1e-30);
-  };
-  // Newton's method, falling back on bisection, between the draws' own quantiles.
-  Tensor t = discrete ? own.detach().mean(0).floor() : own.detach().mean(0);
+  const Tensor draws = discrete ? Tensor() : own();
+  Tensor t;
   {
     const torch::NoGradGuard no_grad;
-    Tensor low = own.amin(0) - (discrete ? 1 : 0);
-    Tensor high = own.amax(0);
-    const double tolerance = own.scalar_type() == torch::kFloat64 ? 1e-11 : 1e-5;
-    for (int i = 0; i < 50; ++i) {
-      const Tensor gap = excess(t);
-      high = torch::where(gap >= 0, t, high);
-      low = torch::where(gap >= 0, low, t);
-      const Tensor done = discrete ? high - low <= 1 : gap.abs() < tolerance;
-      if (t.is_cpu() && done.all().item<bool>()) break;
-      Tensor next = t - gap / density(t);
-      Tensor middle = (low + high) / 2;
-      if (discrete) {  // the step is rounded away from t, so that the bracket closes from both
-                       // sides
-        next = torch::where(gap >= 0, torch::minimum(next.floor(), t - 1), next.ceil());
-        middle = middle.floor();
-      }
-      t = torch::where(done, t, torch::where((next > low) & (next < high), next, middle));
-    }
-    if (discrete) return shift_ + scale_ * high;
+    const Tensor means = each(&Forecast::mean);
+    const Tensor variances = each(&Forecast::variance);
+    const Tensor mean = means.mean(0);
+    const Tensor inner = variances.mean(0);
+    const Tensor variance = inner + (means - mean).square_().mean(0);
+    // A search starts where it would end if the mixture had the shape of its draws' forecasts.
+    t = discrete ? whole_quantile(mixture, level, mean, variance)
+                 : continuous_quantile(
+                       mixture, level,
+                       {.low = draws.amin(0),
+                        .high = draws.amax(0),
+                        .start = mean + (draws.mean(0) - mean) * (variance / inner).sqrt(),
+                        .scale = variances.amin(0).sqrt().nan_to_num(0, 0)});
   }
-  if (own.requires_grad()) {  // the implicit function theorem supplies the gradient
-    const Tensor gap = excess(t);
-    t = t - (gap - gap.detach()) / density(t).detach();
+  if (!discrete && draws.requires_grad()) {
+    const Tensor reached = mixture.cdf(t);  // the implicit function theorem supplies the gradient
+    t = t - (reached - reached.detach()) / mixture.density(t).detach();
   }
   return shift_ + scale_ * t;
 }
@@ -181,7 +188,7 @@ Tensor Predictive::draw_probabilities() const {
   std::vector<Tensor> all;
   all.reserve(parts_.size());
   for (const Part& part : parts_) all.push_back(part.forecast->probabilities().squeeze(2));
-  return torch::cat(all);
+  return all.size() == 1 ? all[0] : torch::cat(all);
 }
 
 Tensor Predictive::probabilities() const { return draw_probabilities().mean(0); }
@@ -189,7 +196,8 @@ Tensor Predictive::probabilities() const { return draw_probabilities().mean(0); 
 Tensor Predictive::entropy() const { return entropy_of(probabilities()); }
 
 Tensor Predictive::mutual_information() const {
-  return (entropy() - entropy_of(draw_probabilities()).mean(0)).clamp_min(0);
+  const Tensor draws = draw_probabilities();
+  return (entropy_of(draws.mean(0)) - entropy_of(draws).mean(0)).clamp_min(0);
 }
 
 }  // namespace gvi

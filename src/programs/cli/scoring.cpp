@@ -76,7 +76,8 @@ void for_each_chunk(const Model& model, const ApplyArguments& arguments,
   const auto outputs = std::ssize(encoding.target_names()) + std::ssize(encoding.classes());
   const std::int64_t numbers_per_row =
       PredictOptions().draws * outputs + std::ssize(encoding.input_names());
-  const auto chunk_rows = std::clamp<std::int64_t>(2'000'000 / numbers_per_row, 1, 4096);
+  // A chunk's draws should fit the cache.
+  const auto chunk_rows = std::clamp<std::int64_t>(150'000 / numbers_per_row, 1, 4096);
   if (!(arguments.level > 0 && arguments.level < 1))
     refuse("--level is {}, but must be between 0 and 1", arguments.level);
   TableReader reader(arguments.data, encoding.read_options(arguments.read), arguments.keep);
