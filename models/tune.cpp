@@ -184,11 +184,14 @@ Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOpt
   Settings start = resolve(given, data.encoding);
   require_memory_to_validate(data, run);
   start.scaling = given.scaling;  // "auto" follows each candidate's loss
-  // A fused fit takes a fraction of a second, so try every combination. Otherwise go axis by axis.
+  // A small, fused fit takes under a second, so try every combination. Otherwise go axis by axis.
   // Turning the fast path off must not change the search.
   Settings fast = resolve(start, data.encoding);
   fast.fused = true;
-  const bool quick = plan_members(data, fast, run).fused();
+  const Plan plan = plan_members(data, fast, run);
+  const bool quick =
+      std::ranges::all_of(plan.decisions, &Decision::fused) &&
+      (start.hidden.size() <= 1 || plan.cost < 10'000 * static_cast<double>(plan.batch_size));
   if (!fixed.contains("ensemble")) start.ensemble = quick ? default_ensemble : 1;
   if (!fixed.contains("calibrate"))
     start.calibrate = outcome_of(start) != Outcome::counts && !start.noise;
