@@ -13,7 +13,7 @@ problems = [
     if not (page.parent / target).exists()
 ]
 for example in Path("experiments/examples").glob("*.cpp"):
-    quoted = textwrap.dedent(re.split(r" *// docs: \w+\n", example.read_text())[1])
-    if not any(quoted in text for text in pages.values()):
-        problems.append(f"no page quotes the marked part of {example}")
+    for part in re.split(r" *// docs: \w+\n", example.read_text())[1::2]:
+        if not any(textwrap.dedent(part) in text for text in pages.values()):
+            problems.append(f"no page quotes a marked part of {example}")
 sys.exit("\n".join(problems) or 0)

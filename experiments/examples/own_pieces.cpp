@@ -21,6 +21,20 @@ struct BhattacharyyaImpl : gvi::DivergenceModule<BhattacharyyaImpl> {
 TORCH_MODULE(Bhattacharyya);
 // docs: end
 
+// docs: begin
+struct FastCauchy : gvi::FormulaLoss<FastCauchy> {
+  auto formula(const auto& f, const auto& y) const { return y.sum(log1p(square(y.values - f))); }
+};
+
+struct FastBhattacharyya : gvi::FormulaDivergence<FastBhattacharyya> {
+  // x is one weight: its mean's shift from the prior's in prior sds, and the log ratio of the sds.
+  auto formula(const auto& x) const {
+    const auto pooled = (exp(2 * x.log_ratio) + 1) / 2;
+    return square(x.shift) / (8 * pooled) + (log(pooled) - x.log_ratio) / 2;
+  }
+};
+// docs: end
+
 int main() {
   const gvi::RandomScope seed(0);
   const auto x = gvi::normal({200, 1});
@@ -35,5 +49,11 @@ int main() {
   const auto slope = line->weight_mean().item<double>();
   std::cout << problems << "slope " << slope << " ± "
             << line->weight_variance().sqrt().item<double>() << '\n';
-  return problems.empty() && std::abs(slope - 2) < 0.1 ? 0 : 1;
+
+  const gvi::BayesLinear fast(1, 1);
+  const gvi::Objective objective(fast, std::make_shared<FastCauchy>(),
+                                 std::make_shared<FastBhattacharyya>(), {.rows = 200});
+  std::cout << gvi::fit(fast, objective, {x, y}, {.epochs = 150}).plan.describe() << '\n';
+  const auto fast_slope = fast->weight_mean().item<double>();
+  return problems.empty() && std::abs(slope - 2) < 0.1 && std::abs(fast_slope - 2) < 0.1 ? 0 : 1;
 }
