@@ -24,6 +24,13 @@ TEST_CASE("In a user's loop, the fused nodes' gradient is autograd's", "[fused]"
   CHECK(gap(fused, by_autograd(objective, data, {.draws = 2})) < 2e-6);
 }
 
+TEST_CASE("In a user's loop, the fused loss refuses impossible labels", "[fused]") {
+  const torch::nn::Sequential net = bayesian_network({3, 4, 1});
+  Objective objective(net, NllLoss(BernoulliLikelihood()), KlDivergence(), {.rows = 2});
+  CHECK_THROWS_WITH(objective(forward(net, torch::randn({2, 3})), torch::tensor({1.0F, 2.0F})),
+                    ContainsSubstring("0 or 1"));
+}
+
 TEST_CASE("A wide network's fused nodes match autograd on any number of threads", "[fused]") {
   const ForwardOptions options{.estimator = GENERATE(Estimator::weights, Estimator::moments),
                                .draws = 3};
