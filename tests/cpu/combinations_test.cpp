@@ -18,6 +18,16 @@ struct OwnFormula : FormulaLoss<OwnFormula> {
   Tensor width = torch::full({1}, 1.3).requires_grad_();
 };
 
+/// What it reads is computed from its parameter, so it cannot be recorded once.
+struct OwnDerived : FormulaLoss<OwnDerived> {
+  OwnDerived() { reset(); }
+  void reset() override { own("log_width", log_width); }
+  auto formula(const auto& f, const auto& y) const {
+    return y.sum(((y.values - f) / value_for(f, log_width.exp())).square());
+  }
+  Tensor log_width = torch::zeros({1}).requires_grad_();
+};
+
 struct OwnTensors : LossModule<OwnTensors> {
   Tensor evaluate(const Tensor& f, const Targets& y) const override {
     return y.sum((y.values - f).square().log1p());
@@ -92,6 +102,7 @@ Likelihood likelihood_of(const Case& c) {
 
 Loss loss_of(const Case& c) {
   if (c.loss == "own") return std::make_shared<OwnFormula>();
+  if (c.loss == "own-derived") return std::make_shared<OwnDerived>();
   if (c.loss == "own-tensors") return std::make_shared<OwnTensors>();
   if (c.loss == "own-expectation") return std::make_shared<OwnExpectation>();
   const Loss loss = make_loss(c.loss, likelihood_of(c));
@@ -198,7 +209,7 @@ TEST_CASE("The fused step is autograd's for every loss, likelihood and estimator
   const std::string loss =
       GENERATE("nll", "beta:1.25", "gamma:1.25", "gamma:1.000001", "beta:1", "crps", "energy",
                "brier", "spherical", "interval", "hyvarinen", "absolute", "huber:0.7",
-               "quantile:0.2", "own", "own-tensors", "own-expectation");
+               "quantile:0.2", "own", "own-tensors", "own-expectation", "own-derived");
   std::mt19937 random(std::accumulate(loss.begin(), loss.end(), 0U));
   for (const std::string& likelihood : likelihoods) {
     for (const Estimator estimator : estimators) {

@@ -1,6 +1,18 @@
 #include "cpu/fused/loss_formula.hpp"
 
+#include <algorithm>
+
 namespace gvi::fused {
+namespace {
+
+/// Any other tensor may have been computed from these, and would go stale after one step.
+bool holds(const torch::nn::Module& module, const Tensor& tensor) {
+  const auto same = [&](const Tensor& held) { return held.is_same(tensor); };
+  return std::ranges::any_of(module.parameters(), same) ||
+         std::ranges::any_of(module.buffers(), same);
+}
+
+}  // namespace
 
 bool suits(const Loss& loss, std::int64_t outputs, std::int64_t targets) {
   const Likelihood& likelihood = loss->likelihood();
@@ -20,6 +32,8 @@ Attempt<LossFormula> LossFormula::of(const Loss& loss, const LossInputs& inputs)
   if (value.cells().size() != 1) return Declined{"it has no formula for the fused step"};
   for (const auto& parameter : tape.parameters()) {
     if (!is_flat_float(parameter.tensor)) return not_flat_float;
+    if (!inputs.once && !holds(*loss.ptr(), parameter.tensor))
+      return Declined{"its formula reads a tensor that is not its parameter or buffer"};
   }
   return LossFormula{.formula = Formula::compile(tape, value, {f.mean, f.covariance}),
                      .mean = f.mean,
