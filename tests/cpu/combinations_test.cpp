@@ -30,7 +30,7 @@ struct OwnDerived : FormulaLoss<OwnDerived> {
 
 struct OwnTensors : LossModule<OwnTensors> {
   Tensor evaluate(const Tensor& f, const Targets& y) const override {
-    return y.sum((y.values - f).square().log1p());
+    return y.sum(f.sub_(y.values).square().log1p());
   }
 };
 

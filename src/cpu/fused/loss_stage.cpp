@@ -76,7 +76,7 @@ double LossStage::run(const Latent& output, const Latent& slopes, Gradients& gra
   const Tensor y = torch::from_blob(targets_.data(), {rows_, width_}, torch::kFloat32);
   if (!takes_draws_) {
     const RandomScope aside(0);
-    loss_->per_row(output, y);  // which checks the shapes
+    loss_->per_row({output.mean.clone(), output.covariance}, y);  // which checks the shapes
     takes_draws_ = !loss_->couples_draws() && !output.correlated() &&
                    loss_->method(output) == Method::monte_carlo;
   }
@@ -84,14 +84,14 @@ double LossStage::run(const Latent& output, const Latent& slopes, Gradients& gra
 
   std::vector<Tensor> leaves{output.mean.detach().requires_grad_()};
   if (output.covariance.defined()) leaves.push_back(output.covariance.detach().requires_grad_());
-  const auto [total, found] = differentiate(
-      loss_->per_row({leaves[0], leaves.size() > 1 ? leaves[1] : Tensor()}, y), leaves, gradients);
+  const Latent copy(leaves[0].clone(), leaves.size() > 1 ? leaves[1].clone() : Tensor());
+  const auto [total, found] = differentiate(loss_->per_row(copy, y), leaves, gradients);
   slopes.mean.copy_(found[0]);
   if (leaves.size() > 1) slopes.covariance.copy_(found[1]);
   return total;
 }
 
-// The draws are those of Latent::sample.
+// The draws are those of Latent::sample. The loss gets a copy, which it may change in place.
 double LossStage::run_on_draws(const Latent& output, const Latent& slopes, Gradients& gradients) {
   const std::int64_t size = output.mean.numel();
   const std::int64_t pairs = output.covariance.defined() ? detail::latent_draws / 2 : 0;
@@ -114,7 +114,8 @@ double LossStage::run_on_draws(const Latent& output, const Latent& slopes, Gradi
   }
 
   const Targets y(torch::from_blob(targets_.data(), {rows_, width_}, torch::kFloat32), f.options());
-  const auto [total, found] = differentiate(loss_->evaluate(f.requires_grad_(), y), {f}, gradients);
+  const auto [total, found] =
+      differentiate(loss_->evaluate(f.requires_grad_().clone(), y), {f}, gradients);
   const float* slope = found[0].const_data_ptr<float>();
   float* d_mean = slopes.mean.data_ptr<float>();
   if (pairs == 0) {
