@@ -65,6 +65,7 @@ struct Case {
   bool bias = true;
   bool weighted = false;
   double scale = 0.15;  // the posterior's
+  float wild = 0;       // if not 0, one row's target
 };
 
 /// A case of odd sizes, with the default pieces.
@@ -146,13 +147,14 @@ Data data_of(const Case& c) {
   if (c.likelihood == "categorical") y = (y + 1).round().clamp(0, 2);
   if (c.likelihood == "poisson") y = y.square().round();
   y[1][0] = NAN;
+  if (c.wild != 0) y[3][0] = c.wild;
   return {.x = torch::randn({2 * c.rows, c.inputs}), .y = y};
 }
 
 /// Compares the step with autograd on every instruction set. Returns the parts that had a formula.
 Parts compare(const Case& c) {
   CAPTURE(c.likelihood, c.loss, c.predictive, c.divergence, c.prior, c.estimator, c.draws, c.rows,
-          c.inputs, c.hidden, c.targets, c.activation, c.bias, c.weighted, c.scale);
+          c.inputs, c.hidden, c.targets, c.activation, c.bias, c.weighted, c.scale, c.wild);
   const Data data = data_of(c);
   const Loss loss = loss_of(c);
   const torch::nn::Sequential net = network_of(c, loss->outputs(data.y.size(1)));
@@ -260,6 +262,20 @@ TEST_CASE("The fused step is autograd's for every divergence and prior", "[fused
       CAPTURE(divergence, prior);
       CHECK(compare(c).contains("the divergence") ==
             (divergence != "own-tensors" && (gaussian || divergence == "kl")));
+    }
+  }
+}
+
+TEST_CASE("A wild target pulls on a fused robust loss as under autograd", "[fused]") {
+  const std::string loss = GENERATE("beta:1.25", "gamma:1.25", "brier", "spherical");
+  for (const std::string likelihood : {"gaussian", "heteroscedastic", "student-t:4", "laplace"}) {
+    for (const Estimator estimator : {Estimator::automatic, Estimator::local}) {
+      for (const float wild : {1e6F, -1e15F, 1e30F})
+        compare({.likelihood = likelihood,
+                 .loss = loss,
+                 .estimator = estimator,
+                 .rows = 7,
+                 .wild = wild});
     }
   }
 }

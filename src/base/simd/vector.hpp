@@ -179,7 +179,8 @@ inline Vec log(Vec x) {
 /// NaN at or below -1.
 inline Vec log1p(Vec x) {
   const Vec u = x + 1.0F;
-  return u > 0.0F ? log(u) + (x - (u - 1.0F)) / u : all(__builtin_nanf(""));
+  const Vec correction = u < __builtin_inff() ? (x - (u - 1.0F)) / u : u;
+  return u > 0.0F ? log(u) + correction : all(__builtin_nanf(""));
 }
 
 inline Vec abs(Vec x) { return __builtin_bit_cast(Vec, __builtin_bit_cast(Bits, x) & 0x7fffffffU); }

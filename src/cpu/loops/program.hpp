@@ -90,8 +90,8 @@ inline Vec interpolate(const detail::Cubics& table, Vec x) {
       return each([](Vec x, Vec /*y*/) { return GVI_ISA::atan(x); });
     case erfc:
       return each([](Vec x, Vec /*y*/) { return GVI_ISA::erfc(x); });
-    case exp:
-      return each([](Vec x, Vec /*y*/) { return GVI_ISA::exp(x); });
+    case exp:  // exactly 0 far out, where a wild row's huge slope would multiply it
+      return each([](Vec x, Vec /*y*/) { return x < -87.0F ? Vec{} : GVI_ISA::exp(x); });
     case expm1:
       return each([](Vec x, Vec /*y*/) { return GVI_ISA::expm1(x); });
     case log:
