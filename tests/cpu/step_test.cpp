@@ -36,6 +36,14 @@ TEST_CASE("Fused and plain fits take the same path", "[fused]") {
   CHECK(gap(mean(true), mean(false)) < 1e-3);
 }
 
+TEST_CASE("A block outside the chain leaves the step to autograd", "[fused]") {
+  const torch::nn::Sequential net = bayesian_network({3, 5, 1});
+  net->register_module("extra", BayesLinear(2, 2));
+  const Objective objective(net, NllLoss(GaussianLikelihood()), KlDivergence(), {.rows = 10});
+  CHECK_THAT(make_plan(net, objective, toy(10)).describe(),
+             ContainsSubstring("blocks are not the network's layers"));
+}
+
 TEST_CASE("The fused projection is the plain one", "[fused]") {
   const torch::nn::Sequential net =
       bayesian_network({3, 5, 1}, {.prior = GaussianPrior(0.5), .initial_scale = 0.4});

@@ -6,26 +6,32 @@
 
 namespace gvi::loops {
 
-/// Treats subnormal floats as zero while it lives: dead units' gradients decay into them, and
-/// some processors then slow down a hundredfold.
-class FlushSubnormals {
+/// Sets whether subnormal floats are treated as zero while it lives.
+template <bool Flush>
+class Subnormals {
  public:
 #ifdef __SSE2__
   // Setting the register stalls the processor, so a nested guard leaves it alone. Both are always
   // inlined, so that no instruction set's code can stand in for another's.
-  [[gnu::always_inline]] FlushSubnormals() {
-    if ((saved_ & flags) != flags) _mm_setcsr(saved_ | flags);
+  [[gnu::always_inline]] Subnormals() {
+    if (wanted_ != saved_) _mm_setcsr(wanted_);
   }
-  [[gnu::always_inline]] ~FlushSubnormals() {
-    if ((saved_ & flags) != flags) _mm_setcsr(saved_);
+  [[gnu::always_inline]] ~Subnormals() {
+    if (wanted_ != saved_) _mm_setcsr(saved_);
   }
-  FlushSubnormals(const FlushSubnormals&) = delete;
-  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
+  Subnormals(const Subnormals&) = delete;
+  Subnormals& operator=(const Subnormals&) = delete;
 
  private:
   static constexpr unsigned flags = 0x8040U;
   unsigned saved_ = _mm_getcsr();
+  unsigned wanted_ = Flush ? saved_ | flags : saved_ & ~flags;
 #endif
 };
+
+/// Dead units' gradients decay into them, and some processors then slow down a hundredfold.
+using FlushSubnormals = Subnormals<true>;
+/// For a call that may start threads, which would inherit the setting for good.
+using KeepSubnormals = Subnormals<false>;
 
 }  // namespace gvi::loops

@@ -1,5 +1,7 @@
 #include "cpu/fused/runner.hpp"
 
+#include "base/simd/subnormals.hpp"
+
 namespace gvi::fused {
 namespace {
 
@@ -8,6 +10,7 @@ using Kind = Stage::Kind;
 /// `b_step` is the floats along a line of `b`.
 void multiply_by_blas(const loops::Product& p, std::int64_t b_step = 1) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  [[maybe_unused]] const loops::KeepSubnormals keep;
   const auto matrix = [](const float* values, at::IntArrayRef sizes, at::IntArrayRef strides) {
     return at::from_blob(const_cast<float*>(values), sizes, strides, at::kFloat);
   };

@@ -53,7 +53,6 @@ class FusedStep final : public detail::Step {
   }
 
   detail::StepValue gradient(std::span<const std::int64_t> batch) override {
-    [[maybe_unused]] const loops::FlushSubnormals flush;
     begin(batch);
     detail::StepValue value{.loss = loss_.takes_parts() ? loss_by_parts() : loss_of_whole_batch()};
     for (std::int64_t w = 1; w < slots_; ++w) {
@@ -204,6 +203,13 @@ Attempt<std::unique_ptr<detail::Step>> CpuBackend::step(const detail::Route& rou
       !suits(loss, chain.outputs(), y.size(1))) {
     return Declined{"it takes one row of inputs for each row of targets"};
   }
+  const auto blocks = objective.blocks();
+  const auto same = [](const ObjectiveImpl::Block& block, const Stage& stage) {
+    const auto posterior = match_family(block.tensor);
+    return posterior.index() == 1 && std::get<1>(posterior).mean.is_same(stage.posterior.mean);
+  };
+  if (!std::ranges::equal(blocks, chain.stages(), same))
+    return Declined{"the objective's blocks are not the network's layers"};
   if (!chain.draws()) draws = 1;
 
   const LossInputs inputs{.outputs = chain.outputs(),
@@ -215,7 +221,7 @@ Attempt<std::unique_ptr<detail::Step>> CpuBackend::step(const detail::Route& rou
       take<LossFormula>("the loss", chain.correlated() ? Declined{"the outputs are correlated"}
                                                        : LossFormula::of(loss, inputs));
   std::vector<std::optional<DivergenceFormula>> divergences;
-  for (const auto& block : objective.blocks()) {
+  for (const auto& block : blocks) {
     divergences.push_back(
         take("the divergence", DivergenceFormula::of(block, objective.options().divergence_draws)));
   }
