@@ -47,6 +47,34 @@ TEST_CASE("A mixture's quantiles invert its cdf, however uneven its draws", "[pr
   }
 }
 
+TEST_CASE("A user's discrete forecast is asked only about its own values", "[predictive]") {
+  struct Coins final : Forecast {  // the heads in two tosses
+    explicit Coins(const Tensor& p)
+        : p(p), masses(torch::cat({(1 - p).square(), 2 * p * (1 - p), p.square()}, -1)) {}
+    static Tensor at(const Tensor& table, const Tensor& y) {
+      return table.gather(-1, y.to(torch::kLong).expand({table.size(0), -1, -1}));
+    }
+    bool discrete() const override { return true; }
+    Tensor log_density(const Tensor& y) const override { return at(masses, y).log(); }
+    Tensor cdf(const Tensor& y) const override { return at(masses.cumsum(-1), y); }
+    Tensor mean() const override { return 2 * p; }
+    Tensor variance() const override { return 2 * p * (1 - p); }
+    Tensor quantile(double level) const override {
+      return masses.cumsum(-1).lt(level).sum(-1, true).to(f64);
+    }
+    Tensor p;
+    Tensor masses;
+  };
+  struct Tosses final : LikelihoodModule<Tosses> {
+    ForecastPtr forecast(const Tensor& f) const override { return std::make_shared<Coins>(f); }
+    std::int64_t targets() const override { return 1; }
+  };
+  const Predictive p(Tosses(), values({0.01, 0.3, 0.95, 0.5, 0.6, 0.999}).view({2, 3, 1}));
+  CHECK(p.quantile(0.025).flatten().equal(values({0, 0, 1})));
+  CHECK(p.quantile(0.5).flatten().equal(values({0, 1, 2})));
+  CHECK(p.quantile(0.975).flatten().equal(values({2, 2, 2})));
+}
+
 TEST_CASE("A mixture of counts has whole quantiles", "[predictive]") {
   const Predictive p(*PoissonLikelihood(), values({2, 20}).log().view({2, 1, 1}));
   const Tensor q = p.quantile(0.7);

@@ -7,6 +7,7 @@
 #include "base/numerics.hpp"
 #include "base/tape.hpp"
 #include "pieces/likelihood/location_scale.hpp"
+#include "pieces/likelihood/quantiles.hpp"
 
 namespace gvi {
 namespace {
@@ -69,7 +70,7 @@ constexpr int least_log_rate = -60;
 constexpr int most_log_rate = 30;
 
 /// Works in float64: the log mass of a large count is a small difference of large terms.
-class Counts final : public Forecast {
+class Counts final : public detail::CountForecast {
  public:
   explicit Counts(const Tensor& log_rate)
       : dtype_(log_rate.scalar_type()),

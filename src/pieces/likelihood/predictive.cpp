@@ -116,27 +116,36 @@ Tensor Predictive::quantile(double level) const {
             return average([&](const Forecast& p) { return p.log_density(t).exp(); })
                 .clamp_min(1e-30);
           }};
-  const bool discrete = parts_[0].forecast->discrete();
-  const Tensor draws = discrete ? Tensor() : own();
-  Tensor t;
-  {
-    const torch::NoGradGuard no_grad;
-    const Tensor means = each(&Forecast::mean);
-    const Tensor variances = each(&Forecast::variance);
-    const Tensor mean = means.mean(0);
-    const Tensor inner = variances.mean(0);
-    const Tensor variance = inner + (means - mean).square_().mean(0);
-    // A search starts where it would end if the mixture had the shape of its draws' forecasts.
-    t = discrete ? whole_quantile(mixture, level, mean, variance)
-                 : continuous_quantile(
-                       mixture, level,
-                       {.low = draws.amin(0),
-                        .high = draws.amax(0),
-                        .start = mean + (draws.mean(0) - mean) * (variance / inner).sqrt(),
-                        .scale = variances.amin(0).sqrt().nan_to_num(0, 0)});
+  const Tensor means = each(&Forecast::mean).detach();
+  const Tensor variances = each(&Forecast::variance).detach();
+  const Tensor mean = means.mean(0);
+  const Tensor inner = variances.mean(0);
+  const Tensor sd = (inner + (means - mean).square_().mean(0)).sqrt();
+  const auto counts = [](const Part& part) {
+    return dynamic_cast<const detail::CountForecast*>(part.forecast.get()) != nullptr;
+  };
+  if (std::ranges::all_of(parts_, counts)) {
+    const double odds = std::sqrt(level / (1 - level));  // for Cantelli's inequality
+    const detail::Bracket bracket{.low = (mean - sd / odds).floor().clamp_min(0) - 1,
+                                  .high = (mean + sd * odds).ceil(),
+                                  .start = mean + sd * detail::normal_quantile(level)};
+    return shift_ + scale_ * whole_quantile(mixture, level, bracket);
   }
-  if (!discrete && draws.requires_grad()) {
-    const Tensor reached = mixture.cdf(t);  // the implicit function theorem supplies the gradient
+
+  // The search starts where it would end if the mixture had the shape of its draws' forecasts.
+  const Tensor points = own();
+  const Tensor draws = points.detach();
+  detail::Bracket bracket{.low = draws.amin(0),
+                          .high = draws.amax(0),
+                          .start = mean + (draws.mean(0) - mean) * sd / inner.sqrt()};
+  if (parts_[0].forecast->discrete()) {
+    bracket.low = bracket.low - 1;
+    return shift_ + scale_ * whole_quantile(mixture, level, bracket);
+  }
+  const Tensor least_sd = variances.amin(0).sqrt().nan_to_num(0, 0);
+  Tensor t = continuous_quantile(mixture, level, bracket, least_sd);
+  if (points.requires_grad()) {  // the implicit function theorem supplies the gradient
+    const Tensor reached = mixture.cdf(t);
     t = t - (reached - reached.detach()) / mixture.density(t).detach();
   }
   return shift_ + scale_ * t;

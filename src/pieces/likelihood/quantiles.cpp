@@ -1,7 +1,5 @@
 #include "pieces/likelihood/quantiles.hpp"
 
-#include "base/numerics.hpp"
-
 namespace gvi::detail {
 namespace {
 
@@ -13,16 +11,12 @@ Tensor within(const Tensor& t, const Tensor& low, const Tensor& high) {
 
 // A cdf costs many times what a mass does. So each of Newton's steps is followed by a short walk,
 // on which the cdf changes by the masses.
-Tensor whole_quantile(const Distribution& p, double level, const Tensor& mean,
-                      const Tensor& variance) {
-  constexpr double vast = 1e12;  // stands in for a moment that does not exist
-  const Tensor centre = mean.nan_to_num(0, 0, 0);
-  const Tensor sd = variance.sqrt().nan_to_num(vast, vast);
-  const double odds = std::sqrt(level / (1 - level));
-  Tensor low = (centre - sd / odds).floor() - 1;  // by Cantelli's inequality
-  Tensor high = (centre + sd * odds).ceil();
-  Tensor t = (centre + sd * normal_quantile(level)).round().clamp(low + 1, high);
-  for (int round = 0; round < 200; ++round) {
+Tensor whole_quantile(const Distribution& p, double level, Bracket bracket) {
+  const torch::NoGradGuard no_grad;
+  auto& [low, high, t] = bracket;
+  const auto middle = [&] { return ((bracket.low + bracket.high) / 2).floor(); };
+  t = t.nan_to_num().round().clamp(low + 1, high);
+  for (int round = 0; round < 100; ++round) {
     Tensor gap = p.cdf(t) - level;
     Tensor mass;
     for (int step = 0; step < 8; ++step) {
@@ -30,19 +24,23 @@ Tensor whole_quantile(const Distribution& p, double level, const Tensor& mean,
       const Tensor news = within(t, low, high);
       high = torch::where(news & reached, t, high);
       low = torch::where(news & ~reached, t, low);
-      if (!(high - low > 1).any().item<bool>()) return high;
-      mass = p.density(torch::where(reached, t, t + 1)).nan_to_num(0);
-      gap = torch::where(reached, gap - mass, gap + mass);
-      t = torch::where(reached, t - 1, t + 1);
+      if (!within(middle(), low, high).any().item<bool>()) return high;
+      const Tensor next = torch::where(reached, t - 1, t + 1).clamp(low + 1, high);
+      mass = p.density(torch::maximum(t, next));
+      gap = gap + (next - t) * mass;
+      t = next;
     }
     const Tensor next = (t - gap / mass).round();
-    t = torch::where(within(next, low, high), next, ((low + high) / 2).floor());
+    t = torch::where(within(next, low, high), next, middle()).clamp(low + 1, high);
   }
   return high;
 }
 
-Tensor continuous_quantile(const Distribution& p, double level, Bracket bracket) {
-  auto& [low, high, t, scale] = bracket;
+// Newton's method, falling back on bisection.
+Tensor continuous_quantile(const Distribution& p, double level, Bracket bracket,
+                           const Tensor& scale) {
+  const torch::NoGradGuard no_grad;
+  auto& [low, high, t] = bracket;
   const bool wide = t.scalar_type() == torch::kFloat64;
   const double tolerance = wide ? 1e-11 : 1e-6;
   // The error after a step is about its square, so one this short needs no check.

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "gvi/piece.hpp"
+#include "gvi/likelihood/forecast.hpp"
 
 namespace gvi::detail {
 
@@ -12,18 +12,22 @@ struct Distribution {
   std::function<Tensor(const Tensor&)> density;
 };
 
-/// The least whole number at which the cdf reaches `level`.
-Tensor whole_quantile(const Distribution& p, double level, const Tensor& mean,
-                      const Tensor& variance);
-
+/// Where to search: above `low`, and up to `high`.
 struct Bracket {
   Tensor low;
   Tensor high;
-  Tensor start;  // ignored where it is not between them
-  Tensor scale;  // the density is about constant over much less than this
+  Tensor start;  // only a hint
 };
 
-/// Newton's method, falling back on bisection.
-Tensor continuous_quantile(const Distribution& p, double level, Bracket bracket);
+/// The least whole number at which the cdf reaches `level`.
+Tensor whole_quantile(const Distribution& p, double level, Bracket bracket);
+
+/// The density is about constant over much less than `scale`.
+Tensor continuous_quantile(const Distribution& p, double level, Bracket bracket,
+                           const Tensor& scale);
+
+/// A forecast of counts from 0 up, with a finite variance. Its own quantiles are slow, so a
+/// mixture's are bracketed without them.
+class CountForecast : public Forecast {};
 
 }  // namespace gvi::detail
