@@ -25,8 +25,9 @@ template <class T>
 T log_expected_power(const T& residual, const T& variance, const T& log_sd, double c) {
   const T precision = exp(log_sd * -2.0) * c;
   const T widening = variance * precision;
-  return (log_sd + half_log_two_pi) * -c -
-         (log1p(widening) + residual * residual * precision / (widening + 1.0)) * 0.5;
+  // In this order, no derivative holds the square of a wild residual.
+  const T square = residual * (residual * (precision / (widening + 1.0)));
+  return (log_sd + half_log_two_pi) * -c - (log1p(widening) + square) * 0.5;
 }
 
 /// log of the integral of p^(1+c)

@@ -38,7 +38,7 @@ TEST_CASE("Fused and plain fits take the same path", "[fused]") {
 
 TEST_CASE("A block outside the chain leaves the step to autograd", "[fused]") {
   const torch::nn::Sequential net = bayesian_network({3, 5, 1});
-  net->register_module("extra", BayesLinear(2, 2));
+  net.ptr()->register_module("extra", BayesLinear(2, 2).ptr());
   const Objective objective(net, NllLoss(GaussianLikelihood()), KlDivergence(), {.rows = 10});
   CHECK_THAT(make_plan(net, objective, toy(10)).describe(),
              ContainsSubstring("blocks are not the network's layers"));
