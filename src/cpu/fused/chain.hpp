@@ -6,7 +6,7 @@
 
 namespace gvi::fused {
 
-/// Floats that start on a cache line.
+/// Floats that start on a cache line. They begin with no value.
 class Floats {
  public:
   explicit Floats(std::int64_t size = 0) : vectors_(loops::padded(size) / loops::widest_vector) {}
@@ -14,7 +14,10 @@ class Floats {
   const float* data() const { return reinterpret_cast<const float*>(vectors_.data()); }
 
  private:
-  std::vector<loops::AlignedVector> vectors_;
+  struct Unset : loops::AlignedVector {
+    Unset() {}  // NOLINT(modernize-use-equals-default): a default one would be zeroed
+  };
+  std::vector<Unset> vectors_;
 };
 
 /// A mean-field linear layer, and the activation after it.

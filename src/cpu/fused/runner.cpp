@@ -14,9 +14,10 @@ void multiply_by_blas(const loops::Product& p, std::int64_t b_step = 1) {
   const auto matrix = [](const float* values, at::IntArrayRef sizes, at::IntArrayRef strides) {
     return at::from_blob(const_cast<float*>(values), sizes, strides, at::kFloat);
   };
-  matrix(p.out, {p.lines, p.width}, {p.out_line, 1})
-      .addmm_(matrix(p.a, {p.lines, p.inner}, {p.a_line, p.a_step}),
-              matrix(p.b, {p.inner, p.width}, {p.b_line, b_step}), p.accumulates ? 1 : 0);
+  const Tensor out = matrix(p.out, {p.lines, p.width}, {p.out_line, 1});
+  out.addmm_(matrix(p.a, {p.lines, p.inner}, {p.a_line, p.a_step}),
+             matrix(p.b, {p.inner, p.width}, {p.b_line, b_step}), p.accumulates ? 1 : 0);
+  if (p.rectifies) out.relu_();
 }
 
 /// The BLAS first copies the weights, which only many rows repay.
@@ -128,7 +129,10 @@ void Runner::forward(std::span<const NoiseSource> noise, const Part& part,
     const loops::Units out = units(k);
     const std::int64_t width = stage.outputs;
     if (stage.kind == Kind::weights) draw_weights(k, noise[k], part.draw);
-    to_outputs(weights(k), stage.lines, width, line(in.value), out.mean, stride_);
+    const bool is_last_pass = !stage.marginalises() && !keeps_slope(stage.activation);
+    to_outputs(weights(k), stage.lines, width, line(in.value), out.mean, stride_, false,
+               is_last_pass && stage.activation == loops::Activation::relu);
+    if (is_last_pass) continue;
     if (in.spread >= 0)  // outputs share the hidden units, so they are correlated
       to_outputs(chain_.pairs(), stage.inputs, width * width, line(in.spread), out.variance,
                  stride_);
@@ -253,9 +257,9 @@ void Runner::pass_back(std::size_t k) {
 }
 
 void Runner::to_outputs(const float* w, std::int64_t lines, std::int64_t columns, const float* in,
-                        float* out, std::int64_t out_line, bool accumulates) const {
-  const loops::Product product{columns, lines,   stride_, w,        1,          columns,
-                               in,      stride_, out,     out_line, accumulates};
+                        float* out, std::int64_t out_line, bool accumulates, bool rectifies) const {
+  const loops::Product product{columns, lines,   stride_, w,        1,           columns,
+                               in,      stride_, out,     out_line, accumulates, rectifies};
   takes_blas(lines, columns, rows_) ? multiply_by_blas(product) : loops_.multiply(product);
 }
 

@@ -87,7 +87,8 @@ class Runner {
   // The three products of a matrix of weights, [lines, columns], its input lines and its output
   // lines.
   void to_outputs(const float* w, std::int64_t lines, std::int64_t columns, const float* in,
-                  float* out, std::int64_t out_line, bool accumulates = false) const;
+                  float* out, std::int64_t out_line, bool accumulates = false,
+                  bool rectifies = false) const;
   void to_inputs(const float* w, std::int64_t lines, std::int64_t columns, float* d_in,
                  const float* d_out, std::int64_t out_line) const;
   void to_weights(float* d_w, std::int64_t lines, std::int64_t columns, const float* in,

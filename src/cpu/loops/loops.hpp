@@ -72,6 +72,7 @@ struct Product {
   float* out;
   std::int64_t out_line;
   bool accumulates;
+  bool rectifies = false;  // whether a ReLU follows
 };
 
 /// to[c][r] = from[r][c], for r below `lines` and c below `width`.

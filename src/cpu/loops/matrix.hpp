@@ -37,6 +37,7 @@ template <int Lines, int Vectors>
   }
   float* out = p.out + line * p.out_line + column;
   const std::int64_t left = p.width - column - std::int64_t{Vectors - 1} * lanes;
+  const float least = p.rectifies ? 0 : -__builtin_inff();
   // Every load comes before any store, since a partial store stalls a load that overlaps it.
   if (p.accumulates) {
 #pragma GCC unroll 8
@@ -50,7 +51,8 @@ template <int Lines, int Vectors>
   for (int i = 0; i < Lines; ++i) {
 #pragma GCC unroll 4
     for (std::int64_t j = 0; j < Vectors; ++j)
-      store(out + i * p.out_line + j * lanes, total[i][j], j + 1 < Vectors ? lanes : left);
+      store(out + i * p.out_line + j * lanes, at_least(total[i][j], least),
+            j + 1 < Vectors ? lanes : left);
   }
 }
 
