@@ -3,6 +3,7 @@
 #include "cpu/fused/divergence_formula.hpp"
 #include "cpu/fused/loss_formula.hpp"
 #include "cpu/fused/node.hpp"
+#include "gvi/likelihood/continuous.hpp"
 #include "pieces/loss/targets_checked.hpp"
 
 namespace gvi::fused {
@@ -56,8 +57,11 @@ Attempt<Tensor> CpuBackend::loss(const Loss& loss, const Latent& output, const T
     return Declined{"it takes one target, and a draw at a time"};
   GVI_TRY(matched,
           LossFormula::of(loss, {.outputs = 1, .targets = 1, .moments = true, .once = true}));
-  if (loss->likelihood() && !detail::TargetsChecked::active)
-    loss->likelihood()->check(Targets(y, mean.options()));
+  const Likelihood& likelihood = loss->likelihood();
+  if (likelihood && !detail::TargetsChecked::active &&
+      likelihood.as<AdditiveNoise>() == nullptr) {  // which takes any number
+    likelihood->check(Targets(y, mean.options()));
+  }
   variable_list inputs{mean, variance};
   const std::int64_t count = mean.numel();
   std::int64_t size = 2 * count;
