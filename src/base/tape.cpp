@@ -181,6 +181,8 @@ Symbol apply(Operation operation, const Symbol& a, const Symbol& b) {
   if (!a.defined() || !b.defined()) return {};
   Tape* tape = a.tape() != nullptr ? a.tape() : b.tape();
   if (tape != nullptr && tape->full()) return {};
+  if (tape != nullptr && a.cells().size() == 1 && b.cells().size() == 1)  // the usual case
+    return {tape, {tape->record(operation, a.cells()[0], b.cells()[0])}};
   const std::int64_t draws = broadcast_size(a.draws(), b.draws());
   const std::int64_t width = broadcast_size(a.size(-1), b.size(-1));
   Symbol::Cells cells;

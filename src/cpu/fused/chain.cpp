@@ -62,6 +62,7 @@ Attempt<Chain> Chain::of_tail(const BayesLinearImpl& hidden, const BayesLinearIm
   GVI_TRY(first, match_family(hidden.block));
   GVI_TRY(second, match_family(last.block));
   std::vector<Stage> stages;
+  stages.reserve(2);
   stages.emplace_back(hidden, first, Stage::Kind::rectified);
   stages.emplace_back(last, second, Stage::Kind::moments);
   return checked(std::move(stages));

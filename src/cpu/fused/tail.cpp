@@ -15,13 +15,15 @@ struct Kept : torch::CustomClassHolder {
         rows(rows),
         slots(slots_for(rows, 32 + least_products / chain.weights())),
         chunk(std::min(chain.chunk(), (rows + slots - 1) / slots)),
+        runners(slots),
         traces(slots) {}
 
   /// Calls visit(runner, slot, first row) for each chunk. Unless `keeps`, a slot's share one trace.
   void each_chunk(bool keeps, const auto& visit) {
     over_slots(rows, slots, [&](const Slot& slot) {
       [[maybe_unused]] const loops::FlushSubnormals flush;
-      Runner runner(chain, loops, chunk);
+      std::optional<Runner>& own = runners[slot.index];
+      Runner& runner = own ? *own : own.emplace(chain, loops, chunk);
       Tensor& trace = traces[slot.index];
       const std::int64_t size = runner.trace_size();
       if (!trace.defined())
@@ -42,6 +44,7 @@ struct Kept : torch::CustomClassHolder {
   std::int64_t rows;
   std::int64_t slots;
   std::int64_t chunk;
+  std::vector<std::optional<Runner>> runners;
   std::vector<Tensor> traces;
 };
 
@@ -79,7 +82,8 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
     const Tensor d_mean = upstream[0].contiguous();
     const Tensor d_covariance = upstream[1].contiguous();
     const Tensor d_h = saved[0].requires_grad() ? at::empty_like(saved[0]) : Tensor();
-    const Tensor parts = at::zeros({kept->slots, 2 * chain.weights()}, at::kFloat);
+    const Tensor parts = at::empty({kept->slots, 2 * chain.weights()}, at::kFloat);
+    std::fill_n(parts.data_ptr<float>(), parts.numel(), 0.0F);
     kept->each_chunk(true, [&](Runner& runner, std::int64_t slot, std::int64_t first) {
       std::array<loops::Block, 2> blocks{};
       float* next = parts.data_ptr<float>() + slot * parts.size(1);

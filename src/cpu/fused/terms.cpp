@@ -11,7 +11,11 @@ namespace {
 
 /// A scalar and its gradient in every input, end to end in one flat tensor.
 struct Evaluated {
-  double value;
+  explicit Evaluated(std::int64_t size) : gradient(at::empty({size}, torch::kFloat32)) {
+    std::fill_n(gradient.data_ptr<float>(), size, 0.0F);
+  }
+
+  double value = 0;
   Tensor gradient;
 };
 
@@ -67,7 +71,7 @@ Attempt<Tensor> CpuBackend::loss(const Loss& loss, const Latent& output, const T
   std::int64_t size = 2 * count;
   for (const auto& parameter : matched.parameters)
     size += inputs.emplace_back(parameter.tensor).numel();
-  Evaluated result{.value = 0, .gradient = at::zeros({size}, torch::kFloat32)};
+  Evaluated result(size);
   auto* gradient = result.gradient.data_ptr<float>();
 
   Formula& formula = matched.formula;
@@ -101,7 +105,7 @@ Attempt<Tensor> CpuBackend::divergence(std::span<const ObjectiveImpl::Block> blo
     size += 2 * posterior.mean.numel();
     posteriors.push_back(std::move(posterior));
   }
-  Evaluated result{.value = 0, .gradient = at::zeros({size}, torch::kFloat32)};
+  Evaluated result(size);
   auto* gradient = result.gradient.data_ptr<float>();
   std::optional<DivergenceFormula> formula;
   for (std::size_t i = 0; i < blocks.size(); ++i) {

@@ -2,7 +2,8 @@
 
 #include <torch/nn/modules/activation.h>
 
-#include <set>
+#include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/numerics.hpp"
@@ -22,6 +23,7 @@ std::vector<Route::Stage> stages_of(const Network& network) {
   torch::nn::Module& module = *network.ptr();
   if (typeid(module) != typeid(torch::nn::SequentialImpl)) return {};
   std::vector<Route::Stage> stages;
+  stages.reserve(module.as<torch::nn::Sequential>()->size());
   for (torch::nn::AnyModule& child : *module.as<torch::nn::Sequential>()) {
     const auto* layer = dynamic_cast<const Layer*>(child.ptr().get());
     if (layer == nullptr && !random_tensors(child.ptr()).empty()) return {};
@@ -104,15 +106,16 @@ Latent walk(const Route& route, const Tensor& x, Pass& pass) {
 
 Route::Route(const Network& network, Estimator wanted)
     : stages(stages_of(network)), estimator(wanted) {
-  std::set<const RandomTensorImpl*> blocks;
   bool marginalises = false;
   for (const Stage& stage : stages) {
     if (stage.layer == nullptr) continue;
     ++random_stages;
-    blocks.insert(stage.layer->block.get());
+    repeats =
+        repeats || std::any_of(std::as_const(stages).data(), &stage, [&](const Stage& earlier) {
+          return earlier.layer != nullptr && earlier.layer->block.get() == stage.layer->block.get();
+        });
     marginalises = marginalises || stage.layer->marginalises();
   }
-  repeats = std::ssize(blocks) < random_stages;
   const std::size_t n = stages.size();
   if (!repeats && n >= 3 && is_relu(stages[n - 2])) {
     hidden = mean_field_linear(stages[n - 3]);
