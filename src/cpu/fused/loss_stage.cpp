@@ -10,7 +10,7 @@ constexpr float least_variance = 1e-24F;
 
 void gather(const Tensor& all, std::int64_t width, std::span<const std::int64_t> batch,
             std::vector<float>& to) {
-  const float* from = all.const_data_ptr<float>();
+  const auto* from = all.const_data_ptr<float>();
   to.resize(batch.size() * width);
   for (std::int64_t k = 0; k < width; ++k) {
     for (std::int64_t i = 0; i < std::ssize(batch); ++i)
@@ -99,11 +99,11 @@ double LossStage::run_on_draws(const Latent& output, const Latent& slopes, Gradi
       pairs == 0
           ? output.mean.detach()
           : at::empty({2 * pairs * output.mean.size(0), rows_, output.mean.size(2)}, at::kFloat);
-  const float* mean = output.mean.const_data_ptr<float>();
+  const auto* mean = output.mean.const_data_ptr<float>();
   const float* variance = pairs > 0 ? output.covariance.const_data_ptr<float>() : nullptr;
   std::vector<float> offsets(pairs * size);
   if (pairs > 0) loops::normal(detail::next_seed(), offsets.data(), pairs * size);
-  float* drawn = f.data_ptr<float>();
+  auto* drawn = f.data_ptr<float>();
   for (std::int64_t i = 0; i < size && pairs > 0; ++i) {
     const float sd = std::sqrt(std::max(variance[i], least_variance));
     for (std::int64_t at = i; at < pairs * size; at += size) {
@@ -116,13 +116,13 @@ double LossStage::run_on_draws(const Latent& output, const Latent& slopes, Gradi
   const Targets y(torch::from_blob(targets_.data(), {rows_, width_}, torch::kFloat32), f.options());
   const auto [total, found] =
       differentiate(loss_->evaluate(f.requires_grad_().clone(), y), {f}, gradients);
-  const float* slope = found[0].const_data_ptr<float>();
-  float* d_mean = slopes.mean.data_ptr<float>();
+  const auto* slope = found[0].const_data_ptr<float>();
+  auto* d_mean = slopes.mean.data_ptr<float>();
   if (pairs == 0) {
     std::copy_n(slope, size, d_mean);
     return total;
   }
-  float* d_variance = slopes.covariance.data_ptr<float>();
+  auto* d_variance = slopes.covariance.data_ptr<float>();
   for (std::int64_t i = 0; i < size; ++i) {
     d_mean[i] = d_variance[i] = 0;
     for (std::int64_t at = i; at < pairs * size; at += size) {
@@ -140,7 +140,7 @@ std::pair<double, std::vector<Tensor>> LossStage::differentiate(const Tensor& lo
   const Tensor values = losses.to(torch::kFloat32).contiguous();
   const Tensor factors = at::empty(values.sizes(), at::kFloat);
   const std::span value(values.const_data_ptr<float>(), values.numel());
-  float* factor = factors.data_ptr<float>();
+  auto* factor = factors.data_ptr<float>();
   const double each = loss_weight_ / static_cast<double>(value.size());
   double total = 0;
   for (std::size_t i = 0; i < value.size(); ++i) {

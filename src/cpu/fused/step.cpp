@@ -221,6 +221,7 @@ Attempt<std::unique_ptr<detail::Step>> CpuBackend::step(const detail::Route& rou
       take<LossFormula>("the loss", chain.correlated() ? Declined{"the outputs are correlated"}
                                                        : LossFormula::of(loss, inputs));
   std::vector<std::optional<DivergenceFormula>> divergences;
+  divergences.reserve(blocks.size());
   for (const auto& block : blocks) {
     divergences.push_back(
         take("the divergence", DivergenceFormula::of(block, objective.options().divergence_draws)));

@@ -28,7 +28,7 @@ struct Kept : torch::CustomClassHolder {
       const std::int64_t size = runner.trace_size();
       if (!trace.defined())
         trace = at::empty({keeps ? slot.count() / chunk + 1 : 1, size}, at::kFloat);
-      float* next = trace.data_ptr<float>();
+      auto* next = trace.data_ptr<float>();
       for (std::int64_t first = slot.first; first < slot.end; first += chunk) {
         runner.use(std::exchange(next, next + (keeps ? size : 0)),
                    std::min(chunk, slot.end - first));
