@@ -23,6 +23,7 @@ void adopt_prior_model(ModelState& state, const ModelState& earlier) {
   };
   same(&Settings::model, "--model");
   same(&Settings::hidden, "--hidden");
+  if (reads_setting(now, "activation")) same(&Settings::activation, "--activation");
   same(&Settings::likelihood, "--likelihood");
   if (reads_setting(now, "layers")) same(&Settings::layers, "--layers");
   if (reads_setting(now, "kernel")) same(&Settings::kernel, "--kernel");

@@ -30,7 +30,7 @@ void inherit(const CLI::App& app, const Settings& prior, Settings& settings) {
   const std::set<std::string> inherited{
       "model", "hidden",      "layers",     "kernel",     "likelihood",        "noise",
       "loss",  "loss_weight", "predictive", "divergence", "divergence_weight", "family",
-      "dtype"};
+      "dtype", "activation"};
   for (const SettingInfo& setting : setting_list()) {
     if (!inherited.contains(setting.name) || app.count(flag_of(setting)) > 0) continue;
     if (setting.name == "predictive" && app.count("--loss") > 0) continue;
