@@ -28,6 +28,7 @@ std::int64_t Symbol::size(std::int64_t dim) const {
 Symbol Symbol::narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const {
   if (!defined() || dim != -1) return {};
   const std::int64_t width = size(dim);
+  if (start < 0) start += width;
   if (start < 0 || length < 1 || start + length > width) {
     detail::refuse("gvi::Symbol::narrow: there are not ", length, " cells from ", start, " among ",
                    width);
@@ -76,14 +77,14 @@ Symbol Symbol::expm1() const { return apply(Operation::expm1, *this); }
 Symbol Symbol::log() const { return apply(Operation::log, *this); }
 Symbol Symbol::log1p() const { return apply(Operation::log1p, *this); }
 Symbol Symbol::relu() const { return maximum(0); }
-Symbol Symbol::sigmoid() const { return 1 / (1 + (-*this).exp()); }
+Symbol Symbol::sigmoid() const { return 1 / (1 + (-*this).clamp_max(80).exp()); }
 Symbol Symbol::sign() const { return apply(Operation::sign, *this); }
 Symbol Symbol::softplus() const { return maximum(0) + (-abs()).exp().log1p(); }
 Symbol Symbol::sqrt() const { return apply(Operation::sqrt, *this); }
 Symbol Symbol::square() const { return times(*this); }
 
 Symbol Symbol::tanh() const {
-  const Symbol growth = (2 * *this).expm1();
+  const Symbol growth = (2 * *this).clamp_max(40).expm1();
   return growth / (growth + 2);
 }
 

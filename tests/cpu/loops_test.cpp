@@ -43,6 +43,10 @@ TEST_CASE("Each operation on symbols has a tensor's value and gradient", "[cpu]"
     return x.narrow(-1, 1, 2).maximum(p) * x.sum(-1, true);
   });
   check_formula(loops, [](const auto& x, const auto& p) { return atan(3 * x) + tanh(x * p); });
+  check_formula(loops, [](const auto& x, const auto& p) {
+    return (tanh(x + 500) + sigmoid(x - 500) + x) * p;
+  });
+  check_formula(loops, [](const auto& x, const auto& p) { return x.narrow(-1, -1, 1) * p; });
   check_formula(loops, [](const auto& x, const auto& p) { return erfc(x * p).log() + erf(x); });
   check_formula(loops,
                 [](const auto& x, const auto& p) { return sigmoid(40 * x) / 40 * sign(x) * p; });
@@ -76,6 +80,18 @@ TEST_CASE("A formula outside its domain is not finite, and an undefined symbol s
     compiled.bind(input, &x, nullptr);
     CHECK_FALSE(std::isfinite(loops.run_program(compiled.program(), 1, 1)));
     CHECK_FALSE((input + Symbol().exp()).sum(-1).defined());
+  }
+}
+
+TEST_CASE("A formula overflows as a tensor does", "[cpu]") {
+  const loops::Loops& loops = EACH_INSTRUCTION_SET();
+  const float x = 100;
+  for (const auto function : {&Symbol::exp, &Symbol::expm1}) {
+    detail::Tape tape;
+    const Symbol input = tape.input(1);
+    auto compiled = fused::Formula::compile(tape, (input.*function)().log1p(), {});
+    compiled.bind(input, &x, nullptr);
+    CHECK(std::isinf(loops.run_program(compiled.program(), 1, 1)));
   }
 }
 

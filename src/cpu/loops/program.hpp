@@ -26,6 +26,9 @@ inline Vec checked_log(Vec x) {
   return x > 0.0F ? log(x) + x * 0.0F : outside;
 }
 
+/// exp() and expm1() level off where a tensor's overflow, which would hide a formula's fault.
+inline Vec overflowed(Vec x, Vec result) { return x > 88.0F ? all(__builtin_inff()) : result; }
+
 inline float sum_of(Line line, std::int64_t rows) {
   Vec even{};  // two sums, so that each addition need not wait for the last
   Vec odd{};
@@ -91,9 +94,10 @@ inline Vec interpolate(const detail::Cubics& table, Vec x) {
     case erfc:
       return each([](Vec x, Vec /*y*/) { return GVI_ISA::erfc(x); });
     case exp:  // exactly 0 far out, where a wild row's huge slope would multiply it
-      return each([](Vec x, Vec /*y*/) { return x < -87.0F ? Vec{} : GVI_ISA::exp(x); });
+      return each(
+          [](Vec x, Vec /*y*/) { return x < -87.0F ? Vec{} : overflowed(x, GVI_ISA::exp(x)); });
     case expm1:
-      return each([](Vec x, Vec /*y*/) { return GVI_ISA::expm1(x); });
+      return each([](Vec x, Vec /*y*/) { return overflowed(x, GVI_ISA::expm1(x)); });
     case log:
       return each([](Vec x, Vec /*y*/) { return checked_log(x); });
     case log1p:
