@@ -15,6 +15,8 @@ struct Latent {
   Latent(const Tensor& mean, const Tensor& covariance);
 
   bool correlated() const { return covariance.defined() && covariance.dim() == 4; }
+  /// Each output's own variance, shaped like `mean`; undefined if there is no covariance.
+  Tensor variance() const { return correlated() ? covariance.diagonal(0, -2, -1) : covariance; }
 
   /// `count` draws around each mean, in antithetic pairs: `[count * draws, rows, outputs]`. With
   /// no covariance, the mean itself. `same_for_rows` gives every row the same noise.

@@ -9,6 +9,7 @@
 namespace gvi::detail {
 
 struct SymbolicLatent {
+  Symbol variance() const { return covariance; }
   Symbol sample(std::int64_t count, bool same_for_rows = false) const;
 
   Symbol mean;

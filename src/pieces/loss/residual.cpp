@@ -6,15 +6,9 @@
 namespace gvi {
 namespace {
 
-Tensor marginal_variance(const Latent& f) {
-  return f.correlated() ? f.covariance.diagonal(0, -2, -1) : f.covariance;
-}
-
-Symbol marginal_variance(const detail::SymbolicLatent& f) { return f.covariance; }
-
 auto expected_pinball(const auto& f, const auto& y, double tau) {
   const auto r = y.values - f.mean;
-  return y.sum(detail::relu_moments(r, marginal_variance(f)).first + (tau - 1) * r);
+  return y.sum(detail::relu_moments(r, f.variance()).first + (tau - 1) * r);
 }
 
 }  // namespace
@@ -40,7 +34,7 @@ auto HuberLossImpl::formula(const auto& f, const auto& y) const {
 // from its small side, so that nothing large cancels.
 auto HuberLossImpl::expected(const auto& f, const auto& y) const {
   const auto size = (y.values - f.mean).abs();
-  const auto variance = marginal_variance(f);
+  const auto variance = f.variance();
   const auto tail = [&](const auto& distance) {
     const auto [mean, spread] = detail::relu_moments(-distance, variance);
     return mean.square() + spread;
