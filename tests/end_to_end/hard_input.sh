@@ -50,6 +50,11 @@ gvi fit d.csv -o next.gvi --prior-from first.gvi --kernel rbf --epochs 1
 for kept in '"loss":"gamma:1.25"' '"divergence":["renyi:2"]' '"noise":50'; do setting next.gvi "$kept"; done
 gvi fit d.csv -o next.gvi --prior-from first.gvi --loss nll --noise learn --epochs 1
 for given in '"loss":"nll"' '"noise":"learn"'; do setting next.gvi "$given"; done
+gvi fit d.csv -o first.gvi --activation tanh --epochs 1
+gvi fit d.csv -o next.gvi --prior-from first.gvi --epochs 1
+setting next.gvi '"activation":"tanh"'
+setting next.gvi '"format_version":2'
+fails 2 'has --activation tanh' gvi fit d.csv -o next.gvi --prior-from first.gvi --activation relu
 
 # The fast path has no say in what tune searches.
 for fused in --fused --no-fused; do

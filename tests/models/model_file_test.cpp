@@ -34,7 +34,7 @@ TEST_CASE("A loaded model predicts exactly as the fitted one", "[file][pitfall]"
                         .likelihood = "laplace",
                         .dtype = "float32"},
                Settings{.likelihood = "categorical", .ensemble = 2, .calibrate = true},
-               Settings{.likelihood = "poisson"});
+               Settings{.hidden = {4, 3}, .activation = "silu"}, Settings{.likelihood = "poisson"});
   settings.epochs = 5;
   if (settings.likelihood == "categorical" || settings.likelihood == "poisson")
     data.y = data.y.abs().round();
