@@ -87,8 +87,7 @@ ForecastPtr GaussianLikelihoodImpl::forecast(const Tensor& f) const {
 }
 
 Tensor GaussianLikelihoodImpl::expected_log_density(const Latent& f, const Targets& y) const {
-  const Tensor variance = f.correlated() ? f.covariance.diagonal(0, -2, -1) : f.covariance;
-  return Formulas(*this).expected_log(f.mean, variance, y);
+  return Formulas(*this).expected_log(f.mean, f.variance(), y);
 }
 
 Tensor GaussianLikelihoodImpl::log_expected_power(const Latent& f, const Targets& y,
