@@ -288,8 +288,9 @@ TEST_CASE("The fused step is autograd's with the BLAS, and on several threads", 
              .estimator = estimator,
              .draws = 2,
              .rows = 301,
-             .hidden = {147, 141},
-             .activation = estimator == Estimator::moments ? 0 : 1,
+             .hidden = {147, 141, 143},
+             .activation =
+                 estimator == Estimator::weights ? 3 : 0,  // 3 puts a ReLU between wide layers
              .weighted = true,
              .scale = 0.02});
   }

@@ -18,6 +18,10 @@ void multiply_by_blas(const loops::Product& p, std::int64_t b_step = 1) {
   out.addmm_(matrix(p.a, {p.lines, p.inner}, {p.a_line, p.a_step}),
              matrix(p.b, {p.inner, p.width}, {p.b_line, b_step}), p.accumulates ? 1 : 0);
   if (p.rectifies) out.relu_();
+  if (p.gate != nullptr) {
+    at::Tensor result = out;
+    at::threshold_backward_out(result, out, matrix(p.gate, out.sizes(), out.strides()), 0);
+  }
 }
 
 /// The BLAS first copies the weights, which only many rows repay.
@@ -59,6 +63,7 @@ Runner::Runner(const Chain& chain, const loops::Loops& loops, std::int64_t most_
     const bool in_place = stages_[k].kind < Kind::rectified && !keeps_slope(stages_[k].activation);
     places_[k].mean = in_place ? places_[k + 1].value : take(stages_[k].outputs);
   }
+  take(loops::widest_vector);  // for multiply_transposed to read
 
   const std::int64_t size = loops::padded(widest) * loops::padded(most_rows);
   scratch_ = Floats(6 * size + most_weights);
@@ -105,6 +110,10 @@ const float* Runner::weights(std::size_t k) const {
   return stages_[k].kind == Kind::weights ? drawn_[k].weights.data() : stages_[k].mean;
 }
 
+bool Runner::rectifies_in_products(std::size_t k) const {
+  return !stages_[k].marginalises() && stages_[k].activation == loops::Activation::relu;
+}
+
 std::int64_t Runner::variance_line(std::size_t k) const {
   return places_[k].spread >= 0 ? (stages_[k].outputs + 1) * stride_ : stride_;
 }
@@ -129,10 +138,9 @@ void Runner::forward(std::span<const NoiseSource> noise, const Part& part,
     const loops::Units out = units(k);
     const std::int64_t width = stage.outputs;
     if (stage.kind == Kind::weights) draw_weights(k, noise[k], part.draw);
-    const bool is_last_pass = !stage.marginalises() && !keeps_slope(stage.activation);
     to_outputs(weights(k), stage.lines, width, line(in.value), out.mean, stride_, false,
-               is_last_pass && stage.activation == loops::Activation::relu);
-    if (is_last_pass) continue;
+               rectifies_in_products(k));
+    if (rectifies_in_products(k)) continue;
     if (in.spread >= 0)  // outputs share the hidden units, so they are correlated
       to_outputs(chain_.pairs(), stage.inputs, width * width, line(in.spread), out.variance,
                  stride_);
@@ -188,7 +196,9 @@ void Runner::read_gradients(const float* d_mean, const float* d_covariance) {
 
 void Runner::backward(std::span<const loops::Block> blocks, float* d_x) {
   for (std::size_t k = stages_.size(); k-- > 0;) {
-    if (stages_[k].kind != Kind::moments) {
+    if (rectifies_in_products(k) && k + 1 < stages_.size()) {
+      std::swap(d_.mean, d_.value);
+    } else if (stages_[k].kind != Kind::moments) {
       loops::UnitGradients in_place = d_;
       in_place.mean = d_.value;
       (stages_[k].kind == Kind::rectified ? loops_.rectify_backward : loops_.activate_backward)(
@@ -248,7 +258,8 @@ void Runner::add_pair_gradients(const loops::Block& block) {
 
 void Runner::pass_back(std::size_t k) {
   const Stage& stage = stages_[k];
-  to_inputs(weights(k), stage.inputs, stage.outputs, d_.value, d_.mean, stride_);
+  to_inputs(weights(k), stage.inputs, stage.outputs, d_.value, d_.mean, stride_,
+            k > 0 && rectifies_in_products(k - 1) ? line(places_[k].value) : nullptr);
   if (stage.marginalises())
     to_inputs(stage.spread.data(), stage.inputs, stage.outputs, d_.square, d_.variance,
               variance_line(k));
@@ -264,9 +275,9 @@ void Runner::to_outputs(const float* w, std::int64_t lines, std::int64_t columns
 }
 
 void Runner::to_inputs(const float* w, std::int64_t lines, std::int64_t columns, float* d_in,
-                       const float* d_out, std::int64_t out_line) const {
-  const loops::Product product{lines, columns,  stride_, w,       columns, 1,
-                               d_out, out_line, d_in,    stride_, false};
+                       const float* d_out, std::int64_t out_line, const float* gate) const {
+  const loops::Product product{lines,    columns, stride_, w,     columns, 1,   d_out,
+                               out_line, d_in,    stride_, false, false,   gate};
   takes_blas(lines, columns, rows_) ? multiply_by_blas(product) : loops_.multiply(product);
 }
 

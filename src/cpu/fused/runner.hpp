@@ -76,6 +76,8 @@ class Runner {
   }
   loops::Units units(std::size_t k) const;
   const float* weights(std::size_t k) const;
+  /// Whether stage k's ReLU, and its slope, need no pass of their own.
+  bool rectifies_in_products(std::size_t k) const;
   /// The floats between the variances of stage k's outputs, which may be a covariance's diagonal.
   std::int64_t variance_line(std::size_t k) const;
 
@@ -90,7 +92,7 @@ class Runner {
                   float* out, std::int64_t out_line, bool accumulates = false,
                   bool rectifies = false) const;
   void to_inputs(const float* w, std::int64_t lines, std::int64_t columns, float* d_in,
-                 const float* d_out, std::int64_t out_line) const;
+                 const float* d_out, std::int64_t out_line, const float* gate = nullptr) const;
   void to_weights(float* d_w, std::int64_t lines, std::int64_t columns, const float* in,
                   const float* d_out, std::int64_t out_line, bool accumulates = false);
 

@@ -72,7 +72,8 @@ struct Product {
   float* out;
   std::int64_t out_line;
   bool accumulates;
-  bool rectifies = false;  // whether a ReLU follows
+  bool rectifies = false;       // whether a ReLU follows
+  const float* gate = nullptr;  // laid out as `out`, which is 0 wherever this is not positive
 };
 
 /// to[c][r] = from[r][c], for r below `lines` and c below `width`.
@@ -160,7 +161,8 @@ struct Loops {
 
   void (*multiply)(const Product&);
   /// As multiply(), for a `b` that is given transposed, a step of 1 in `a`, and an `inner` of whole
-  /// vectors. It suits a small `width`.
+  /// vectors. It suits a small `width`. It may read, and ignore, up to 15 lines past the end of
+  /// `a`.
   void (*multiply_transposed)(const Product&);
   void (*transpose)(const Transposition&);
 

@@ -6,7 +6,8 @@
 /// Products and transpositions of matrices that are too small to repay a call to the BLAS.
 namespace gvi::loops::GVI_ISA {
 
-/// `Lines` by `Vectors` of a product, kept in registers. A lambda here would spill them.
+/// `Lines` by `Vectors` of a product, kept in registers. A call that is not inlined would spill
+/// them.
 template <int Lines, int Vectors>
 [[gnu::always_inline]] inline void product_tile(const Product& p, std::int64_t line,
                                                 std::int64_t column) {
@@ -37,23 +38,23 @@ template <int Lines, int Vectors>
   }
   float* out = p.out + line * p.out_line + column;
   const std::int64_t left = p.width - column - std::int64_t{Vectors - 1} * lanes;
-  const float least = p.rectifies ? 0 : -__builtin_inff();
-  // Every load comes before any store, since a partial store stalls a load that overlaps it.
-  if (p.accumulates) {
+  const auto each = [&](auto visit) __attribute__((always_inline)) {
 #pragma GCC unroll 8
     for (int i = 0; i < Lines; ++i) {
 #pragma GCC unroll 4
       for (std::int64_t j = 0; j < Vectors; ++j)
-        total[i][j] += load(out + i * p.out_line + j * lanes, j + 1 < Vectors ? lanes : left);
+        visit(total[i][j], i * p.out_line + j * lanes, j + 1 < Vectors ? lanes : left);
     }
+  };
+  using Index = std::int64_t;
+  // Every load comes before any store, since a partial store stalls a load that overlaps it.
+  if (p.accumulates) each([&](Vec& v, Index at, Index count) { v += load(out + at, count); });
+  if (p.rectifies) each([](Vec& v, Index /*at*/, Index /*count*/) { v = at_least(v, 0.0F); });
+  if (p.gate != nullptr) {
+    const float* gate = p.gate + (out - p.out);
+    each([&](Vec& v, Index at, Index count) { v = load(gate + at, count) > 0.0F ? v : Vec{}; });
   }
-#pragma GCC unroll 8
-  for (int i = 0; i < Lines; ++i) {
-#pragma GCC unroll 4
-    for (std::int64_t j = 0; j < Vectors; ++j)
-      store(out + i * p.out_line + j * lanes, at_least(total[i][j], least),
-            j + 1 < Vectors ? lanes : left);
-  }
+  each([&](Vec& v, Index at, Index count) { store(out + at, v, count); });
 }
 
 template <int Lines, int Vectors>
@@ -92,10 +93,7 @@ template <int Lines>
     const Vec b = load(p.b + column * p.b_line + k);
     const float* a = p.a + line * p.a_line + k;
 #pragma GCC unroll 16
-    for (int i = 0; i < Lines; ++i) {
-      parts[i] += load(a) * b;
-      a += i + 1 < count ? p.a_line : 0;
-    }
+    for (int i = 0; i < Lines; ++i, a += p.a_line) parts[i] += load(a) * b;
   }
   float* out = p.out + line * p.out_line + column;
   float totals[Lines];
@@ -106,8 +104,11 @@ template <int Lines>
   } else {
     store(totals, all);
   }
-  for (int i = 0; i < count; ++i)
-    out[i * p.out_line] = totals[i] + (p.accumulates ? out[i * p.out_line] : 0);
+  if (p.accumulates) {
+    for (int i = 0; i < count; ++i) out[i * p.out_line] += totals[i];
+  } else {
+    for (int i = 0; i < count; ++i) out[i * p.out_line] = totals[i];
+  }
 }
 
 inline void multiply_transposed(const Product& product) {
