@@ -116,9 +116,9 @@ Tape::Tape(bool once) : once_(once) {
 }
 
 Symbol Tape::input(std::int64_t size, std::int64_t draws) {
-  Symbol::Cells cells(size * draws);
-  for (Affine& cell : cells) {
-    cell = {.node = static_cast<std::int32_t>(nodes_.size()), .scale = 1};
+  Symbol::Cells cells;
+  for (std::int64_t i = 0; i < size * draws; ++i) {
+    cells.push_back({.node = static_cast<std::int32_t>(nodes_.size()), .scale = 1});
     nodes_.push_back({Operation::input});
   }
   return {this, std::move(cells), draws};

@@ -24,9 +24,9 @@ std::optional<Gaussian> fixed_gaussian_prior(const RandomTensor& block) {
   if (prior.as<GaussianPriorImpl>() == nullptr && prior.as<FittedPriorImpl>() == nullptr)
     return std::nullopt;
   if (!detail::trainable_parameters(*prior.ptr()).empty()) return std::nullopt;
-  std::optional<Gaussian> gaussian = prior->gaussian(block->family()->mean());
-  if (gaussian && !gaussian->diagonal()) gaussian.reset();
-  return gaussian;
+  const std::optional<Gaussian> gaussian = prior->gaussian(block->family()->mean());
+  if (!gaussian || !gaussian->diagonal()) return std::nullopt;
+  return *gaussian;
 }
 
 Attempt<DivergenceFormula> DivergenceFormula::of(const ObjectiveImpl::Block& block,

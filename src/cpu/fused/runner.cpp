@@ -163,7 +163,7 @@ void Runner::forward(std::span<const NoiseSource> noise, const Part& part,
 
 Outputs Runner::outputs() {
   const bool drawn = chain_.covariances() == 0;
-  const Place& last = places_.end()[-2];
+  const Place& last = places_[stages_.size() - 1];
   const Outputs outputs{.mean = line(drawn ? places_.back().value : last.mean),
                         .covariance = drawn ? nullptr : line(last.variance),
                         .d_mean = drawn ? d_.value : d_.mean,

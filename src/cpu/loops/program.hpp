@@ -45,11 +45,11 @@ inline Vec interpolate(const detail::Cubics& table, Vec x) {
   const Vec inside = place > 0.0F ? at_most(place, static_cast<float>(table.intervals - 1)) : Vec{};
   const Ints interval = __builtin_convertvector(inside, Ints);
   const Vec t = at_least(at_most(place - __builtin_convertvector(interval, Vec), 1.0F), 0.0F);
-  Vec c[4] = {};
+  float c[4][lanes];
   for (int i = 0; i < lanes; ++i) {
     for (int k = 0; k < 4; ++k) c[k][i] = table.coefficients[4 * interval[i] + k];
   }
-  return c[0] + t * (c[1] + t * (c[2] + t * c[3]));
+  return load(c[0]) + t * (load(c[1]) + t * (load(c[2]) + t * load(c[3])));
 }
 
 [[gnu::always_inline]] inline void compute(const Program& program, detail::Operation operation,

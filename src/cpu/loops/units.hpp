@@ -28,7 +28,7 @@ struct Activated {
 template <Activation Kind>
 Activated activated(Vec x) {
   if constexpr (Kind == Activation::relu) {
-    return {at_least(x, 0.0F), {}};
+    return {at_least(x, 0.0F), Vec{}};
   } else if constexpr (Kind == Activation::tanh) {
     const Vec growth = expm1(at_most(2.0F * x, 40.0F));
     const Vec value = growth * reciprocal(growth + 2.0F);
@@ -43,7 +43,7 @@ Activated activated(Vec x) {
     const Vec gate = x > 0.0F ? 1.0F - upper : upper;
     return {x * gate, gate + x * density};
   } else {
-    return {x, {}};
+    return {x, Vec{}};
   }
 }
 
