@@ -28,7 +28,12 @@ set_target_properties(gvi_sanitized_tests PROPERTIES OUTPUT_NAME gvi-sanitized-t
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/(data|cpu)/[^/]*$")
-gvi_program(gvi_tests gvi-tests ${sources} device/host_device.cpp
+if(Torch_VERSION VERSION_LESS 2.13)  # the stand-in device is written to LibTorch 2.13's hooks
+  list(FILTER sources EXCLUDE REGEX "/tests/device/device_test.cpp$")
+else()
+  list(APPEND sources device/host_device.cpp)
+endif()
+gvi_program(gvi_tests gvi-tests ${sources}
             $<TARGET_OBJECTS:gvi_table_tests> $<TARGET_OBJECTS:gvi_cpu_tests>)
 target_include_directories(gvi_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/models
                            ${PROJECT_SOURCE_DIR}/experiments)
