@@ -25,8 +25,7 @@ std::optional<Gaussian> fixed_gaussian_prior(const RandomTensor& block) {
     return std::nullopt;
   if (!detail::trainable_parameters(*prior.ptr()).empty()) return std::nullopt;
   const std::optional<Gaussian> gaussian = prior->gaussian(block->family()->mean());
-  if (!gaussian || !gaussian->diagonal()) return std::nullopt;
-  return *gaussian;
+  return gaussian && gaussian->diagonal() ? gaussian : std::nullopt;
 }
 
 Attempt<DivergenceFormula> DivergenceFormula::of(const ObjectiveImpl::Block& block,
