@@ -86,14 +86,17 @@ Case any_shape(std::mt19937& random) {
           .scale = pick({0.005, 0.15, 0.15})};
 }
 
-const Names likelihoods{"gaussian", "heteroscedastic", "student-t:4", "student-t:5",
-                        "laplace",  "bernoulli",       "categorical", "poisson"};
+const Names likelihoods{"gaussian", "heteroscedastic",  "student-t:4", "student-t:5",
+                        "laplace",  "bernoulli",        "categorical", "poisson",
+                        "mixture",  "negative-binomial"};
 
 Likelihood likelihood_of(const Case& c) {
   const NoiseOptions noise{.scale = 0.8, .targets = c.targets};
   if (c.likelihood == "heteroscedastic") return HeteroscedasticLikelihood(c.targets);
   if (c.likelihood.starts_with("student-t"))
     return StudentTLikelihood(c.likelihood.back() - '0', noise);
+  if (c.likelihood == "mixture") return MixtureLikelihood(2, c.targets, 0.05);
+  if (c.likelihood == "negative-binomial") return NegativeBinomialLikelihood(c.targets);
   if (c.likelihood == "laplace") return LaplaceLikelihood(noise);
   if (c.likelihood == "bernoulli") return BernoulliLikelihood(c.targets);
   if (c.likelihood == "categorical") return CategoricalLikelihood(3);
@@ -145,7 +148,7 @@ Data data_of(const Case& c) {
   Tensor y = torch::randn({2 * c.rows, c.likelihood == "categorical" ? 1 : c.targets});
   if (c.likelihood == "bernoulli") y = y.gt(0).to(f32);
   if (c.likelihood == "categorical") y = (y + 1).round().clamp(0, 2);
-  if (c.likelihood == "poisson") y = y.square().round();
+  if (c.likelihood == "poisson" || c.likelihood == "negative-binomial") y = y.square().round();
   y[1][0] = NAN;
   if (c.wild != 0) y[3][0] = c.wild;
   return {.x = torch::randn({2 * c.rows, c.inputs}), .y = y};
@@ -199,7 +202,8 @@ bool goes_together(const Case& c) {
 /// Where `moments` leaves the loss to autograd.
 bool correlates(const Case& c) {
   return c.estimator == Estimator::moments && !c.hidden.empty() && c.activation == 0 &&
-         (c.targets > 1 || c.likelihood == "heteroscedastic" || c.likelihood == "categorical");
+         (c.targets > 1 || c.likelihood == "mixture" || c.likelihood == "heteroscedastic" ||
+          c.likelihood == "categorical");
 }
 
 constexpr std::array estimators{Estimator::moments, Estimator::local, Estimator::weights,
@@ -218,8 +222,10 @@ TEST_CASE("The fused step is autograd's for every loss, likelihood and estimator
       Case c = any_shape(random);
       std::tie(c.loss, c.likelihood, c.estimator) = std::tie(loss, likelihood, estimator);
       if (!goes_together(c)) continue;
-      const bool plain =
-          correlates(c) || loss.starts_with("own-") || (loss == "crps" && likelihood == "poisson");
+      const bool plain = correlates(c) || loss.starts_with("own-") ||
+                         (loss == "crps" && likelihood == "poisson") ||
+                         (loss == "interval" && likelihood == "mixture") ||
+                         (likelihood == "negative-binomial" && loss != "nll" && loss != "beta:1");
       CAPTURE(loss, likelihood, estimator);
       CHECK(compare(c).contains("the loss") != plain);
     }
@@ -238,7 +244,10 @@ TEST_CASE("The fused step is autograd's for every predictive score", "[fused]") 
       if (!goes_together(c)) continue;
       const bool fused = compare(c).contains("the loss");
       CAPTURE(loss, likelihood, estimator);
-      if (loss != "interval" && likelihood != "poisson") CHECK(fused != correlates(c));
+      const bool needs_search =
+          loss != "nll" && (likelihood == "mixture" || likelihood == "negative-binomial");
+      if (loss != "interval" && likelihood != "poisson" && !needs_search)
+        CHECK(fused != correlates(c));
     }
   }
 }

@@ -104,4 +104,37 @@ class HeteroscedasticLikelihoodImpl final : public LikelihoodModule<Heteroscedas
 };
 TORCH_MODULE(HeteroscedasticLikelihood);
 
+/// For each target, a mixture of 1 to 16 Gaussians whose means, scales and weights all depend on
+/// the input (Bishop 1994). The model's outputs are the components' means, then what sets their sds
+/// and then, if there are several, their logits; each has a cell for every target.
+///
+/// Output g gives component k, from 0, an sd of floor + 4 softplus(g - k/2 - log 4). That is about
+/// exp(g - k/2) while it is small. On tied targets, set the floor to 0.4 of their spacing, or a
+/// spike on each value will earn any density.
+class MixtureLikelihoodImpl final : public LikelihoodModule<MixtureLikelihoodImpl> {
+ public:
+  explicit MixtureLikelihoodImpl(std::int64_t components = 3, std::int64_t targets = 1,
+                                 double floor = 1e-3);
+  void reset() override { floor = register_buffer("floor", floor.clone()); }
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::MixtureLikelihood(components=" << components_ << ")";
+  }
+
+  ForecastPtr forecast(const Tensor& f) const override;
+  std::int64_t targets() const override { return floor.size(0); }
+  std::int64_t outputs() const override {
+    return (components_ == 1 ? 2 : 3 * components_) * targets();
+  }
+  /// The one given at first. Noise that rests on a floor raised for ties has not collapsed.
+  double noise_floor() const override { return first_floor_; }
+  detail::SymbolicLikelihoodPtr symbolic() const override;
+
+  Tensor floor;  // [targets]
+
+ private:
+  std::int64_t components_;
+  double first_floor_;
+};
+TORCH_MODULE(MixtureLikelihood);
+
 }  // namespace gvi

@@ -58,4 +58,24 @@ class PoissonLikelihoodImpl final : public LikelihoodModule<PoissonLikelihoodImp
 };
 TORCH_MODULE(PoissonLikelihood);
 
+/// Counts that vary more than Poisson ones. f is the log of the mean m, and the variance is
+/// m + m² / shape, with a learned shape for each target. A large shape gives the Poisson.
+class NegativeBinomialLikelihoodImpl final
+    : public LikelihoodModule<NegativeBinomialLikelihoodImpl> {
+ public:
+  explicit NegativeBinomialLikelihoodImpl(std::int64_t targets = 1, double shape = 4);
+  void reset() override { own("log_shape", log_shape); }
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::NegativeBinomialLikelihood()";
+  }
+
+  ForecastPtr forecast(const Tensor& f) const override;
+  std::int64_t targets() const override { return log_shape.size(0); }
+  void check(const Targets& y) const override;
+  detail::SymbolicLikelihoodPtr symbolic() const override;
+
+  Tensor log_shape;  // [targets]; it counts as the nearest value from -5 to 14
+};
+TORCH_MODULE(NegativeBinomialLikelihood);
+
 }  // namespace gvi

@@ -106,10 +106,11 @@ std::optional<Message> judge_counts(const Tensor& z, double far_share) {
   const double dispersion = number(z.square().index({z.abs() < far_out}));
   const double chance = 3 * std::sqrt(2 / static_cast<double>(z.size(0)));
   if (far_share < 0.25 && !(dispersion > 1.5 + chance)) return std::nullopt;
-  return warning("overdispersed", "the counts vary ", std::setprecision(2),
-                 std::max(dispersion, number(z.square().median()) / 0.455),
-                 " times as much as the likelihood allows, so the intervals are too narrow. Model "
-                 "them as numbers, with heteroscedastic noise");
+  return warning(
+      "overdispersed", "the counts vary ", std::setprecision(2),
+      std::fmax(dispersion, number(z.square().median()) / 0.455),
+      " times as much as the likelihood allows, so the intervals are too narrow. Use the "
+      "negative binomial, or model them as numbers with heteroscedastic noise");
 }
 
 std::optional<Message> judge_width(const Tensor& z) {

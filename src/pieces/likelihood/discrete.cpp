@@ -66,8 +66,8 @@ class SymbolicClasses final : public detail::SymbolicForecast {
   std::vector<Symbol> logits_;
 };
 
-constexpr int least_log_rate = -60;
-constexpr int most_log_rate = 30;
+constexpr int least_log_rate = detail::CountForecast::least_log_mean;
+constexpr int most_log_rate = detail::CountForecast::most_log_mean;
 
 /// Works in float64: the log mass of a large count is a small difference of large terms.
 class Counts final : public detail::CountForecast {
@@ -77,7 +77,6 @@ class Counts final : public detail::CountForecast {
         log_rate_(log_rate.to(torch::kFloat64).clamp(least_log_rate, most_log_rate)),
         rate_(log_rate_.exp()) {}
 
-  bool discrete() const override { return true; }
   Tensor log_density(const Tensor& y) const override { return log_mass(y).to(dtype_); }
   Tensor mean() const override { return rate_.to(dtype_); }
   Tensor variance() const override { return mean(); }
@@ -175,8 +174,9 @@ ForecastPtr BernoulliLikelihoodImpl::forecast(const Tensor& f) const {
 }
 
 detail::SymbolicLikelihoodPtr BernoulliLikelihoodImpl::symbolic() const {
-  return detail::with_forecast(
-      [](const Symbol& f) { return std::make_shared<SymbolicClasses>(std::vector{Symbol(0), f}); });
+  return detail::with_forecast([](const Symbol& f) {
+    return std::make_shared<SymbolicClasses>(std::vector{Symbol(0), f});
+  });
 }
 
 void BernoulliLikelihoodImpl::check(const Targets& y) const {
@@ -217,6 +217,11 @@ detail::SymbolicLikelihoodPtr PoissonLikelihoodImpl::symbolic() const {
 
 void PoissonLikelihoodImpl::check(const Targets& y) const {
   check_whole("gvi::PoissonLikelihood", y, std::numeric_limits<double>::infinity(), "a count");
+}
+
+void NegativeBinomialLikelihoodImpl::check(const Targets& y) const {
+  check_whole("gvi::NegativeBinomialLikelihood", y, std::numeric_limits<double>::infinity(),
+              "a count");
 }
 
 }  // namespace gvi

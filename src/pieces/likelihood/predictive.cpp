@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "base/numerics.hpp"
 #include "pieces/likelihood/mixture.hpp"
-#include "pieces/likelihood/quantiles.hpp"
+#include "pieces/likelihood/normal_mixture.hpp"
 
 namespace gvi {
 namespace {
@@ -13,6 +13,29 @@ namespace {
 Tensor entropy_of(const Tensor& probabilities) {
   const double least = probabilities.scalar_type() == torch::kFloat64 ? 1e-300 : 1e-37;
   return -(probabilities * probabilities.clamp_min(least).log_()).sum(-1);
+}
+
+/// Every part's draws together, if they are mixtures of equally many Gaussians; else nothing.
+detail::Components components_of(const auto& parts) {
+  std::vector<const detail::Components*> each;
+  for (const auto& part : parts) {
+    const auto* mixture = dynamic_cast<const detail::NormalMixture*>(part.forecast.get());
+    if (mixture == nullptr) return {};
+    each.push_back(&mixture->components());
+    if (each.back()->size() != each[0]->size()) return {};
+  }
+  if (each.size() == 1) return *each[0];
+  using Component = detail::Component<Tensor>;
+  detail::Components all(each[0]->size());
+  for (std::size_t k = 0; k < all.size(); ++k) {
+    for (const auto field : {&Component::log_weight, &Component::mean, &Component::sd}) {
+      std::vector<Tensor> draws;
+      draws.reserve(each.size());
+      for (const detail::Components* part : each) draws.push_back((*part)[k].*field);
+      all[k].*field = torch::cat(draws);
+    }
+  }
+  return all;
 }
 
 }  // namespace
@@ -116,6 +139,13 @@ Tensor Predictive::quantile(double level) const {
             return average([&](const Forecast& p) { return p.log_density(t).exp(); })
                 .clamp_min(1e-30);
           }};
+  if (const detail::Components all = components_of(parts_); !all.empty()) {
+    Tensor least_sd = all[0].sd;
+    for (const auto& component : all) least_sd = least_sd.minimum(component.sd);
+    const Tensor t = continuous_quantile(mixture, level, bracket_of(all, level, true),
+                                         least_sd.detach().amin(0));
+    return shift_ + scale_ * (least_sd.requires_grad() ? with_implicit_gradient(mixture, t) : t);
+  }
   const Tensor means = each(&Forecast::mean).detach();
   const Tensor variances = each(&Forecast::variance).detach();
   const Tensor mean = means.mean(0);
@@ -124,13 +154,8 @@ Tensor Predictive::quantile(double level) const {
   const auto counts = [](const Part& part) {
     return dynamic_cast<const detail::CountForecast*>(part.forecast.get()) != nullptr;
   };
-  if (std::ranges::all_of(parts_, counts)) {
-    const double odds = std::sqrt(level / (1 - level));  // for Cantelli's inequality
-    const detail::Bracket bracket{.low = (mean - sd / odds).floor().clamp_min(0) - 1,
-                                  .high = (mean + sd * odds).ceil(),
-                                  .start = mean + sd * detail::normal_quantile(level)};
-    return shift_ + scale_ * whole_quantile(mixture, level, bracket);
-  }
+  if (std::ranges::all_of(parts_, counts))
+    return shift_ + scale_ * whole_quantile(mixture, level, detail::count_bracket(mean, sd, level));
 
   // The search starts where it would end if the mixture had the shape of its draws' forecasts.
   const Tensor points = own();
@@ -143,12 +168,8 @@ Tensor Predictive::quantile(double level) const {
     return shift_ + scale_ * whole_quantile(mixture, level, bracket);
   }
   const Tensor least_sd = variances.amin(0).sqrt().nan_to_num(0, 0);
-  Tensor t = continuous_quantile(mixture, level, bracket, least_sd);
-  if (points.requires_grad()) {  // the implicit function theorem supplies the gradient
-    const Tensor reached = mixture.cdf(t);
-    t = t - (reached - reached.detach()) / mixture.density(t).detach();
-  }
-  return shift_ + scale_ * t;
+  const Tensor t = continuous_quantile(mixture, level, bracket, least_sd);
+  return shift_ + scale_ * (points.requires_grad() ? with_implicit_gradient(mixture, t) : t);
 }
 
 std::pair<Tensor, Tensor> Predictive::interval(double level) const {
@@ -174,8 +195,10 @@ Tensor Predictive::pairwise(
 Tensor Predictive::crps(const Tensor& y) const {
   const Tensor t = unscaled(y);
   const Tensor distance = each([&](const Forecast& p) { return p.distance(t); });
-  const Tensor spread =
-      distance.size(0) == 1 ? each(&Forecast::spread)[0] : pairwise(&Forecast::distance);
+  const detail::Components all = components_of(parts_);
+  const Tensor spread = !all.empty()            ? spread_over_draws(all)
+                        : distance.size(0) == 1 ? each(&Forecast::spread)[0]
+                                                : pairwise(&Forecast::distance);
   return scale_ * (distance.mean(0) - 0.5 * spread);
 }
 
@@ -183,6 +206,8 @@ Tensor Predictive::square_integral() const {
   detail::require(part_shape_[2] == 1, "gvi::Predictive::square_integral", "the number of targets",
                   part_shape_[2], "1");
   if (parts_[0].forecast->discrete()) return probabilities().square().sum(-1);
+  if (const detail::Components all = components_of(parts_); !all.empty())
+    return (square_integral_over_draws(all) / scale_).squeeze(-1);
   const Tensor own = each([](const Forecast& p) { return p.log_power_integral(2); });
   const Tensor integral =
       own.size(0) == 1

@@ -1,5 +1,7 @@
 #include "pieces/likelihood/quantiles.hpp"
 
+#include "base/numerics.hpp"
+
 namespace gvi::detail {
 namespace {
 
@@ -61,6 +63,18 @@ Tensor continuous_quantile(const Distribution& p, double level, Bracket bracket,
     done |= inside & (step.abs() < short_step);
   }
   return t;
+}
+
+Tensor with_implicit_gradient(const Distribution& p, const Tensor& t) {
+  const Tensor reached = p.cdf(t);
+  return t - (reached - reached.detach()) / p.density(t).detach();
+}
+
+Bracket count_bracket(const Tensor& mean, const Tensor& sd, double level) {
+  const double odds = std::sqrt(level / (1 - level));
+  return {.low = (mean - sd / odds).floor().clamp_min(0) - 1,
+          .high = (mean + sd * odds).ceil(),
+          .start = mean + sd * normal_quantile(level)};
 }
 
 }  // namespace gvi::detail

@@ -26,8 +26,20 @@ Tensor whole_quantile(const Distribution& p, double level, Bracket bracket);
 Tensor continuous_quantile(const Distribution& p, double level, Bracket bracket,
                            const Tensor& scale);
 
+/// A quantile `t`, with the gradient that the implicit function theorem gives it.
+Tensor with_implicit_gradient(const Distribution& p, const Tensor& t);
+
 /// A forecast of counts from 0 up, with a finite variance. Its own quantiles are slow, so a
 /// mixture's are bracketed without them.
-class CountForecast : public Forecast {};
+class CountForecast : public Forecast {
+ public:
+  static constexpr int least_log_mean = -60;
+  static constexpr int most_log_mean = 30;
+
+  bool discrete() const final { return true; }
+};
+
+/// Holds the quantile of any counts with this mean and sd, by Cantelli's inequality.
+Bracket count_bracket(const Tensor& mean, const Tensor& sd, double level);
 
 }  // namespace gvi::detail

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/numerics.hpp"
 #include "gvi/likelihood/predictive.hpp"
+#include "gvi/loss/density.hpp"
 #include "pieces/likelihood/mixture.hpp"
 #include "pieces/loss/probe.hpp"
 
