@@ -105,6 +105,46 @@ class ScaleMixturePriorImpl final : public PriorModule<ScaleMixturePriorImpl> {
 };
 TORCH_MODULE(ScaleMixturePrior);
 
+struct LearnedScaleOptions {
+  double scale = 1;
+  bool per_input = true;  // or else the layer has only its own scale
+  /// For each input, the number of the scale that it takes, from 0. By default, each has its own.
+  std::vector<std::int64_t> groups = {};
+};
+
+/// For a BayesLinear with a bias: Gaussian weights, whose sds are learned (Neal 1996).
+///
+///     sd = scale · sqrt(2 / fan-in) · exp(a / 2 + b),   a, b ~ N(0, 1)
+///
+/// The layer has one a, and each group of inputs has a b; the fan-in counts groups. Biases have sd
+/// 1. gvi::sample draws a and b with the weights, and gvi::fit takes their best values.
+class LearnedScalePriorImpl final : public PriorModule<LearnedScalePriorImpl> {
+ public:
+  LearnedScalePriorImpl(std::int64_t inputs, std::int64_t outputs,
+                        const LearnedScaleOptions& options = {});
+  void reset() override { own("log_scales", log_scales); }
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::LearnedScalePrior(scale=" << options_.scale << ")";
+  }
+
+  Tensor log_density(const Tensor& x) const override;
+  Tensor sample(std::int64_t count, const Tensor& like) const override;
+  std::optional<Gaussian> gaussian(const Tensor& like) const override;
+  /// Its `groups` are filled in, or else empty without `per_input`.
+  const LearnedScaleOptions& options() const { return options_; }
+  std::int64_t outputs() const { return outputs_; }
+
+  Tensor log_scales;  // a, and then each b
+
+ private:
+  Gaussian given_scales(const Tensor& like) const;
+
+  std::int64_t inputs_;
+  std::int64_t outputs_;
+  LearnedScaleOptions options_;
+};
+TORCH_MODULE(LearnedScalePrior);
+
 /// A frozen copy of a fitted posterior, or any given Gaussian, as the next prior.
 class FittedPriorImpl final : public PriorModule<FittedPriorImpl> {
  public:

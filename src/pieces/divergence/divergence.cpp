@@ -79,7 +79,9 @@ Tensor DivergenceBase::forward(const Pair& pair, std::string_view block_name) co
     }
     throw NumericalError(message);
   }
-  return value.to(pair.like().dtype());
+  const auto* learned = dynamic_cast<const LearnedScalePriorImpl*>(&pair.prior());
+  return (learned == nullptr ? value : value + 0.5 * learned->log_scales.square().sum())
+      .to(pair.like().dtype());
 }
 
 void DivergenceBase::project(const RandomTensor& block) const {
