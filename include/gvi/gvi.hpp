@@ -62,3 +62,4 @@
 #include "gvi/train/plan.hpp"
 #include "gvi/train/predict.hpp"
 #include "gvi/train/predictive.hpp"
+#include "gvi/train/sample.hpp"

@@ -38,6 +38,7 @@ class Step {
   std::vector<Tensor> gradients;  // one for each parameter
   NamedTensors buffers;           // other state that a step changes
   double divergence_factor = 1;   // multiplies the divergence in the gradient, but not in the value
+  bool loss_only = false;         // a fused step then leaves the divergence out altogether
 };
 
 /// The module's trainable parameters, each once even if it is registered twice.

@@ -61,6 +61,7 @@ class FusedStep final : public detail::Step {
         workers_[w].gradients.sums()[i].zero_();
       }
     }
+    if (loss_only) return value;
     for (DivergenceStage& stage : divergences_)
       value.divergence += stage.run(loops_, divergence_factor);
     return value;

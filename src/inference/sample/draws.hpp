@@ -1,0 +1,25 @@
+#pragma once
+
+#include "gvi/train/sample.hpp"
+#include "inference/train/rows.hpp"
+
+/// The two halves of gvi::predict_sampled, and the check on the chains.
+namespace gvi::detail {
+
+/// The network if it is a Sequential, whose copies can run; else null.
+std::shared_ptr<torch::nn::SequentialImpl> copyable(const Network& network);
+
+/// At most `count` of the draws, evenly spaced.
+PosteriorDraws thinned(const PosteriorDraws& draws, std::int64_t count);
+
+/// The output under each draw: finite, in float64 on the CPU.
+Latent sampled_latent(const Network& network, const PosteriorDraws& draws, const Tensor& x,
+                      const PredictOptions& options);
+Predictive sampled_predictive(const Likelihood& likelihood, const PosteriorDraws& draws,
+                              const Latent& latent);
+
+/// SampleSummary::disagreement.
+double disagreement(const Network& network, const Loss& loss, const PosteriorDraws& draws,
+                    std::int64_t chains, const Rows& rows);
+
+}  // namespace gvi::detail
