@@ -12,8 +12,11 @@
 
 namespace gvi {
 
+class Encoding;
+
 namespace detail {
 struct Schema;
+const Schema& schema_of(const Encoding& encoding);
 }  // namespace detail
 
 struct Matrix {
@@ -41,6 +44,8 @@ struct EncodingOptions {
   std::string time = {};
   /// A column of numbers from 0, which is not an input: a row of weight 2 counts as two.
   std::string weight = {};
+  /// Gives each column that has missing cells one more input, which is 1 where the cell is missing.
+  bool mark_missing = false;
 };
 
 /// The map from a table's columns to numbers, learned once and applied to any later table.
@@ -84,6 +89,7 @@ class Encoding {
   static Encoding from_json(std::string_view json);
 
  private:
+  friend const detail::Schema& detail::schema_of(const Encoding& encoding);
   explicit Encoding(detail::Schema schema);
 
   std::shared_ptr<const detail::Schema> schema_;

@@ -146,6 +146,7 @@ class InputWriter {
         refuse_at(table_.where(row, column_),
                   "is missing, and this model does not impute (--missing error)");
       ++missing_;
+      if (code_.marks_missing) out[code_.width() - 1] = 1;
     }
     if (code_.kind != ColumnCode::Kind::category) {
       out[0] = is_absent ? code_.fill : value;

@@ -22,6 +22,8 @@ size_t checked_count(const std::string& name, int64_t count, int64_t least, size
 
 }  // namespace
 
+const detail::Schema& detail::schema_of(const Encoding& encoding) { return *encoding.schema_; }
+
 Encoding::Encoding() : Encoding(detail::Schema{}) {}
 
 Encoding::Encoding(detail::Schema schema)
@@ -31,6 +33,7 @@ Encoding::Encoding(detail::Schema schema)
     for (const auto& category : input.categories) {
       input_names_.push_back(input.name + '=' + category.label);
     }
+    if (input.marks_missing) input_names_.push_back(input.name + " is missing");
   }
   for (const detail::ColumnCode& target : schema_->targets) {
     target_names_.push_back(target.name);

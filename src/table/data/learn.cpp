@@ -49,6 +49,8 @@ class SchemaLearner {
     for (size_t column = 0; column < schema_.columns; ++column) {
       auto input = is_ignored_[column] ? std::nullopt : learn_input(column);
       if (!input) continue;
+      input->marks_missing =
+          options_.mark_missing && schema_.imputes && has_missing(column, *input);
       width += input->width();
       if (width > max_columns) {
         refuse_at(table_.source, "its categories make more than the limit of " +
@@ -190,6 +192,11 @@ class SchemaLearner {
     std::ranges::nth_element(values, middle);
     code.fill = *middle;
     return code;
+  }
+
+  [[nodiscard]] bool has_missing(size_t column, const ColumnCode& code) const {
+    ColumnReader reader(table_, column, code);
+    return std::ranges::any_of(rows_, [&](size_t row) { return std::isnan(reader.value(row)); });
   }
 
   [[nodiscard]] std::optional<ColumnCode> learn_categories(size_t column) const {

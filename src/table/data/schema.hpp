@@ -26,9 +26,12 @@ struct ColumnCode {
   DateOrder date_order = DateOrder::unknown;
   double fill = 0;  ///< The median, which stands in for a missing cell.
   std::vector<Category> categories = {};
+  bool marks_missing = false;  ///< By one more input, after the others.
 
   /// The number of inputs that it becomes.
-  [[nodiscard]] size_t width() const { return kind == Kind::category ? categories.size() : 1; }
+  [[nodiscard]] size_t width() const {
+    return (kind == Kind::category ? categories.size() : 1) + (marks_missing ? 1 : 0);
+  }
 };
 
 /// What an `Encoding` holds.

@@ -51,6 +51,7 @@ nlohmann::json column_to_json(const ColumnCode& code) {
                         {"position", code.position},
                         {"kind", column_kind_names[static_cast<size_t>(code.kind)]}};
   if (code.kind != ColumnCode::Kind::category) column["fill"] = code.fill;
+  if (code.marks_missing) column["marks_missing"] = true;
   if (!code.unit.empty()) column["unit"] = code.unit;
   if (code.date_order != DateOrder::unknown) {
     column["dates"] = date_order_names[static_cast<size_t>(code.date_order)];
@@ -69,7 +70,8 @@ ColumnCode column_from_json(const nlohmann::json& column, size_t columns) {
       .kind = enumerator_named<ColumnCode::Kind>(column.at("kind").get<std::string>(),
                                                  column_kind_names),
       .unit = column.value("unit", ""),
-      .date_order = enumerator_named<DateOrder>(column.value("dates", ""), date_order_names)};
+      .date_order = enumerator_named<DateOrder>(column.value("dates", ""), date_order_names),
+      .marks_missing = column.value("marks_missing", false)};
   if (code.kind != ColumnCode::Kind::category) {
     code.fill = column.at("fill").get<double>();
     require_of_schema(std::isfinite(code.fill), "fill must be finite");
