@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "extent.hpp"
+#include "features.hpp"
 #include "gvi/models/model.hpp"
 
 namespace gvi::detail {
@@ -16,6 +16,8 @@ struct Overview {
   Extent target_extent;
   Tensor sample;  // unscaled inputs, from which a GP takes its inducing points
   double mean_weight = 1;
+  Features features = {};
+  Tensor resolution = {};  // [targets]: the usual gap between a target's tied values, or else 0
 };
 
 /// Encoded, unscaled rows that have a target, in float64.

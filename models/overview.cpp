@@ -25,6 +25,22 @@ Extent widened(const Extent& extent, double widths) {
   return {.low = extent.low - margin, .high = extent.high + margin, .median = extent.median};
 }
 
+/// For each target, the median gap from a value to the nearest other, if most rows are tied.
+Tensor resolution_of(const Tensor& y) {
+  const Tensor result = y.new_zeros({y.size(1)});
+  for (std::int64_t j = 0; j < y.size(1); ++j) {
+    const Tensor some = y.select(1, j).slice(0, 0, std::nullopt, 1 + y.size(0) / 200'000);
+    const auto [values, row_value, counts] =
+        torch::unique_consecutive(std::get<0>(some.index({some.isfinite()}).sort()),
+                                  /*return_inverse=*/true, /*return_counts=*/true);
+    if (values.size(0) < 2 || counts.index_select(0, row_value).median().item<std::int64_t>() < 2)
+      continue;
+    const Tensor gaps = torch::constant_pad_nd(values.diff(), {1, 1}, HUGE_VAL);
+    result[j] = gaps.slice(0, 1).minimum(gaps.slice(0, 0, -1)).median();
+  }
+  return result;
+}
+
 }  // namespace
 
 bool claims_robustness(const Settings& settings) {
@@ -34,6 +50,14 @@ bool claims_robustness(const Settings& settings) {
 
 bool tames_inputs(const Dataset& data, const Settings& settings) {
   return !data.as_first_release && (settings.scaling == "trimmed" || settings.scaling == "robust");
+}
+
+Features features_of(const Dataset& data, const Overview& whole, const Settings& settings) {
+  if (settings.features == Settings().features) return {};
+  const bool tames =
+      tames_inputs(data, settings) && !wild_cells(data.x, whole.input_extent).empty();
+  return Features::learn(data.encoding, tames ? whole.input_extent.tamed(data.x) : data.x, data.y,
+                         whole.inputs, whole.input_extent, Treatments(settings));
 }
 
 Overview overview_of(const Dataset& data, const Settings& settings) {
@@ -53,6 +77,8 @@ Overview overview_of(const Dataset& data, const Settings& settings) {
   const bool trims = tames || settings.scaling == "trimmed";
   whole.targets = learn_scaling(data.y, outcome == Outcome::numbers ? settings.scaling : "none",
                                 data.encoding.target_names(), trims ? &kept : nullptr);
+  whole.features = features_of(data, whole, settings);
+  whole.resolution = resolution_of(data.y);
   return whole;
 }
 
@@ -85,12 +111,12 @@ void report_wild_cells(const Dataset& data, const Overview& whole, const Setting
     if (tames) {
       tell(about(name, info("wild-input-imputed", place(cells, data.x, name),
                             "; such cells are taken as missing, unless the scaling is standard")));
-    } else if (cells.inflation > 2) {
+    } else if (cells.inflation > 2 && !Treatments(settings).clip) {
       tell(about(name, warning("wild-input", place(cells, data.x, name), ", and swamps them",
                                remedy, "; if it is real, take the column's log")));
     }
   }
-  if (data.has_classes() ||
+  if (data.has_classes() || likelihoods().find(settings.likelihood).entry.traits.fits_tails ||
       (claims_robustness(settings) &&
        (settings.scaling != "standard" || outcome_of(settings) == Outcome::counts)))
     return;

@@ -19,4 +19,7 @@ Overview overview_of(const Dataset& data, const Settings& settings);
 void report_wild_cells(const Dataset& data, const Overview& whole, const Settings& settings,
                        const RunOptions& run);
 
+/// `whole` supplies the scaling and the extent.
+Features features_of(const Dataset& data, const Overview& whole, const Settings& settings);
+
 }  // namespace gvi::detail

@@ -2,7 +2,7 @@
 #include "checkpoint.hpp"
 #include "inference/train/cluster.hpp"
 #include "overview.hpp"
-#include "state.hpp"
+#include "serialise.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -30,12 +30,14 @@ Dataset agree(const std::filesystem::path& file, const ReadOptions& read,
     report_wild_cells(all, own, resolved, run);
     json = all.encoding.to_json();
   });
-  const Tensor characters =
-      broadcast(cluster, torch::from_blob(json.data(), {std::ssize(json)}, torch::kUInt8), 1)
-          .to(torch::kUInt8);
+  const auto shared = [&](std::string text) {
+    const Tensor characters =
+        broadcast(cluster, torch::from_blob(text.data(), {std::ssize(text)}, torch::kUInt8), 1)
+            .to(torch::kUInt8);
+    return std::string(static_cast<const char*>(characters.data_ptr()), characters.nbytes());
+  };
   Dataset data;
-  data.encoding =
-      Encoding::from_json({static_cast<const char*>(characters.data_ptr()), characters.nbytes()});
+  data.encoding = Encoding::from_json(shared(json));
   const auto scaling = [&](const Scaling& s) {
     return Scaling{.shift = broadcast(cluster, s.shift, 1).flatten(),
                    .scale = broadcast(cluster, s.scale, 1).flatten()};
@@ -53,7 +55,10 @@ Dataset agree(const std::filesystem::path& file, const ReadOptions& read,
       .target_extent = extent(own.target_extent),
       .sample = broadcast(cluster, own.sample, std::ssize(data.encoding.input_names())),
       .mean_weight =
-          broadcast(cluster, torch::full({1}, own.mean_weight, torch::kFloat64), 1).item<double>()};
+          broadcast(cluster, torch::full({1}, own.mean_weight, torch::kFloat64), 1).item<double>(),
+      .features = Features::from_json(Json::parse(shared(own.features.to_json(true).dump())),
+                                      data.encoding),
+      .resolution = broadcast(cluster, own.resolution, 1).flatten()};
   return data;
 }
 
@@ -89,8 +94,6 @@ void read_own_rows(const std::filesystem::path& file, const ReadOptions& read,
 Dataset make_shard(const std::filesystem::path& file, const ReadOptions& read,
                    const EncodingOptions& columns, const Settings& settings,
                    const RunOptions& run) {
-  if (file == "-")
-    refuse("a distributed fit needs a file that every rank can read, not standard input");
   Dataset data = agree(file, read, columns, settings, run);
   const std::int64_t total = overview_of(data, settings).rows;
   if (total < run.cluster.size)
