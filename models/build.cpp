@@ -50,6 +50,23 @@ void check_value([[maybe_unused]] const SettingInfo& setting, [[maybe_unused]] c
   }
 }
 
+void check_sampled(const Settings& settings) {
+  const Settings defaults;
+  if (reads_setting(settings, "inducing"))
+    refuse(
+        "the unrestricted family is for networks: a GP's output is random even given its inducing "
+        "values");
+  const auto unread = [&](const char* name, auto field) {
+    if (settings.*field != defaults.*field)
+      refuse(name, " is for fitting a parametric family, and the unrestricted one is sampled");
+  };
+  unread("estimator", &Settings::estimator);
+  unread("optimiser", &Settings::optimiser);
+  unread("schedule", &Settings::schedule);
+  unread("warm-up", &Settings::warm_up);
+  unread("validation", &Settings::validation);
+}
+
 }  // namespace
 
 Loss loss_of(const Settings& settings, const Likelihood& likelihood) {
@@ -84,8 +101,8 @@ FitOptions fit_options_of(const Settings& settings) {
                               settings.warm_up, "from 0 to 1"))};
 }
 
-double parameter_count(const Settings& settings, const Encoding& encoding) {
-  const auto inputs = static_cast<double>(encoding.input_names().size());
+double parameter_count(const Settings& settings, const Encoding& encoding, std::int64_t width) {
+  const auto inputs = static_cast<double>(width);
   const auto outputs =
       static_cast<double>(make_likelihood(settings.likelihood, encoding, std::nullopt)->outputs());
   const auto family = families().find(settings.family);
@@ -93,8 +110,15 @@ double parameter_count(const Settings& settings, const Encoding& encoding) {
       reads_setting(settings, "inducing") ? static_cast<double>(settings.inducing) * inputs : 0;
   for (const auto& [groups, size] : model_traits(settings).blocks(settings, inputs, outputs)) {
     count += groups * family.entry.traits.numbers(size, family.parameter);
+    count += groups * size * static_cast<double>(chains_of(settings) * draws_per_chain(settings));
   }
   return count;
+}
+
+std::int64_t draws_per_chain(const Settings& settings) {
+  if (settings.draws > 0) return settings.draws;
+  return std::max<std::int64_t>(
+      PredictOptions().draws / std::max<std::int64_t>(chains_of(settings), 1), 4);
 }
 
 Settings resolve(Settings settings, const Encoding& encoding) {
@@ -126,6 +150,12 @@ Settings resolve(Settings settings, const Encoding& encoding) {
   if (const auto count = priors_of(settings).size(); count != 1 && count != layers)
     refuse("there are ", count, " priors, but the model has ", layers,
            " layers; give one, or one for each");
+  for (const Prior& prior : priors_of(settings)) {
+    if (prior.as<LearnedScalePriorImpl>() != nullptr && reads_setting(settings, "inducing"))
+      refuse(
+          "the learned prior is for linear layers; a GP's kernel already has a scale for each "
+          "input");
+  }
   require(settings.validation >= 0 && settings.validation <= 0.5, "settings", "validation",
           settings.validation, "a share from 0 to 0.5");
   if (settings.patience > 0 && settings.validation == 0)
@@ -148,7 +178,11 @@ Settings resolve(Settings settings, const Encoding& encoding) {
     refuse(
         "the spread of a predictive of counts follows from its mean, so it cannot be calibrated");
   }
-  const double count = parameter_count(settings, encoding) * static_cast<double>(settings.ensemble);
+  if (chains_of(settings) > 0) check_sampled(settings);
+  const auto inputs =
+      std::ssize(Treatments(settings).levels ? encoding.target_names() : encoding.input_names());
+  const double count =
+      parameter_count(settings, encoding, inputs) * static_cast<double>(settings.ensemble);
   if (count > most_parameters) {
     refuse("the model would have ", count, " parameters, but the limit is ", most_parameters,
            "; use fewer units, or the mean-field or low-rank family");
@@ -167,7 +201,18 @@ Member build_member(const ModelState& state, const Tensor& x) {
   const BlockOptions block{.family = make_family(settings.family), .prior = priors[0]};
   member.network = model_kinds().find(settings.model).make(settings, x, outputs, block);
   auto blocks = random_tensors(member.network);
-  for (std::size_t i = 1; i < priors.size(); ++i) blocks.at(i).second->set_prior(priors[i]);
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    const Prior& prior = priors[priors.size() == 1 ? 0 : i];
+    const RandomTensor& tensor = blocks[i].second;
+    if (const auto* learned = prior.as<LearnedScalePriorImpl>()) {
+      LearnedScaleOptions options{.scale = learned->options().scale, .per_input = i == 0};
+      if (i == 0) options.groups = state.feature_groups().group_numbers();
+      tensor.ptr()->set_prior(
+          LearnedScalePrior(tensor->shape()[0] - 1, tensor->shape()[1], options));
+    } else if (i > 0 && priors.size() > 1) {
+      tensor.ptr()->set_prior(prior);
+    }
+  }
   member.network->to(dtype_of(settings));
   member.likelihood.ptr()->to(dtype_of(settings));
   return member;

@@ -12,6 +12,13 @@
 namespace gvi::detail {
 namespace {
 
+bool has_content(const std::filesystem::path& path) {
+  std::error_code absent;
+  return std::filesystem::file_size(path, absent) > 0 && !absent;
+}
+
+}  // namespace
+
 std::uint32_t fingerprint(const std::vector<Tensor>& tensors) {
   std::uint32_t crc = 0;
   for (const Tensor& tensor : tensors) {
@@ -21,13 +28,6 @@ std::uint32_t fingerprint(const std::vector<Tensor>& tensors) {
   }
   return crc;
 }
-
-bool has_content(const std::filesystem::path& path) {
-  std::error_code absent;
-  return std::filesystem::file_size(path, absent) > 0 && !absent;
-}
-
-}  // namespace
 
 std::optional<Settings> first_release_settings(const RunOptions& run) {
   if (!run.resume || !has_content(run.checkpoint)) return std::nullopt;

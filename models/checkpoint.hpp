@@ -8,6 +8,9 @@
 
 namespace gvi::detail {
 
+/// A checksum of the tensors that are defined.
+std::uint32_t fingerprint(const std::vector<Tensor>& tensors);
+
 /// If the run resumes from a checkpoint of format version 1: the settings in it.
 std::optional<Settings> first_release_settings(const RunOptions& run);
 

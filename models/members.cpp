@@ -19,6 +19,7 @@
 #include "inference/train/review.hpp"
 #include "losses.hpp"
 #include "overview.hpp"
+#include "sampling.hpp"
 #include "scaling.hpp"
 #include "state.hpp"
 #include "update.hpp"
@@ -54,7 +55,7 @@ void set_noise_from_residuals(const Member& member, const ModelState& state, con
   const Tensor own = on_host(rows.y);
   Tensor predicted = own;
   together(cluster, [&] {
-    if (own.size(0) > 0) predicted = predict(member.network, member.likelihood, rows.x).mean();
+    if (own.size(0) > 0) predicted = member.predict(rows.x).mean();
   });
   const Tensor y = gather_rows(cluster, own);
   const Tensor errors = gather_rows(cluster, (own - predicted).abs());
@@ -114,6 +115,7 @@ ModelState untrained_state(const Dataset& data, const Overview& whole, const Set
       std::llround(std::clamp(static_cast<double>(whole.rows) * whole.mean_weight, 1.0, 1e15));
   state.inputs = whole.inputs;
   state.targets = whole.targets;
+  state.features = whole.features;
   state.input_extent = whole.input_extent;
   state.calibration = torch::ones({data.y.size(1)}, torch::kFloat64);
   state.members.resize(settings.ensemble);
@@ -122,18 +124,22 @@ ModelState untrained_state(const Dataset& data, const Overview& whole, const Set
 }
 
 Data scaled_rows(const Dataset& data, const Overview& whole, const ModelState& state,
-                 torch::Device device) {
+                 torch::Device device, std::optional<std::int64_t> first_row = {}) {
   const Extent* extent = tames_inputs(data, state.settings) ? &whole.input_extent : nullptr;
-  return {.x = scaled(data.x, state.inputs, dtype_of(state.settings), extent).to(device),
+  return {.x = state.network_inputs(data.x, dtype_of(state.settings), extent, first_row).to(device),
           .y = scaled(data.y, state.targets, dtype_of(state.settings)).to(device)};
 }
 
 Member untrained_member(const ModelState& state, const Overview& whole, const RunOptions& run,
                         std::int64_t k) {
   const RandomScope scope(mix(state.settings.seed, k));
-  if (run.prior_from == nullptr)
-    return build_member(state, scaled(whole.sample, state.inputs, torch::kFloat64));
-  return continue_from(state, ModelState::of(*run.prior_from), k);
+  if (run.prior_from != nullptr) return continue_from(state, ModelState::of(*run.prior_from), k);
+  Member member = build_member(state, state.network_inputs(whole.sample, torch::kFloat64));
+  // No density is then above one over the gap, so it cannot claim more than a probability could.
+  if (const auto* mixture = member.likelihood.as<MixtureLikelihoodImpl>())
+    mixture->floor.clamp_min_(
+        (0.4 * whole.resolution / state.targets.scale).to(mixture->floor.dtype()));
+  return member;
 }
 
 /// `held_out` has no rows unless the settings ask for validation.
@@ -141,9 +147,10 @@ ModelState train_members(const Dataset& data, const Dataset& held_out, const Ove
                          const Settings& settings, const RunOptions& run) {
   const Cluster cluster = data.whole ? run.cluster : Cluster();
   torch::Device device = torch::kCPU;
-  together(cluster, [&] { device = device_named(run.device); });
+  together(run.cluster, [&] { device = device_named(run.device); });
   ModelState state = untrained_state(data, whole, settings, run);
-  const Data rows = scaled_rows(data, whole, state, device);
+  const Data rows = scaled_rows(data, whole, state, device, shard_of(cluster, data.rows()).first);
+  const bool is_sampled = chains_of(settings) > 0;
   Checkpoint checkpoint(run, state.settings, data);
   std::mutex mutex;  // guards the callbacks, the checkpoint and `shares`
   std::vector<double> shares(settings.ensemble);
@@ -158,7 +165,7 @@ ModelState train_members(const Dataset& data, const Dataset& held_out, const Ove
               " members are continued; --ensemble sets how many"));
   }
 
-  run_jobs(settings.ensemble, data.whole ? 1 : run.workers, [&](std::int64_t k) {
+  run_jobs(settings.ensemble, data.whole || is_sampled ? 1 : run.workers, [&](std::int64_t k) {
     FitOptions options = fit_options_of(settings);
     options.seed = mix(settings.seed, k);
     options.cluster = cluster;
@@ -191,9 +198,13 @@ ModelState train_members(const Dataset& data, const Dataset& held_out, const Ove
       };
     }
 
-    PlannedFit planned(member.network, objective, rows, options);
-    if (k == 0 && run.on_plan) run.on_plan(planned.plan());
-    const FitSummary summary = std::move(planned).run(PlannedFit::Review::noise);
+    const auto fit = [&] {
+      PlannedFit planned(member.network, objective, rows, options);
+      if (k == 0 && run.on_plan) run.on_plan(planned.plan());
+      return std::move(planned).run(PlannedFit::Review::noise);
+    };
+    const FitSummary summary =
+        is_sampled ? sample_member(member, objective, rows, settings, options, run) : fit();
     if (summary.stop == FitSummary::Stop::callback) throw Stopped("the fit was stopped");
     for (const Message& message : summary.messages) tell(message);
     member.network->to(torch::kCPU);
@@ -214,6 +225,7 @@ ModelState train_members(const Dataset& data, const Dataset& held_out, const Ove
     if (summary.best_epoch > 0)
       tell(info("best-epoch", "of ", summary.history.size(), " epochs, number ", summary.best_epoch,
                 " did best on ", held_out.rows(), " validation rows, and its weights are kept"));
+    if (is_sampled) return;
     tell(info("plan", summary.history.size(), " epochs, ", summary.steps, " steps of ",
               summary.batch_size, " rows, ", summary.plan.describe()));
     for (const Message& message : review_descent(summary, options.schedule, settings.loss_weight))
@@ -248,8 +260,10 @@ ModelState fit_members(const Dataset& data, const Overview& whole, const Setting
   if (settings.validation == 0) return train_members(data, {}, whole, settings, run);
   const Fold fold = validation_fold(data, settings);
   Overview kept = whole;
-  kept.rows = fold.train.size(0);
-  return train_members(data.select(fold.train), held_out_rows(data, fold), kept, settings, run);
+  const Dataset train = data.select(fold.train);
+  kept.rows = train.rows();
+  kept.features = features_of(train, whole, settings);
+  return train_members(train, held_out_rows(data, fold), kept, settings, run);
 }
 
 }  // namespace gvi::detail

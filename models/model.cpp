@@ -6,6 +6,7 @@
 #include "base/messages.hpp"
 #include "catalogue/catalogue.hpp"
 #include "checkpoint.hpp"
+#include "inference/sample/draws.hpp"
 #include "inference/train/cluster.hpp"
 #include "inference/train/predict.hpp"
 #include "inference/train/review.hpp"
@@ -50,16 +51,23 @@ std::vector<DiscountedRow> find_discounted(const ModelState& state, const Datase
   return found;
 }
 
+void require_same_rows(const Dataset& data, const Cluster& cluster) {
+  const auto own = static_cast<double>(fingerprint({data.x, data.y, data.weights}));
+  if ((gather_rows(cluster, torch::full({1, 1}, own, torch::kFloat64)) != own).any().item<bool>())
+    refuse("the ranks hold different rows, but each of a sampler's chains needs them all");
+}
+
 void review(const ModelState& state, const Dataset& data, const RunOptions& run) {
-  const Fitted fitted{.predict = [&](const Tensor& x) { return state.predict(x, {.draws = 16}); },
-                      .rows = by_weight({data.x, data.y}, data.weights),
-                      .loss = loss_of(state.settings, state.members[0].likelihood),
-                      .cluster = run.cluster,
-                      .cost_per_row = parameter_count(state.settings, state.encoding),
-                      .is_update = run.prior_from != nullptr,
-                      .is_calibrated = state.settings.calibrate,
-                      .target_names = state.encoding.target_names(),
-                      .class_names = state.encoding.classes()};
+  const Fitted fitted{
+      .predict = [&](const Tensor& x) { return state.predict(x, {.draws = 16}); },
+      .rows = by_weight({data.x, data.y}, data.weights),
+      .loss = loss_of(state.settings, state.members[0].likelihood),
+      .cluster = run.cluster,
+      .cost_per_row = parameter_count(state.settings, state.encoding, state.network_width()),
+      .is_update = run.prior_from != nullptr,
+      .is_calibrated = state.settings.calibrate,
+      .target_names = state.encoding.target_names(),
+      .class_names = state.encoding.classes()};
   const OnMessage tell = listener(run.notice, run.on_message);
   for (const Message& message : review_predictions(fitted)) tell(message);
 }
@@ -109,6 +117,20 @@ void ModelState::predict_in_chunks(
   }
 }
 
+Predictive Member::predict(const Tensor& rows, const PredictOptions& options,
+                           const std::function<Latent(const Latent&)>& adjust) const {
+  if (draws.network.empty())
+    return predictive_of(likelihood, adjust(predict_latent(network, rows, options)), options);
+  const PosteriorDraws some = thinned(draws, options.draws);
+  return sampled_predictive(likelihood, some, adjust(sampled_latent(network, some, rows, options)));
+}
+
+Tensor ModelState::network_inputs(const Tensor& x, torch::ScalarType dtype, const Extent* extent,
+                                  std::optional<std::int64_t> first_row) const {
+  return features.empty() ? scaled(x, inputs, dtype, extent)
+                          : features.of(x, dtype, extent, first_row);
+}
+
 const Member& ModelState::member(std::int64_t k) const {
   require(k >= 0 && k < std::ssize(members), "gvi::Model", "member", k,
           text("from 0 to ", members.size() - 1));
@@ -125,17 +147,17 @@ Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
         "predict fewer rows at a time, or with fewer draws");
   }
   const Tensor rows =
-      scaled((options.differentiable ? x : x.detach()).cpu(), inputs, dtype_of(settings));
+      network_inputs((options.differentiable ? x : x.detach()).cpu(), dtype_of(settings));
   options.seed += settings.seed;
   options.draws = std::max<std::int64_t>(options.draws / (2 * std::ssize(members)), 1) * 2;
   const Outcome outcome = outcome_of(settings);
   const bool classes = outcome == Outcome::classes;
   std::vector<Predictive> parts;
   for (const Member& member : members) {
-    Latent latent = predict_latent(member.network, rows, options);
-    if (outcome == Outcome::counts) check_rows(latent.mean.amax({0, 2}) < 30);
-    if (classes) latent = with_logits_times(latent, calibration.item<double>());
-    parts.push_back(predictive_of(member.likelihood, latent, options));
+    parts.push_back(member.predict(rows, options, [&](const Latent& latent) {
+      if (outcome == Outcome::counts) check_rows(latent.mean.amax({0, 2}) < 30);
+      return classes ? with_logits_times(latent, calibration.item<double>()) : latent;
+    }));
     options.seed += 2;
   }
   Predictive all = Predictive::mixture(parts);
@@ -148,10 +170,13 @@ Model fit_model(Dataset data, const Settings& settings, const RunOptions& run,
                 const Tensor& calibration) {
   const Settings resolved = resolve(settings, data.encoding);
   data.as_first_release = first_release_settings(run).has_value();
-  if (run.cluster.size > 1 && (!data.whole || resolved.calibrate || resolved.validation > 0)) {
+  const bool shares_chains = chains_of(resolved) > 0;  // and not the rows
+  if (run.cluster.size > 1 && !shares_chains &&
+      (!data.whole || resolved.calibrate || resolved.validation > 0)) {
     refuse(
         "a distributed fit must read a file, and cannot be tuned or calibrated, or hold rows out");
   }
+  if (run.cluster.size > 1 && shares_chains) require_same_rows(data, run.cluster);
   const std::vector<Fold> folds = resolved.calibrate && !calibration.defined()
                                       ? make_folds(data, resolved)
                                       : std::vector<Fold>();
@@ -168,8 +193,10 @@ Model fit_model(Dataset data, const Settings& settings, const RunOptions& run,
   }
   if (tames_inputs(data, resolved) && !wild_cells(data.x, whole.input_extent).empty())
     data.x = whole.input_extent.tamed(data.x);
-  state.discounted = find_discounted(state, data, run.cluster);
-  review(state, data, run);
+  RunOptions on_rows = run;
+  if (shares_chains) on_rows.cluster = {};
+  state.discounted = find_discounted(state, data, on_rows.cluster);
+  review(state, data, on_rows);
   return ModelState::wrap(std::move(state));
 }
 
@@ -186,9 +213,16 @@ Model Model::fit(const std::filesystem::path& file, const ReadOptions& read,
   const Settings chosen = detail::settings_for(settings, run);
   const ReadOptions how =
       run.prior_from != nullptr ? run.prior_from->encoding().read_options(read) : read;
-  detail::Dataset data = run.cluster.size > 1
-                             ? detail::make_shard(file, how, columns, chosen, run)
-                             : detail::make_dataset(read_table(file, how), columns, chosen, run);
+  if (file == "-" && run.cluster.size > 1)
+    detail::refuse("a distributed fit needs a file that every rank can read, not standard input");
+  detail::Dataset data;
+  if (run.cluster.size > 1 && detail::chains_of(chosen) == 0) {
+    data = detail::make_shard(file, how, columns, chosen, run);
+  } else {
+    detail::together(run.cluster, [&] {
+      data = detail::make_dataset(read_table(file, how), columns, chosen, run);
+    });
+  }
   return detail::fit_model(std::move(data), chosen, run);
 }
 

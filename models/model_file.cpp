@@ -4,7 +4,9 @@
 #include "gvi/models/names.hpp"
 #include "gvi/models/setting_list.hpp"
 #include "gvi/random.hpp"
+#include "sampling.hpp"
 #include "serialise.hpp"
+#include "table/data/schema.hpp"
 #include "table/io/json.hpp"
 
 namespace gvi {
@@ -26,6 +28,10 @@ std::map<std::string, Tensor> named_tensors(const ModelState& state) {
   for (std::size_t k = 0; k < state.members.size(); ++k) {
     add(text("members.", k, ".network."), *state.members[k].network);
     add(text("members.", k, ".likelihood."), *state.members[k].likelihood.ptr());
+    for (const auto& [name, draws] : state.members[k].draws.network)
+      all[text("members.", k, ".draws.network.", name)] = draws;
+    for (const auto& [name, draws] : state.members[k].draws.likelihood)
+      all[text("members.", k, ".draws.likelihood.", name)] = draws;
   }
   return all;
 }
@@ -50,7 +56,10 @@ bool has_offsets(const Tensors& tensors) {
 }
 
 int format_version_of(const ModelState& state) {
-  return std::max(format_version_for(state.settings), has_offsets(named_tensors(state)) ? 2 : 1);
+  const bool marks_missing =
+      std::ranges::any_of(schema_of(state.encoding).inputs, &ColumnCode::marks_missing);
+  return std::max(format_version_for(state.settings),
+                  marks_missing || has_offsets(named_tensors(state)) ? 2 : 1);
 }
 
 /// What older files lack, and older readers can do without.
@@ -79,6 +88,8 @@ void read_extras(const Json& description, ModelState& state) {
     if (state.best_epoch < 1 || state.best_epoch > std::ssize(state.validation))
       refuse("its best epoch is impossible");
   }
+  for (std::size_t k = 0; k < state.members.size() && chains_of(state.settings) > 0; ++k)
+    state.members[k].disagreement = description.at("disagreement").at(k);
   if (!description.contains("loss_log_variance")) return;
   for (std::size_t k = 0; k < state.members.size(); ++k) {
     state.members[k].loss_log_variance =
@@ -98,7 +109,9 @@ Json description_of(const ModelState& state) {
   if (state.counted_rows != state.rows) json["counted_rows"] = state.counted_rows;
   if (!state.validation.empty())
     json.update({{"validation", state.validation}, {"best_epoch", state.best_epoch}});
+  if (!state.features.empty()) json["features"] = state.features.to_json();
   for (const Member& member : state.members) {
+    if (chains_of(state.settings) > 0) json["disagreement"].push_back(member.disagreement);
     if (member.loss_log_variance.defined())
       json["loss_log_variance"].push_back(list(member.loss_log_variance));
   }
@@ -108,25 +121,28 @@ Json description_of(const ModelState& state) {
 /// The members that the description calls for, with arbitrary values.
 void build_members(ModelState& state, double stored_numbers) {
   const Settings& settings = state.settings;
-  double needed = parameter_count(settings, state.encoding);
+  double needed = parameter_count(settings, state.encoding, state.network_width());
   if (!state.prior_family.empty()) {
     Settings earlier = settings;
     earlier.family = state.prior_family;
-    needed += parameter_count(resolve(earlier, state.encoding), state.encoding) / 2;
+    needed +=
+        parameter_count(resolve(earlier, state.encoding), state.encoding, state.network_width()) /
+        2;
   }
   if (needed * static_cast<double>(settings.ensemble) > stored_numbers) {
     refuse("it holds fewer numbers than its architecture needs");
   }
   const RandomScope scope(0);
   const std::int64_t rows = reads_setting(settings, "inducing") ? settings.inducing : 1;
-  const Tensor x = normal({rows, state.inputs.shift.size(0)}, torch::kFloat64);
+  const Tensor x = normal({rows, state.network_width()}, torch::kFloat64);
   for (std::int64_t k = 0; k < settings.ensemble; ++k) {
-    const Member& member = state.members.emplace_back(build_member(state, x));
+    Member& member = state.members.emplace_back(build_member(state, x));
     member.network.ptr()->eval();
-    if (state.prior_family.empty()) continue;
     for (auto& [name, block] : random_tensors(member.network.ptr())) {
+      if (state.prior_family.empty()) break;
       block->set_prior(FittedPrior(make_family(state.prior_family)(block->family()->mean(), 1)));
     }
+    if (chains_of(settings) > 0) make_room_for_draws(member, settings);
   }
 }
 
@@ -145,6 +161,8 @@ ModelState state_from(const Archive& archive) {
   state.targets = {.shift = ones(state.encoding.target_names()),
                    .scale = ones(state.encoding.target_names())};
   state.calibration = ones(state.encoding.target_names());
+  if (description.contains("features"))
+    state.features = Features::from_json(description.at("features"), state.encoding);
   double numbers = 0;
   for (const auto& [name, stored] : archive.tensors)
     numbers += static_cast<double>(stored.bytes.size()) / 4;
@@ -257,7 +275,14 @@ std::string Model::describe() const {
     json["noise_sd"] = list(predict(state_->inputs.shift.unsqueeze(0)).noise_sd());
   }
   if (settings().calibrate) json["calibration"] = list(state_->calibration);
-  json["epochs_run"] = history().size();
+  if (detail::chains_of(settings()) > 0) {
+    json["chain_disagreement"] =
+        std::ranges::max(state_->members, {}, &detail::Member::disagreement).disagreement;
+  } else {
+    json["epochs_run"] = history().size();
+  }
+  for (const auto& [column, share] : detail::column_relevance(*state_))
+    json["relevance"].push_back({{"column", column}, {"share", share}});
   if (!history().empty()) {
     json["objective"] = {{"loss", history().back().loss},
                          {"divergence", history().back().divergence}};

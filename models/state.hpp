@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "dataset.hpp"
+#include "gvi/train/sample.hpp"
 
 namespace gvi::detail {
 
@@ -11,6 +12,12 @@ struct Member {
   torch::nn::Sequential network = nullptr;
   Likelihood likelihood;
   Tensor loss_log_variance = {};  // [targets], if the loss has no likelihood and learns a scale
+  PosteriorDraws draws = {};      // if it was sampled; the two modules then hold only one of them
+  double disagreement = 0;
+
+  /// In scaled units. The latent is passed through `adjust`.
+  Predictive predict(const Tensor& rows, const PredictOptions& options = {},
+                     const std::function<Latent(const Latent&)>& adjust = std::identity()) const;
 };
 
 struct ModelState {
@@ -20,6 +27,16 @@ struct ModelState {
   }
 
   const Member& member(std::int64_t k) const;
+  /// What the network is given for unscaled rows. The last two are as for Features::of.
+  Tensor network_inputs(const Tensor& x, torch::ScalarType dtype, const Extent* extent = nullptr,
+                        std::optional<std::int64_t> first_row = {}) const;
+  std::int64_t network_width() const {
+    return features.empty() ? inputs.shift.size(0) : features.width();
+  }
+  /// The features, or else the plain inputs by column.
+  Features feature_groups() const {
+    return features.empty() ? Features(encoding, inputs) : features;
+  }
   Predictive predict(const Tensor& x, PredictOptions options = {}) const;
   /// Predicts from row `start` up to `end`, for one run of rows after another, in bounded memory.
   void predict_in_chunks(const Tensor& x, const PredictOptions& options,
@@ -30,6 +47,7 @@ struct ModelState {
   Encoding encoding;
   Scaling inputs;
   Scaling targets;
+  Features features;    // empty if the network takes the scaled inputs
   Extent input_extent;  // of all the rows so far, an earlier model's too
   std::vector<Member> members;
   std::string prior_family;  // the family of the posterior that is the prior, if one is
@@ -50,7 +68,9 @@ bool reads_setting(const Settings& settings, std::string_view name);
 torch::ScalarType dtype_of(const Settings& settings);
 FitOptions fit_options_of(const Settings& settings);
 /// A lower bound on the numbers in one member.
-double parameter_count(const Settings& settings, const Encoding& encoding);
+double parameter_count(const Settings& settings, const Encoding& encoding, std::int64_t inputs);
+/// Kept from each chain.
+std::int64_t draws_per_chain(const Settings& settings);
 
 /// An untrained member for `state`'s settings. `x` holds scaled inputs, for a GP's inducing points.
 Member build_member(const ModelState& state, const Tensor& x);

@@ -1,6 +1,7 @@
 #include "update.hpp"
 
 #include "base/error.hpp"
+#include "catalogue/catalogue.hpp"
 #include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
 
@@ -9,6 +10,7 @@ namespace gvi::detail {
 Settings settings_after(Settings settings, const RunOptions& run) {
   if (run.prior_from == nullptr) return settings;
   if (settings.likelihood == "auto") settings.likelihood = run.prior_from->settings().likelihood;
+  settings.features = run.prior_from->settings().features;
   settings.scaling = run.prior_from->settings().scaling;
   return settings;
 }
@@ -21,6 +23,11 @@ void adopt_prior_model(ModelState& state, const ModelState& earlier) {
     refuse("the model that supplies the prior has ", name, " ", c10::str(was.*field),
            ", and this one has ", c10::str(now.*field));
   };
+  if (chains_of(was) > 0)
+    refuse(
+        "the model that supplies the prior was sampled, and draws have no density; fit it again "
+        "with a "
+        "parametric family, or fit all the rows together");
   same(&Settings::model, "--model");
   same(&Settings::hidden, "--hidden");
   if (reads_setting(now, "activation")) same(&Settings::activation, "--activation");
@@ -33,6 +40,8 @@ void adopt_prior_model(ModelState& state, const ModelState& earlier) {
   }
   now.inducing = was.inducing;
   state.inputs = earlier.inputs;
+  state.features = earlier.features;
+  for (FeatureGroup& group : state.features.groups) group.out_of_fold.clear();
   state.targets = earlier.targets;
   state.prior_family = was.family;
   state.input_extent.low = state.input_extent.low.minimum(earlier.input_extent.low);
@@ -44,8 +53,7 @@ void adopt_prior_model(ModelState& state, const ModelState& earlier) {
 // frozen.
 Member continue_from(const ModelState& state, const ModelState& model, std::int64_t member_number) {
   const Member& earlier = model.members[member_number % model.members.size()];
-  Member member =
-      build_member(state, normal({state.settings.inducing, state.inputs.shift.size(0)}));
+  Member member = build_member(state, normal({state.settings.inducing, state.network_width()}));
   const auto posteriors = random_tensors(earlier.network.ptr());
   auto blocks = random_tensors(member.network.ptr());
   for (std::size_t i = 0; i < blocks.size(); ++i) {
@@ -70,6 +78,8 @@ Member continue_from(const ModelState& state, const ModelState& model, std::int6
   }
   if (earlier.loss_log_variance.defined() && model.settings.loss == state.settings.loss)
     member.loss_log_variance = earlier.loss_log_variance.clone();
+  for (const auto& item : member.likelihood.ptr()->named_buffers())
+    item.value().copy_(earlier.likelihood.ptr()->named_buffers()[item.key()]);
   if (state.settings.noise) return member;
   const auto noise = earlier.likelihood.ptr()->named_parameters();
   for (const auto& item : member.likelihood.ptr()->named_parameters()) {

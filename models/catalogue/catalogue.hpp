@@ -9,6 +9,7 @@ namespace gvi::detail {
 struct FamilyTraits {
   /// At least how many numbers it keeps for a block of this size.
   double (*numbers)(double size, double parameter) = nullptr;
+  bool sampled = false;  // by as many chains as the parameter says; `make` only holds their weights
 };
 
 using FamilyEntry = Entry<FamilyFactory(double), FamilyTraits>;
@@ -45,6 +46,9 @@ const Shelf<ModelEntry>& model_kinds();
 inline const ModelTraits& model_traits(const Settings& settings) {
   return model_kinds().find(settings.model).entry.traits;
 }
+
+/// How many chains sample the posterior; 0 if it is fitted.
+std::int64_t chains_of(const Settings& settings);
 
 /// The likelihood must not be "auto".
 inline Outcome outcome_of(const Settings& settings) {

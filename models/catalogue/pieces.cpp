@@ -112,6 +112,14 @@ Shelf<LikelihoodEntry>& likelihoods() {
                          [](Setup s, double) { return GaussianLikelihood(noise_for(s, 1)); }},
                         {"heteroscedastic", "noise that depends on the inputs",
                          [](Setup s, double) { return HeteroscedasticLikelihood(s.targets); }},
+                        {"mixture:K",
+                         "K Gaussians, whose weights, means and scales depend on the inputs",
+                         [](Setup s, double k) {
+                           return MixtureLikelihood(whole_parameter("likelihood mixture", k),
+                                                    s.targets);
+                         },
+                         3,
+                         {.fits_tails = true}},
                         {"student-t:DOF",
                          "heavy-tailed noise",
                          [](Setup s, double dof) {
@@ -142,6 +150,11 @@ Shelf<LikelihoodEntry>& likelihoods() {
                          [](Setup s, double) { return PoissonLikelihood(s.targets); },
                          {},
                          {.outcome = Outcome::counts}},
+                        {"negative-binomial",
+                         "counts that vary more than Poisson ones",
+                         [](Setup s, double) { return NegativeBinomialLikelihood(s.targets); },
+                         {},
+                         {.outcome = Outcome::counts}},
                     });
   return shelf;
 }
@@ -155,6 +168,8 @@ Shelf<PriorEntry>& priors() {
           {"student-t:SCALE", "tolerates a few large weights", Construct<StudentTPrior>(), 1},
           {"mixture:SCALE", "half at SCALE, and half at a tenth of it",
            [](double s) { return ScaleMixturePrior(s, s / 10); }, 1},
+          {"learned:SCALE", "with a learned scale for each input column and each layer",
+           [](double s) { return LearnedScalePrior(1, 1, LearnedScaleOptions{.scale = s}); }, 1},
       });
   return shelf;
 }
@@ -196,8 +211,22 @@ const Shelf<FamilyEntry>& families() {
                      [](double d) { return flow(whole_parameter("family flow", d)); },
                      4,
                      {[](double size, double depth) { return size * (2 + 96 * depth); }}},
+                    {"unrestricted:CHAINS",
+                     "any distribution, sampled by Langevin chains",
+                     [](double) { return mean_field(); },
+                     4,
+                     {[](double size, double) { return 2 * size; }, true}},
                 });
   return shelf;
+}
+
+std::int64_t chains_of(const Settings& settings) {
+  if (settings.family == "auto") return 0;
+  const auto family = families().find(settings.family);
+  if (!family.entry.traits.sampled) return 0;
+  const std::int64_t chains = whole_parameter("family unrestricted", family.parameter);
+  return require(chains >= 1 && chains <= 256, "family unrestricted", "the number of chains",
+                 chains, "from 1 to 256");
 }
 
 }  // namespace gvi::detail

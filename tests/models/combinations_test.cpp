@@ -72,6 +72,7 @@ TEST_CASE("The tables of combinations cover the catalogue", "[combinations]") {
                                        {"divergence", divergences.rows},
                                        {"family", divergences.columns}}) {
     for (const std::string& name : built_in(setting)) {
+      if (name == "unrestricted") continue;  // it takes only KL, and has its own test below
       CAPTURE(setting, name);
       CHECK(std::ranges::count(cells, name,
                                [](const std::string& cell) { return split(cell, ':')[0]; }) > 0);
@@ -103,6 +104,15 @@ TEST_CASE("Every loss, divergence, family and model combine as the docs say", "[
                                         .family = pair.second}) == works);
       }
     }
+  }
+}
+
+TEST_CASE("Every loss that scores one draw can be sampled", "[combinations]") {
+  const DocumentedTable losses("Loss\\likelihood");
+  for (const std::string& loss : losses.rows) {
+    CAPTURE(loss);
+    if (loss.ends_with("--predictive")) continue;
+    CHECK(takes_finite_steps(toy(30), {.noise = 1, .loss = loss, .family = "unrestricted:2"}));
   }
 }
 

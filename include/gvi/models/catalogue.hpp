@@ -42,7 +42,8 @@ enum class Outcome : std::uint8_t { numbers, counts, classes };
 
 struct LikelihoodTraits {
   Outcome outcome = Outcome::numbers;
-  bool robust = false;  // as for a loss
+  bool robust = false;      // as for a loss
+  bool fits_tails = false;  // whether it can model a far target, which is then worth no warning
 };
 
 /// What a likelihood is made for.

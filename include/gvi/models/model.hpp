@@ -104,7 +104,9 @@ class Model {
   const std::vector<double>& validation() const;
   /// Lowest weight first. Empty unless the loss is beta or gamma.
   const std::vector<DiscountedRow>& discounted_rows() const;
-  /// A deep copy of one member's network, which works on scaled values.
+  /// A deep copy of one member's network, which works on scaled values. If Settings::features are
+  /// in use, it reads those, and not the scaled columns. A sampled network is left at one of its
+  /// draws.
   torch::nn::Sequential network(std::int64_t member = 0) const;
   /// A deep copy of one member's likelihood, which does too.
   Likelihood likelihood(std::int64_t member = 0) const;

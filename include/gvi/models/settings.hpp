@@ -45,6 +45,8 @@ struct Settings {
   double validation = 0;  // the share of the rows that is held out, to choose the best epoch
   std::int64_t patience = 0;  // stop after this many epochs with no better score; 0 never does
   std::string activation = "relu";  // between a network's layers; or tanh, silu or gelu
+  /// How the inputs are treated: none, or any of clip, bins:COUNT, missing, dates and levels.
+  std::vector<std::string> features = {"none"};
 };
 
 }  // namespace gvi
