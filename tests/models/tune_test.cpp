@@ -7,9 +7,11 @@ TEST_CASE("Tuning on dirty rows finds a robust, calibrated fit and the outliers"
   const Data clean = toy(1500);  // enough to calibrate to within 0.6%
   const Data test = toy(2000);
   const auto [y, planted] = experiments::contaminate(clean.y, 0.1, 1);
-  const Tuned tuned =
-      tune({clean.x, y}, {.settings = {.hidden = {16}, .epochs = 60}}, {.workers = 2});
-  CHECK(tuned.ranking.size() == 24);
+  Heard heard;
+  const Tuned tuned = tune({clean.x, y}, {.settings = {.hidden = {16}, .epochs = 60}},
+                           {.workers = 2, .on_message = heard.listener()});
+  CHECK(tuned.ranking.size() == 17);
+  CHECK_THAT(heard.text("tails-errors"), ContainsSubstring("--tails real"));
   CHECK(tuned.model.settings().loss != "nll");
   const RegressionMetrics metrics = regression_metrics(tuned.model.predict(test.x), test.y);
   CHECK(metrics.rmse < 0.15);
@@ -34,8 +36,8 @@ TEST_CASE("Tuning holds what is fixed, for classes and deep GPs too", "[tune]") 
                           .ensemble = 2,
                           .epochs = 60,
                           .learning_rate = 0.05};
-  const Tuned tuned =
-      tune({data.x, data.y > 0}, {.settings = settings, .fixed = {"divergence_weight"}});
+  const Tuned tuned = tune({data.x, data.y > 0},
+                           {.settings = settings, .fixed = {"divergence_weight", "features"}});
   CHECK(tuned.ranking.size() == 3);
   for (const Candidate& candidate : tuned.ranking)
     CHECK(candidate.settings.divergence == settings.divergence);
@@ -51,6 +53,45 @@ TEST_CASE("Tuning discards candidates whose noise collapsed", "[tune]") {
             .fixed = {"likelihood", "divergence", "divergence_weight", "ensemble"}});
   CHECK(tuned.ranking.front().failure.empty());
   CHECK_THAT(tuned.ranking.back().failure, ContainsSubstring("collapsed"));
+}
+
+TEST_CASE("Tuning models a real tail, says so, and repeats", "[tune]") {
+  const auto rows = [](std::int64_t count) {
+    const Tensor x = randn({count, 1});
+    return Data{.x = x, .y = (0.7 * x.flatten() + 1.5 * randn({count})).exp()};
+  };
+  const Data data = rows(150);
+  const Data test = rows(1000);
+  Heard heard;
+  const Tuned tuned = tune(data, {}, {.workers = 2, .on_message = heard.listener()});
+  CHECK_THAT(heard.text("tails-real"), ContainsSubstring("--tails errors"));
+  CHECK(tuned.model.settings().family.starts_with("unrestricted"));
+  const RegressionMetrics metrics = regression_metrics(tuned.model.predict(test.x), test.y);
+  CHECK(metrics.nll < 2.3);  // the truth's is 1.82
+  CHECK(metrics.coverage > 0.93);
+  CHECK(Model::fit(data, tuned.model.settings())
+            .predict(test.x)
+            .sd()
+            .equal(tuned.model.predict(test.x).sd()));
+}
+
+TEST_CASE("Tuning takes the user's word on a tail", "[tune]") {
+  Data data = toy(200);
+  data.y.slice(0, 0, 20).add_(6);
+  const auto upper = [&](const char* tails) {
+    const Model model =
+        tune(data,
+             {.settings = {.model = "linear", .ensemble = 2, .epochs = 100, .learning_rate = 0.05},
+              .fixed = {"divergence", "divergence_weight"},
+              .tails = tails})
+            .model;
+    return number(model.predict(torch::zeros({1, 3})).quantile(0.97));
+  };
+  CHECK(upper("real") > 3);
+  CHECK(upper("errors") < 1.5);
+  CHECK_THROWS_WITH(upper("heavy"), ContainsSubstring("errors"));
+  CHECK_THROWS_WITH(tune(data, {.fixed = {"loss"}, .tails = "errors"}),
+                    ContainsSubstring("robust loss"));
 }
 
 TEST_CASE("An ensemble's members differ, and their number of workers does not matter", "[tune]") {

@@ -11,15 +11,20 @@ namespace gvi {
 struct TuneOptions {
   /// Whatever differs from its default here is held fixed, as is whatever is not searched.
   Settings settings = {};
-  /// Which of "loss", "divergence", "divergence_weight", "likelihood", "ensemble" and "calibrate"
-  /// to hold fixed even at their defaults.
+  /// The names of settings, such as "loss" or "family", to hold fixed even at their defaults.
   std::set<std::string> fixed = {};
+  /// What far targets are: "real", to be modelled; "errors", to be ignored; or "auto", to be
+  /// judged.
+  std::string tails = "auto";
+  /// About how many seconds to take. With 0, the work suits the table's size, and the result
+  /// repeats.
+  double budget = 0;
 };
 
 struct Candidate {
   Settings settings;
   double score = 0;          // held-out CRPS, or the Brier score for classes; lower is better
-  bool finalist = false;     // scored as the whole ensemble, not as a single fit
+  bool finalist = false;     // it reached the last round of the search
   std::string failure = {};  // why it was discarded, if it was
 };
 
@@ -28,9 +33,8 @@ struct Tuned {
   std::vector<Candidate> ranking;  // the winner first
 };
 
-/// Chooses the loss's robustness, the divergence and its weight, and constant or input-dependent
-/// noise, by cross-validation under one fixed, robust, proper score. Then refits on all rows, by
-/// default as a calibrated ensemble.
+/// Chooses the likelihood, the inputs' treatment, the network's shape, the family, the loss and the
+/// divergence by cross-validation, and then fits all the rows. docs/tuning.md describes the search.
 Tuned tune(const Table& table, const EncodingOptions& columns, const TuneOptions& options = {},
            const RunOptions& run = {});
 Tuned tune(const Data& data, const TuneOptions& options = {}, const RunOptions& run = {});

@@ -1,0 +1,97 @@
+#include "gvi/models/tune.hpp"
+
+#include <algorithm>
+
+#include "../catalogue/catalogue.hpp"
+#include "../update.hpp"
+#include "gvi/models/setting_list.hpp"
+#include "trials.hpp"
+
+namespace gvi {
+namespace detail {
+namespace {
+
+std::set<std::string> fixed_names(const TuneOptions& options, const RunOptions& run) {
+  const Settings defaults;
+  std::set<std::string> fixed = options.fixed;
+  std::vector<std::string> names;
+  for (const SettingInfo& setting : setting_list()) {
+    names.push_back(setting.name);
+    if (std::visit([&](auto field) { return options.settings.*field != defaults.*field; },
+                   setting.field))
+      fixed.insert(setting.name);
+  }
+  for (const std::string& name : fixed) one_of("gvi::tune: a fixed name", name, names);
+  if (run.prior_from != nullptr) fixed.insert({"likelihood", "features"});
+  if (!reads_setting(options.settings, "hidden")) fixed.insert("features");
+  if (options.settings.prior.find(',') != std::string::npos) fixed.insert("hidden");  // one a layer
+  return fixed;
+}
+
+/// Whether the settings that are held leave room for the sampler.
+bool may_sample(const Trials& trials, const Settings& start) {
+  if (!trials.varies("family")) return chains_of(start) > 0;
+  const auto varies = [&](const char* name) { return trials.varies(name); };
+  return reads_setting(start, "hidden") && trials.run.prior_from == nullptr &&
+         start.loss == "nll" && start.divergence == Settings().divergence &&
+         std::ranges::all_of(
+             std::array{"loss_weight", "divergence_weight", "predictive", "ensemble", "estimator",
+                        "draws", "epochs", "batch_size", "learning_rate", "schedule", "optimiser",
+                        "warm_up", "validation"},
+             varies);
+}
+
+Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOptions& run) {
+  one_of("tails", options.tails, {"auto", "real", "errors"});
+  require(options.budget >= 0 && options.budget < 1e9, "gvi::tune", "budget", options.budget,
+          "a number of seconds, or 0");
+  if (run.cluster.size > 1) refuse("a distributed fit cannot be tuned");
+  const Settings given = settings_after(options.settings, run);
+  Settings start = resolve(given, data.encoding);
+  require_memory_to_validate(data, run);
+  start.scaling = given.scaling;  // "auto" follows each candidate's loss
+
+  Trials trials(data, start, fixed_names(options, run), options.budget, run);
+  const bool must_sample = chains_of(start) > 0;
+  const bool keeps_log_loss = (!trials.varies("loss") || must_sample || start.predictive) &&
+                              !losses().find(start.loss).entry.traits.robust;
+  if (keeps_log_loss && options.tails == "errors")
+    refuse(
+        "to ignore bad rows, tuning needs a robust loss and a parametric family; leave both to it");
+  trials.tails = settle_tails(trials, start, keeps_log_loss ? "real" : options.tails);
+  const bool races = must_sample || (trials.tails == Tails::real && may_sample(trials, start));
+  auto [ranking, calibration] = races ? search_race(trials, start) : search_grid(trials, start);
+
+  // A fit can still collapse on all the rows, and the next best then takes over.
+  const auto stands = [](const Candidate& c) { return c.failure.empty(); };
+  for (auto winner = ranking.begin(); winner != ranking.end() && stands(*winner); ++winner) {
+    try {
+      const Model model =
+          fit_model(data, winner->settings, within_share(run, races ? 0.45 : 0.9, 1),
+                    winner == ranking.begin() ? calibration : Tensor());
+      std::ranges::stable_partition(ranking, stands);
+      return {.model = model, .ranking = std::move(ranking)};
+    } catch (const NumericalError& error) {
+      winner->failure = error.what();
+    }
+  }
+  refuse("gvi::tune: every candidate failed; the first: ", ranking.front().failure);
+}
+
+}  // namespace
+}  // namespace detail
+
+Tuned tune(const Table& table, const EncodingOptions& columns, const TuneOptions& options,
+           const RunOptions& run) {
+  Settings settings = detail::settings_after(options.settings, run);
+  if (!detail::fixed_names(options, run).contains("features"))
+    settings.features = detail::tuned_features(false);
+  return detail::tune_dataset(detail::make_dataset(table, columns, settings, run), options, run);
+}
+
+Tuned tune(const Data& data, const TuneOptions& options, const RunOptions& run) {
+  return detail::tune_dataset(
+      detail::make_dataset(data, detail::settings_after(options.settings, run), run), options, run);
+}
+
+}  // namespace gvi
