@@ -55,6 +55,15 @@ mv tuned.gvi winner.gvi
 eval "$(tail -n 1 ranking.txt)"
 cmp tuned.gvi winner.gvi
 
+# So it does when the sampler wins, and a budget sets the chains' length.
+gvi tune houses.csv -o tuned.gvi --family unrestricted:2 --budget 0.5 >ranking.txt
+mv tuned.gvi winner.gvi
+eval "$(tail -n 1 ranking.txt)"
+cmp tuned.gvi winner.gvi
+gvi inspect tuned.gvi | grep 'How much each column matters'
+gvi report tuned.gvi houses.csv -o sampled.html
+grep -q 'Columns that matter' sampled.html
+
 # Bad input exits with 2, names the cause, and leaves the earlier file whole.
 sed '14s/^[0-9]*/12.5x/' d.csv >bad.csv
 fails 2 'bad.csv, line 14, column "age": "12.5x" is not a number' gvi fit bad.csv -o a.gvi

@@ -54,6 +54,11 @@ void go_distributed(RunOptions& run) {
   }
 }
 
+/// Whether there are members or chains to run side by side.
+bool has_many_fits(const Settings& settings) {
+  return settings.ensemble > 1 || settings.family.starts_with("unrestricted");
+}
+
 /// What `fit` and `tune` do around the fit itself.
 void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
                   const std::function<Model()>& fit) {
@@ -110,19 +115,20 @@ void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
 }
 
 std::string ranking_table(const Tuned& tuned) {
-  constexpr auto row = "{:>4}  {:<16} {:<11} {:<11} {:>6}  {:>9}  {}\n";
-  std::string text =
-      fmt::format(row, "rank", "likelihood", "loss", "divergence", "weight",
-                  tuned.model.encoding().classes().empty() ? "CRPS" : "Brier", "held out, for");
+  constexpr auto row = "{:>4}  {:<17} {:<11} {:<11} {:>6}  {:<15} {:<9} {:<4} {:>9}  {}\n";
+  const auto listed = [](const auto& values) { return fmt::format("{}", fmt::join(values, ",")); };
+  std::string text = fmt::format(
+      row, "rank", "likelihood", "loss", "divergence", "weight", "family", "hidden", "bins",
+      tuned.model.encoding().classes().empty() ? "CRPS" : "Brier", "held out, for");
   int rank = 0;
   for (const auto& [s, score, finalist, failure] : tuned.ranking) {
-    text += fmt::format(row, ++rank, s.likelihood, s.loss,
-                        fmt::format("{}", fmt::join(s.divergence, ",")),
-                        fmt::format("{}", fmt::join(s.divergence_weight, ",")),
+    text += fmt::format(row, ++rank, s.likelihood, s.loss, listed(s.divergence),
+                        listed(s.divergence_weight), s.family, listed(s.hidden),
+                        listed(s.features).find("bins") == std::string::npos ? "no" : "yes",
                         failure.empty() ? fmt::format("{:.5g}", score) : "-",
                         !failure.empty() ? "discarded: " + failure
-                        : finalist       ? "the ensemble"
-                                         : "one fit");
+                        : finalist       ? "the last round"
+                                         : "an early round");
   }
   return text;
 }
@@ -154,7 +160,7 @@ Action fit_command(CLI::App& app) {
       "  gvi fit sales.csv -o sales.gvi --model dgp --checkpoint sales.checkpoint --resume");
   return [arguments, distributed, &app] {
     if (distributed->as<bool>()) go_distributed(arguments->run);
-    fit_and_save(app, *arguments, arguments->settings.ensemble > 1, [&] {
+    fit_and_save(app, *arguments, has_many_fits(arguments->settings), [&] {
       return Model::fit(arguments->data, arguments->read, arguments->columns, arguments->settings,
                         arguments->run);
     });
@@ -165,18 +171,27 @@ Action fit_command(CLI::App& app) {
 Action tune_command(CLI::App& app) {
   const auto arguments = std::make_shared<FitArguments>();
   add_fit_options(app, *arguments);
+  const auto search = std::make_shared<TuneOptions>();
+  app.add_option(
+         "--tails", search->tails,
+         "What far targets are: real, to be modelled; errors, to be ignored; or auto, to be judged")
+      ->capture_default_str()
+      ->group("Search");
+  app.add_option("--budget", search->budget,
+                 "About how long to take. By default the work suits the table's size, and the "
+                 "result repeats")
+      ->type_name("SECONDS")
+      ->check(CLI::PositiveNumber.description(""))
+      ->group("Search");
   app.footer(
-      "Any option that you give is held fixed. Otherwise the result is calibrated and, if its\n"
-      "steps are fused, an ensemble of 5.\n\nExamples:\n"
+      "Any option that you give is held fixed.\n\nExamples:\n"
       "  gvi tune sales.csv -o sales.gvi\n"
+      "  gvi tune sales.csv -o sales.gvi --tails errors --budget 600\n"
       "  gvi tune sales.csv -o sales.gvi --likelihood gaussian --ensemble 10");
-  return [arguments, &app] {
-    TuneOptions options;
-    for (std::string name :
-         {"loss", "divergence", "divergence-weight", "likelihood", "ensemble", "calibrate"}) {
-      if (app.count("--" + name) == 0) continue;
-      std::ranges::replace(name, '-', '_');
-      options.fixed.insert(name);
+  return [arguments, search, &app] {
+    TuneOptions options = *search;
+    for (const SettingInfo& setting : setting_list()) {
+      if (app.count(flag_of(setting)) > 0) options.fixed.insert(setting.name);
     }
     std::string result;
     fit_and_save(app, *arguments, true, [&] {
@@ -184,7 +199,7 @@ Action tune_command(CLI::App& app) {
       const Tuned tuned = tune(read_table(arguments->data, arguments->read), arguments->columns,
                                options, arguments->run);
       // Side by side, each fit has one thread, and a lone fit must too if it is to be the same.
-      const bool lone = tuned.model.settings().ensemble == 1;
+      const bool lone = !has_many_fits(tuned.model.settings());
       if (lone) app.get_option("--threads")->clear();
       result = ranking_table(tuned) + "\n" +
                fit_command_line(app, *arguments, tuned.model.settings()) +

@@ -138,7 +138,7 @@ void add_settings(CLI::App& app, FitArguments& arguments) {
   }
   app.add_option("--prior-from", arguments.prior_from, "A model whose posterior is the prior")
       ->type_name("MODEL")
-      ->excludes("--prior", "--scaling")
+      ->excludes("--prior", "--scaling", "--features")
       ->group(app.get_option("--prior")->get_group());
   app.add_option("--threads", arguments.threads, "By default, to suit the work")
       ->transform(CLI::Validator(count_or_auto, ""))
@@ -163,7 +163,7 @@ void append_given(std::string& line, const CLI::App& app) {
   static const std::set<std::string> replaced{
       "DATA",       "--output",     "--config",     "--quiet",
       "--loss",     "--likelihood", "--divergence", "--divergence-weight",
-      "--ensemble", "--calibrate"};
+      "--ensemble", "--calibrate",  "--tails",      "--budget"};
   for (const CLI::Option* option : app.get_options()) {
     const std::string name = option->get_name();
     if (option->count() == 0 || replaced.contains(name)) continue;
@@ -214,6 +214,25 @@ std::string fit_command_line(const CLI::App& app, const FitArguments& arguments,
       shell_word(arguments.data), shell_word(arguments.output), s.likelihood, s.loss,
       fmt::join(s.divergence, ","), fmt::join(s.divergence_weight, ","), s.ensemble,
       s.calibrate ? " --calibrate" : "");
+  const Settings defaults;
+  const auto chosen = [&](const char* flag, auto field) {
+    if (app.count(flag) > 0 || s.*field == defaults.*field) return;
+    if constexpr (
+        requires { (s.*field).front(); } && !requires { (s.*field).c_str(); }) {
+      if (!(s.*field).empty()) line += fmt::format(" {} {}", flag, fmt::join(s.*field, ","));
+    } else {
+      line += fmt::format(" {} {}", flag, s.*field);
+    }
+  };
+  chosen("--family", &Settings::family);
+  chosen("--hidden", &Settings::hidden);
+  chosen("--activation", &Settings::activation);
+  if (arguments.prior_from.empty()) chosen("--features", &Settings::features);
+  chosen("--prior", &Settings::prior);
+  chosen("--epochs", &Settings::epochs);
+  chosen("--batch-size", &Settings::batch_size);
+  chosen("--learning-rate", &Settings::learning_rate);
+  chosen("--draws", &Settings::draws);
   append_given(line, app);
   return line;
 }

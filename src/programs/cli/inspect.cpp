@@ -13,10 +13,19 @@ std::string aligned(const Json& values) {
   for (const auto& item : values.items()) {
     if (item.key() == "settings") {
       text += aligned(item.value());
-    } else if (item.key() != "discounted_rows") {
+    } else if (item.key() != "discounted_rows" && item.key() != "relevance") {
       text += fmt::format("{:<18} {}\n", item.key(), plain_text(item.value()));
     }
   }
+  return text;
+}
+
+std::string relevance_table(const Json& columns) {
+  if (columns.empty()) return "";
+  std::string text = "\nHow much each column matters, by the prior's learned scales:\n";
+  for (const Json& column : columns)
+    text += fmt::format("{:>7.1f}%  {}\n", 100 * column["share"].get<double>(),
+                        plain_text(column["column"]));
   return text;
 }
 
@@ -53,8 +62,10 @@ Action inspect_command(CLI::App& app) {
   return [path, as_json] {
     const std::string text = Model::load(path->as<std::string>()).describe();
     const Json values = Json::parse(text);
-    print(as_json->as<bool>() ? text + "\n"
-                              : aligned(values) + discounted_table(values["discounted_rows"]));
+    print(as_json->as<bool>()
+              ? text + "\n"
+              : aligned(values) + relevance_table(values.value("relevance", Json())) +
+                    discounted_table(values["discounted_rows"]));
   };
 }
 

@@ -50,7 +50,7 @@ plot::Series diagonal(double from, double to) {
   return {.x = {from, to}, .y = {from, to}, .mark = Mark::dashed, .colour = plot::grey};
 }
 
-std::string training_section(const Model& model) {
+std::string training_section(const Model& model, bool is_sampled) {
   std::vector<Panel> panels;
   const auto add = [&](const char* title, const auto& epochs, auto term) {
     plot::Series curve;
@@ -58,10 +58,13 @@ std::string training_section(const Model& model) {
       curve.x.push_back(static_cast<double>(i + 1));
       curve.y.push_back(std::invoke(term, epochs[i]));
     }
-    panels.push_back({.title = title, .x = {"epoch"}, .y = {"per row"}, .series = {curve}});
+    panels.push_back({.title = title,
+                      .x = {is_sampled ? "fiftieth of the steps" : "epoch"},
+                      .y = {"per row"},
+                      .series = {curve}});
   };
   add("Expected loss", model.history(), &Epoch::loss);
-  add("Divergence", model.history(), &Epoch::divergence);
+  add(is_sampled ? "Minus the log prior" : "Divergence", model.history(), &Epoch::divergence);
   if (!model.validation().empty()) add("Validation score", model.validation(), std::identity());
   return "<h2>Training</h2>" + plot::svg(panels, 2);
 }
@@ -131,6 +134,20 @@ std::string classification_section(const Tensor& all, const std::vector<std::str
   return html + "</tr></table>";
 }
 
+std::string relevance_section(const Json& columns) {
+  if (columns.empty()) return "";
+  std::string html =
+      "<h2>Columns that matter</h2><p>Each column's share of the variance that the prior's learned "
+      "scales "
+      "give the first layer. Columns that say the same thing split their share.</p><table>";
+  for (std::size_t i = 0; i < std::min(columns.size(), most_listed_rows); ++i) {
+    const double share = columns[i]["share"];
+    html += fmt::format(R"(<tr>{}<td>{:.1f}%</td><td><meter value="{:.4f}"></meter></td></tr>)",
+                        cell("th", plain_text(columns[i]["column"])), 100 * share, share);
+  }
+  return html + "</table>";
+}
+
 std::string discounted_section(const Json& rows) {
   std::string html = "<h2>Discounted training rows</h2>";
   if (rows.empty()) return html + "<p>None. Only the beta and gamma losses discount rows.</p>";
@@ -164,7 +181,8 @@ std::string report_page(const Model& model, const ApplyArguments& arguments) {
   Json facts = Json::parse(model.describe());
   const Json discounted = facts["discounted_rows"];
   const Json settings = facts["settings"];
-  for (const char* key : {"discounted_rows", "settings", "inputs"}) facts.erase(key);
+  const Json relevance = facts.value("relevance", Json());
+  for (const char* key : {"relevance", "discounted_rows", "settings", "inputs"}) facts.erase(key);
   const std::string title =
       escape(std::filesystem::path(arguments.model).filename().string() + " on " +
              std::filesystem::path(arguments.data).filename().string());
@@ -177,9 +195,11 @@ std::string report_page(const Model& model, const ApplyArguments& arguments) {
          (classes
               ? classification_section(torch::cat(chunks), encoding.classes())
               : regression_section(torch::cat(chunks), encoding.target_names(), arguments.level)) +
-         training_section(model) + "<h2>Model</h2>" + definitions(facts) +
-         cell("p", "Inputs: " + plain_text(encoding.input_names())) + "<h2>Settings</h2>" +
-         definitions(settings) + discounted_section(discounted) + "</body></html>\n";
+         relevance_section(relevance) +
+         training_section(model, facts.contains("chain_disagreement")) + "<h2>Model</h2>" +
+         definitions(facts) + cell("p", "Inputs: " + plain_text(encoding.input_names())) +
+         "<h2>Settings</h2>" + definitions(settings) + discounted_section(discounted) +
+         "</body></html>\n";
 }
 
 }  // namespace
