@@ -11,22 +11,27 @@ Metrics tune_and_test(const Context& context, const std::string& set, double sha
                       .epochs = context.size(3, 0),
                       .seed = static_cast<std::uint64_t>(seed)};
   const double clean_vi = fit_and_test(split, base, seed).at("rmse");
+  const Settings held{.epochs = base.epochs, .seed = base.seed};
   const auto [y, planted] = contaminate(split.train.y, share, seed);
-  const Model model = tune({.x = split.train.x, .y = y}, {.settings = base}).model;
+  const Model model = tune({.x = split.train.x, .y = y}, {.settings = held}).model;
   Metrics metrics = test_metrics(model.predict(split.test.x), split.test.y);
   double found = 0;
   for (const DiscountedRow& row : model.discounted_rows())
     found += planted[row.line - 1].item<double>();
   const Settings& s = model.settings();
-  metrics.insert(
-      {{"clean_vi_rmse", clean_vi},
-       {"test_rows", split.test.y.size(0)},
-       {"planted", planted.sum().item<double>()},
-       {"discounted", model.discounted_rows().size()},
-       {"found", found},
-       {"chose_heteroscedastic", model.likelihood().as<HeteroscedasticLikelihoodImpl>() != nullptr},
-       {"chose_robust", s.loss != "nll"},
-       {"chose_divergence_weight", s.divergence_weight[0]}});
+  metrics.insert({{"clean_vi_rmse", clean_vi},
+                  {"test_rows", split.test.y.size(0)},
+                  {"planted", planted.sum().item<double>()},
+                  {"discounted", model.discounted_rows().size()},
+                  {"found", found},
+                  {"chose_mixture", model.likelihood().as<MixtureLikelihoodImpl>() != nullptr},
+                  {"chose_student_t", model.likelihood().as<StudentTLikelihoodImpl>() != nullptr},
+                  {"chose_sampler", s.family != "mean-field"},
+                  {"chose_bins", s.features.back().starts_with("bins")},
+                  {"chose_layers", s.hidden.size()},
+                  {"chose_width", s.hidden[0]},
+                  {"chose_robust", s.loss != "nll"},
+                  {"chose_divergence_weight", s.divergence_weight[0]}});
   return metrics;
 }
 
@@ -69,13 +74,13 @@ void tuned(const Context& context) {
   struct Rival {
     std::string set;
     int splits;
-    double dropout;  // tuned MC dropout's log-likelihood (Gal, 2018 revision)
-    double hmc;      // Bui et al. (2016)
+    double crps;  // the log-likelihood of Kelen et al.'s (2025) CRPS ensemble
+    double hmc;   // Bui et al. (2016)
   };
-  std::vector<Rival> rivals{
-      {"yacht", 20, -1.25, -1.62},    {"boston", 20, -2.40, -2.27}, {"energy", 20, -1.21, -0.93},
-      {"concrete", 20, -2.93, -2.72}, {"wine", 20, -0.93, -0.91},   {"kin8nm", 3, 1.14, 1.35},
-      {"naval", 3, 4.45, 7.31},       {"power", 3, -2.80, -2.70},   {"protein", 3, -2.87, -2.77}};
+  std::vector<Rival> rivals{{"yacht", 20, 0.16, -1.62},   {"boston", 20, -2.32, -2.27},
+                            {"energy", 20, -0.31, -0.93}, {"concrete", 20, -2.95, -2.72},
+                            {"kin8nm", 3, 1.38, 1.35},    {"naval", 3, 6.51, 7.31},
+                            {"power", 3, -2.57, -2.70},   {"protein", 3, -2.05, -2.77}};
   if (context.quick) rivals.resize(4);
   const Names small{"boston", "concrete", "energy", "yacht"};
   const int dirty_splits = context.size(1, 5);
@@ -97,26 +102,29 @@ void tuned(const Context& context) {
   const double recall = dirty("found") / dirty("planted");
   results->claim(precision > 0.9 && recall > 0.9, "The discounted rows are the planted outliers",
                  fmt::format("precision {:.3f}, recall {:.3f}", precision, recall));
-  int wins = 0;
+  int crps_wins = 0;
+  int hmc_wins = 0;
   std::vector<plot::Panel> panels;
-  for (const auto& [set, splits, dropout, hmc] : rivals) {
+  for (const auto& [set, splits, crps, hmc] : rivals) {
     const auto ours = results->series("log_likelihood", {{"set", set}}, "percent", {"0"},
                                       {.mark = plot::Mark::points});
-    wins += ours.y[0] > dropout ? 1 : 0;
-    panels.push_back({.title = set,
-                      .x = {.names = {"gvi tune (5 fits)", "MC dropout", "HMC"}},
-                      .y = {"test log-likelihood"},
-                      .series = {ours,
-                                 {.x = {1, 2},
-                                  .y = {dropout, hmc},
-                                  .mark = plot::Mark::points,
-                                  .colour = plot::grey}}});
+    crps_wins += ours.y[0] > crps ? 1 : 0;
+    hmc_wins += ours.y[0] > hmc ? 1 : 0;
+    panels.push_back(
+        {.title = set,
+         .x = {.names = {"gvi tune", "CRPS ensemble", "HMC"}},
+         .y = {"test log-likelihood"},
+         .series = {
+             ours,
+             {.x = {1, 2}, .y = {crps, hmc}, .mark = plot::Mark::points, .colour = plot::grey}}});
   }
-  results->claim(
-      wins >= 6,
-      "The tuned ensemble beats tuned MC dropout's published log-likelihood on six sets or more",
-      fmt::format("{} of {}", wins, rivals.size()));
-  results->figure(panels, 3);
+  for (const auto& [rival, wins] : {std::pair("the CRPS ensemble", crps_wins), {"HMC", hmc_wins}}) {
+    results->claim(
+        wins >= 6,
+        fmt::format("Tuning beats the published log-likelihood of {} on six sets or more", rival),
+        fmt::format("{} of {}", wins, rivals.size()));
+  }
+  results->figure(panels, 4);
 }
 
 }  // namespace gvi::experiments
