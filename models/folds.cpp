@@ -143,6 +143,11 @@ std::vector<Fold> make_folds(const Dataset& data, const Settings& settings) {
                   model_traits(settings).validation_rows);
 }
 
+double distinct_share(Dataset data) {
+  data.groups = Tensor();
+  return distinct(groups_of(data)) / static_cast<double>(data.rows());
+}
+
 Fold validation_fold(const Dataset& data, const Settings& settings) {
   const std::int64_t size = std::llround(settings.validation * static_cast<double>(data.rows()));
   if (size < 5)

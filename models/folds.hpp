@@ -17,6 +17,10 @@ struct Fold {
 /// tables and slow models use fewer than five folds.
 std::vector<Fold> make_folds(const Dataset& data, const Settings& settings);
 
+/// The share of the rows that is left if copies count once. Rows that are equal by chance are not
+/// copies.
+double distinct_share(Dataset data);
+
 /// One such fold, that holds out the settings' validation share.
 Fold validation_fold(const Dataset& data, const Settings& settings);
 

@@ -216,6 +216,10 @@ Ranking search_race(Trials& trials, const Settings& start) {
     base.calibrate =
         (trials.data.groups.defined() || trials.data.times.defined()) && suits_calibration(base);
 
+  // A sampler takes each copy of a row for new evidence, and would learn the noise by heart.
+  if (const double share = distinct_share(trials.data); share < 0.6 && trials.varies("loss_weight"))
+    base.loss_weight = std::ceil(100 * share) / 100;
+
   Race race(trials, base);
   race.challenge(with_each_likelihood(trials, race.shaped(base, true, {{16, 16}, {64, 64}})), 0,
                  0.6);

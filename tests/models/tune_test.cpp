@@ -75,6 +75,14 @@ TEST_CASE("Tuning models a real tail, says so, and repeats", "[tune]") {
             .equal(tuned.model.predict(test.x).sd()));
 }
 
+TEST_CASE("Tuning counts the copies of a row once", "[tune]") {
+  const Data data = toy(40);
+  const Tuned tuned =
+      tune({.x = data.x.repeat({4, 1}), .y = data.y.repeat({4})},
+           {.settings = {.hidden = {4}, .likelihood = "gaussian", .family = "unrestricted:2"}});
+  CHECK(tuned.model.settings().loss_weight == 0.25);
+}
+
 TEST_CASE("Tuning takes the user's word on a tail", "[tune]") {
   Data data = toy(200);
   data.y.slice(0, 0, 20).add_(6);

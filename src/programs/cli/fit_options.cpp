@@ -229,6 +229,7 @@ std::string fit_command_line(const CLI::App& app, const FitArguments& arguments,
   chosen("--activation", &Settings::activation);
   if (arguments.prior_from.empty()) chosen("--features", &Settings::features);
   chosen("--prior", &Settings::prior);
+  chosen("--loss-weight", &Settings::loss_weight);
   chosen("--epochs", &Settings::epochs);
   chosen("--batch-size", &Settings::batch_size);
   chosen("--learning-rate", &Settings::learning_rate);
