@@ -17,7 +17,7 @@ gvi predict resumed.gvi houses.csv >p.csv
 close p.csv "$old/bnn.csv" 1e-2
 
 old=$root/tests/fixtures/v2
-for name in counts weighted quantile tanh; do
+for name in counts weighted quantile tanh sampled; do
   gvi predict "$old/$name.gvi" houses.csv >p.csv
   close p.csv "$old/$name.csv" 1e-4
 done
@@ -28,3 +28,10 @@ gvi fit houses.csv -o resumed.gvi --hidden 4 --weight rooms --prior gaussian:1,g
 grep 'resuming after epoch' err.txt
 gvi predict resumed.gvi houses.csv >p.csv
 close p.csv "$old/weighted.csv" 1e-4
+
+cp "$old/sampled.checkpoint" checkpoint
+gvi fit houses.csv -o resumed.gvi --hidden 2 --family unrestricted:2 --draws 4 --likelihood mixture:2 --prior learned \
+  --features clip,bins:3,missing,dates,levels --epochs 200 --checkpoint checkpoint --resume 2>err.txt
+grep 'resuming after' err.txt
+gvi predict resumed.gvi houses.csv >p.csv
+close p.csv "$old/sampled.csv" 1e-4
