@@ -39,6 +39,7 @@ endforeach()
 target_compile_options(gvi_table_layer PRIVATE $<TARGET_PROPERTY:torch,INTERFACE_COMPILE_OPTIONS>)
 target_link_libraries(gvi_table_layer PRIVATE Iconv::Iconv ZLIB::ZLIB nlohmann_json::nlohmann_json)
 target_link_libraries(gvi_models_layer PRIVATE nlohmann_json::nlohmann_json)
+target_include_directories(gvi_models_layer PRIVATE models)
 
 # gvi::gvi is the whole library. gvi::table is the table reader alone, and needs no LibTorch.
 add_library(gvi STATIC ${objects})

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "../catalogue/catalogue.hpp"
+#include "catalogue/catalogue.hpp"
 #include "trials.hpp"
 
 namespace gvi::detail {

@@ -5,9 +5,9 @@
 #include <deque>
 #include <numeric>
 
-#include "../catalogue/catalogue.hpp"
-#include "../overview.hpp"
 #include "base/error.hpp"
+#include "catalogue/catalogue.hpp"
+#include "overview.hpp"
 #include "trials.hpp"
 
 namespace gvi::detail {

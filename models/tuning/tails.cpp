@@ -1,7 +1,7 @@
 // Whether a target's far values are a real tail, or bad rows.
 
-#include "../catalogue/catalogue.hpp"
 #include "base/messages.hpp"
+#include "catalogue/catalogue.hpp"
 #include "inference/train/outliers.hpp"
 #include "trials.hpp"
 

@@ -1,9 +1,9 @@
 #include "trials.hpp"
 
-#include "../catalogue/catalogue.hpp"
-#include "../overview.hpp"
-#include "../scaling.hpp"
 #include "base/parallel.hpp"
+#include "catalogue/catalogue.hpp"
+#include "overview.hpp"
+#include "scaling.hpp"
 
 namespace gvi::detail {
 namespace {

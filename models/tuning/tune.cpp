@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "../catalogue/catalogue.hpp"
-#include "../update.hpp"
+#include "catalogue/catalogue.hpp"
 #include "gvi/models/setting_list.hpp"
 #include "trials.hpp"
+#include "update.hpp"
 
 namespace gvi {
 namespace detail {
