@@ -12,6 +12,8 @@ namespace gvi {
 namespace detail {
 /// The seed of the next CPU draw in the innermost RandomScope, which must exist.
 std::uint64_t next_seed();
+/// The same, or with no scope a draw from LibTorch's generator.
+std::uint64_t drawn_seed();
 }  // namespace detail
 
 /// While it lives, gvi's draws on this thread come from a generator of its own, and leave

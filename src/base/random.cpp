@@ -19,6 +19,12 @@ RandomScope::~RandomScope() { innermost_scope = outer_; }
 
 std::uint64_t detail::next_seed() { return mix(innermost_scope->seed_, innermost_scope->calls_++); }
 
+std::uint64_t detail::drawn_seed() {
+  return innermost_scope != nullptr
+             ? next_seed()
+             : torch::randint(1LL << 62, {}, torch::kLong).item<std::int64_t>();
+}
+
 Tensor normal(at::IntArrayRef shape, const torch::TensorOptions& options) {
   RandomScope* scope = innermost_scope;
   if (scope == nullptr) return torch::randn(shape, options);

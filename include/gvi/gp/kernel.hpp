@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <ostream>
+#include <vector>
 
 #include "gvi/piece.hpp"
 
@@ -16,6 +17,10 @@ class KernelBase {
   virtual Tensor forward(const Tensor& x, const Tensor& z) const = 0;
   /// k(x, x) for each row, `[rows]`.
   virtual Tensor diagonal(const Tensor& x) const = 0;
+  /// For each draw, `count` fresh, independent random functions with mean 0 and this covariance:
+  /// from `[draws, rows, inputs]` to `[draws, rows, count]`. They come from gvi::normal, in shapes
+  /// that do not depend on the rows. Only draws of whole functions need them.
+  virtual Tensor random_features(const Tensor& /*x*/, std::int64_t /*count*/) const { return {}; }
 };
 
 using Kernel = Piece<KernelBase>;
@@ -51,6 +56,7 @@ class RbfKernelImpl final : public PieceModule<RbfKernelImpl, StationaryKernel> 
   void pretty_print(std::ostream& out) const override { out << "gvi::RbfKernel()"; }
 
   Tensor forward(const Tensor& x, const Tensor& z) const override;
+  Tensor random_features(const Tensor& x, std::int64_t count) const override;
 };
 TORCH_MODULE(RbfKernel);
 
@@ -65,10 +71,73 @@ class MaternKernelImpl final : public PieceModule<MaternKernelImpl, StationaryKe
   }
 
   Tensor forward(const Tensor& x, const Tensor& z) const override;
+  Tensor random_features(const Tensor& x, std::int64_t count) const override;
 
  private:
   double nu_;
 };
 TORCH_MODULE(MaternKernel);
+
+/// variance · (1 + r²/(2α))^-α, a mixture of RBFs of many lengthscales. α is learned with the rest.
+class RationalQuadraticKernelImpl final
+    : public PieceModule<RationalQuadraticKernelImpl, StationaryKernel> {
+ public:
+  explicit RationalQuadraticKernelImpl(std::int64_t inputs, double alpha = 1,
+                                       const KernelOptions& options = {});
+  void reset() override;
+  void pretty_print(std::ostream& out) const override { out << "gvi::RationalQuadraticKernel()"; }
+
+  Tensor forward(const Tensor& x, const Tensor& z) const override;
+  Tensor random_features(const Tensor& x, std::int64_t count) const override;
+
+  Tensor log_alpha;
+};
+TORCH_MODULE(RationalQuadraticKernel);
+
+/// variance · exp(-2 Σ sin²(π (x - z) / period) / lengthscale²), with a period for each input. A
+/// fit can only refine a period, so start it within a few percent.
+class PeriodicKernelImpl final : public PieceModule<PeriodicKernelImpl, StationaryKernel> {
+ public:
+  PeriodicKernelImpl(std::int64_t inputs, double period, const KernelOptions& options = {});
+  void reset() override;
+  void pretty_print(std::ostream& out) const override { out << "gvi::PeriodicKernel()"; }
+
+  Tensor forward(const Tensor& x, const Tensor& z) const override;
+  Tensor random_features(const Tensor& x, std::int64_t count) const override;
+  Tensor period() const { return first_period * (period_change / 100).exp(); }
+
+  Tensor first_period;   // [inputs], a buffer
+  Tensor period_change;  // in percent, since a larger step would lose the phase
+
+ private:
+  /// Each input as a point on a circle, in lengthscales.
+  Tensor wound(const Tensor& x) const;
+};
+TORCH_MODULE(PeriodicKernel);
+
+/// variance · (1 + Σ x z / lengthscale²), for planes.
+class LinearKernelImpl final : public KernelModule<LinearKernelImpl> {
+ public:
+  explicit LinearKernelImpl(std::int64_t inputs, const KernelOptions& options = {});
+  void reset() override;
+  void pretty_print(std::ostream& out) const override { out << "gvi::LinearKernel()"; }
+
+  Tensor forward(const Tensor& x, const Tensor& z) const override;
+  Tensor diagonal(const Tensor& x) const override;
+  Tensor random_features(const Tensor& x, std::int64_t count) const override;
+
+  Tensor log_lengthscale;  // [inputs]
+  Tensor log_variance;
+
+ private:
+  Tensor basis(const Tensor& x) const;
+};
+TORCH_MODULE(LinearKernel);
+
+// These share their parts, which train with them.
+Kernel operator+(const Kernel& a, const Kernel& b);
+Kernel operator*(const Kernel& a, const Kernel& b);
+/// `kernel` on these of the inputs, counted from 0.
+Kernel on_columns(const Kernel& kernel, std::vector<std::int64_t> columns);
 
 }  // namespace gvi
