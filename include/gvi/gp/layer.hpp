@@ -1,8 +1,11 @@
 #pragma once
 
+#include <torch/nn/modules/container/sequential.h>
+
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <ostream>
 
 #include "gvi/gp/kernel.hpp"
@@ -35,8 +38,15 @@ class GpLayerImpl final : public detail::LayerModule<GpLayerImpl> {
   /// The largest jitter that a factorisation has needed beyond the option's; 0 if none has.
   double raised_jitter() const { return *raised_jitter_; }
 
-  /// The output under one draw from the posterior, in `eval()` too.
-  Tensor forward(const Tensor& x) { return draw_output(x); }
+  /// The output under one function from the posterior. While it trains, in `train()` with autograd
+  /// on, each row is only drawn from its marginal, as it is if the kernel has no random features.
+  Tensor forward(const Tensor& x);
+  /// The posterior's mean, `[rows, outputs]`, and its covariance across the rows, `[outputs, rows,
+  /// rows]`. The family must be Gaussian.
+  std::pair<Tensor, Tensor> moments(const Tensor& x) const;
+  /// Makes the posterior the prior, freezes the kernel and the inducing points, and adds `points`,
+  /// which may be undefined. No prediction changes. See also gvi::carry_over.
+  void carry_over(const Tensor& points = {});
 
  private:
   detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
@@ -46,6 +56,9 @@ class GpLayerImpl final : public detail::LayerModule<GpLayerImpl> {
   bool shift_outputs(const Tensor& offsets) override;
   void register_tensors();
   Tensor factorise(const Tensor& gram) const;
+  /// `x` is `[..., inputs]`, and `values` is `[..., outputs]`.
+  Tensor with_prior_mean(const Tensor& values, const Tensor& x) const;
+  Tensor function_values(const Tensor& h, detail::Pass& pass) const;
 
   Kernel kernel_;
   Tensor inducing_;
@@ -60,5 +73,11 @@ TORCH_MODULE(GpLayer);
 /// k-means centres of the rows of `x`, in float64, whatever their order. There are fewer than
 /// `count` if `x` has fewer distinct rows.
 Tensor inducing_points(const Tensor& x, std::int64_t count);
+
+/// Readies a fitted network for the new rows `x`: each posterior becomes its block's prior, and all
+/// else is frozen. Each GP layer gains as many inducing points as the rows call for, or else
+/// `count` (Bui et al. 2017). Returns that number. Then fit a new Objective to the new rows alone.
+std::int64_t carry_over(const torch::nn::Sequential& network, const Tensor& x,
+                        std::optional<std::int64_t> count = {});
 
 }  // namespace gvi

@@ -25,6 +25,10 @@ struct ForwardOptions {
   std::int64_t draws = 1;
   bool same_for_rows = false;  // every row gets the same noise, so batches do not matter
   bool fused = true;           // take the fast path where it applies
+  /// Each draw is one function of the inputs, a GP layer's too, whatever the estimator. Without it,
+  /// a GP layer's rows have the right marginals, which is all that training needs, at far less
+  /// cost.
+  bool functions = false;
 };
 
 /// Any module whose `forward` takes one tensor and returns one, with rows along the first

@@ -48,7 +48,7 @@ class Layer {
 
  protected:
   /// Each layer's `forward` calls this. LibTorch's `Sequential::at<T>()` fails on an inherited one.
-  Tensor draw_output(const Tensor& x) const;
+  Tensor draw_output(const Tensor& x, bool as_function = false) const;
 };
 
 template <class Derived, class Interface = Layer>

@@ -104,11 +104,17 @@ Tensor GpLayerImpl::factorise(const Tensor& gram) const {
                                          : "; it holds values that are not finite"));
 }
 
+Tensor GpLayerImpl::with_prior_mean(const Tensor& values, const Tensor& x) const {
+  const Tensor sloped = mean_weights_.defined() ? values + x.matmul(mean_weights_) : values;
+  return mean_offsets_.defined() ? sloped + mean_offsets_ : sloped;
+}
+
 detail::Activation GpLayerImpl::propagate(const Tensor& h, detail::Pass& pass) const {
   if (h.dim() != 3 || h.size(2) != inducing_.size(1)) {
     detail::refuse("gvi::GpLayer: the input's shape is ", h.sizes().slice(1),
                    ", but must be [rows, ", inducing_.size(1), "]");
   }
+  if (pass.options().functions) return {.mean = function_values(h.to(inducing_.dtype()), pass)};
   const Tensor x = h.flatten(0, 1).to(inducing_.dtype());
   const bool local = pass.claim_local(*block) && marginalises();
   const auto by_draw = [&](const Tensor& t) { return t.unflatten(0, h.sizes().slice(0, 2)); };
@@ -133,8 +139,7 @@ detail::Activation GpLayerImpl::propagate(const Tensor& h, detail::Pass& pass) c
     mean = q ? by_draw(a.mm(q->mean.t())) : by_draw(a).matmul(pass.weights(*block).mT());
     change = by_draw(q ? detail::variance_along(*q, a) - explained : -explained);
   }
-  if (mean_weights_.defined()) mean = mean + by_draw(x.mm(mean_weights_));
-  if (mean_offsets_.defined()) mean = mean + mean_offsets_;
+  mean = with_prior_mean(mean, by_draw(x));
   const Tensor variance = (by_draw(kernel_->diagonal(x).unsqueeze(1)) + change).clamp_min(0);
   return {.mean = mean, .variance = variance.expand_as(mean)};
 }

@@ -67,8 +67,8 @@ Latent walk(const Route& route, const Tensor& x, Pass& pass) {
   const std::size_t count = route.stages.size() - (route.carries_tail() ? 3 : 0);
   const ForwardOptions& options = pass.options();
   const Backend& backend = pass.backend();
-  const bool fresh_draws =
-      route.estimator == Estimator::weights && !route.repeats && !options.same_for_rows;
+  const bool fresh_draws = route.estimator == Estimator::weights && !route.repeats &&
+                           !options.same_for_rows && !options.functions;
   Activation h{.mean = x.unsqueeze(0)};
   for (std::size_t i = 0; i < count; ++i) {
     const auto [layer, ordinary] = route.stages[i];
@@ -143,7 +143,7 @@ Route::Route(const Network& network, Estimator wanted)
 Latent forward(const Network& network, const Tensor& x, const ForwardOptions& options,
                const Backend& backend) {
   positive("gvi::forward", "draws", options.draws);
-  const Route route(network, options.estimator);
+  const Route route(network, options.functions ? Estimator::weights : options.estimator);
   ForwardOptions resolved = options;
   resolved.estimator = route.estimator;
   if (route.estimator == Estimator::mean) resolved.draws = 1;

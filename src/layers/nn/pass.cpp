@@ -55,8 +55,14 @@ Tensor Pass::sample(const Activation& activation) const {
   return mean.addcmul(safe_sqrt(variance), noise);
 }
 
-Tensor Layer::draw_output(const Tensor& x) const {
-  Pass single({.estimator = Estimator::weights}, backend_for(false));
+std::uint64_t Pass::seed_for(const RandomTensorImpl& block) {
+  const auto [entry, is_new] = seeds_.try_emplace(&block);
+  if (is_new) entry->second = drawn_seed();
+  return entry->second;
+}
+
+Tensor Layer::draw_output(const Tensor& x, bool as_function) const {
+  Pass single({.estimator = Estimator::weights, .functions = as_function}, backend_for(false));
   Pass& pass = Pass::current() != nullptr ? *Pass::current() : single;
   return pass.sample(pass.propagate(*this, x.unsqueeze(0))).squeeze(0);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "gvi/nn/forward.hpp"
@@ -27,6 +28,8 @@ class Pass {
   bool claim_local(const RandomTensorImpl& block);
   /// The block's values, [draws, groups, size], the same at every call.
   Tensor weights(const RandomTensorImpl& block) { return draws_.of(block); }
+  /// For whatever else the block's layer draws: the same at every call.
+  std::uint64_t seed_for(const RandomTensorImpl& block);
   /// The layer's output, in the precision of its posterior even under autocast.
   Activation propagate(const Layer& layer, const Tensor& h);
   /// Draws from the activation's Gaussians.
@@ -38,6 +41,7 @@ class Pass {
   BlockDraws draws_;
   Pass* outer_;
   std::vector<const RandomTensorImpl*> claimed_;
+  std::map<const RandomTensorImpl*, std::uint64_t> seeds_;
 };
 
 /// gvi::forward, with the fast paths of `backend`.
