@@ -55,6 +55,7 @@
 #include "gvi/symbol.hpp"
 #include "gvi/train/calibrate.hpp"
 #include "gvi/train/fit.hpp"
+#include "gvi/train/joint.hpp"
 #include "gvi/train/loader.hpp"
 #include "gvi/train/metrics.hpp"
 #include "gvi/train/natural.hpp"

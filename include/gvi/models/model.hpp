@@ -11,6 +11,7 @@
 #include "gvi/data/encoding.hpp"
 #include "gvi/models/settings.hpp"
 #include "gvi/train/fit.hpp"
+#include "gvi/train/joint.hpp"
 #include "gvi/train/predict.hpp"
 
 namespace gvi {
@@ -88,6 +89,10 @@ class Model {
                      const OnMessage& on_message = {}) const;
   Predictive predict(const Table& table, const PredictOptions& options = {},
                      const Notice& notice = {}, const OnMessage& on_message = {}) const;
+
+  /// Functions from the posterior, in the targets' own units, of inputs as for predict(). An
+  /// ensemble's members take turns. The options' seed is added to the model's.
+  Joint predict_joint(const JointOptions& options = {}) const;
 
   /// A table's targets, `[rows, targets]`, as the metrics take them. It refuses, by line, a target
   /// that the likelihood cannot give.

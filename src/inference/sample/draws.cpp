@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/numerics.hpp"
+#include "gvi/random.hpp"
 #include "inference/train/cluster.hpp"
 #include "inference/train/predict.hpp"
 #include "inference/train/target_kind.hpp"
@@ -76,6 +77,28 @@ PosteriorDraws thinned(const PosteriorDraws& draws, std::int64_t count) {
   if (positive("gvi::predict_sampled", "draws", count) >= all) return draws;
   const Tensor chosen = (torch::arange(1, count + 1) * all).floor_divide(count) - 1;
   return each_tensor(draws, [&](const Tensor& values) { return values.index_select(0, chosen); });
+}
+
+PosteriorDraws shuffled(const PosteriorDraws& draws, std::int64_t count, std::uint64_t seed) {
+  const RandomScope scope(seed);
+  const Tensor order = normal({count_of(draws)}).argsort();
+  const Tensor chosen = order.index_select(0, torch::arange(count).remainder(order.size(0)));
+  return each_tensor(draws, [&](const Tensor& values) {
+    return values.index_select(0, chosen.to(values.device()));
+  });
+}
+
+std::vector<Likelihood> likelihoods_under(const Likelihood& likelihood,
+                                          const PosteriorDraws& draws) {
+  const Likelihood own = likelihood.clone();
+  if (draws.likelihood.empty()) return {own};
+  const Holder holder(*own.ptr(), draws.likelihood);
+  std::vector<Likelihood> all(count_of(draws));
+  for (std::int64_t draw = 0; draw < std::ssize(all); ++draw) {
+    holder.hold(draw);
+    all[draw] = own.clone();
+  }
+  return all;
 }
 
 Latent sampled_latent(const Network& network, const PosteriorDraws& draws, const Tensor& x,

@@ -12,6 +12,12 @@ std::shared_ptr<torch::nn::SequentialImpl> copyable(const Network& network);
 /// At most `count` of the draws, evenly spaced.
 PosteriorDraws thinned(const PosteriorDraws& draws, std::int64_t count);
 
+/// `count` of the draws in a random order. None repeats until all have been taken.
+PosteriorDraws shuffled(const PosteriorDraws& draws, std::int64_t count, std::uint64_t seed);
+/// A copy of the likelihood for each draw, or just one if the draws hold none of its parameters.
+std::vector<Likelihood> likelihoods_under(const Likelihood& likelihood,
+                                          const PosteriorDraws& draws);
+
 /// The output under each draw: finite, in float64 on the CPU.
 Latent sampled_latent(const Network& network, const PosteriorDraws& draws, const Tensor& x,
                       const PredictOptions& options);
