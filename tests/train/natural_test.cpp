@@ -164,13 +164,13 @@ TEST_CASE("The optimiser accumulates gradients, and resumes bit for bit", "[natu
   CHECK(gap(run(3, -1), whole) < 1e-10);
 }
 
-TEST_CASE("Natural gradients refuse a family that is not mean-field", "[natural]") {
-  const BayesLinear net(3, 1, BlockOptions{.family = full_covariance()});
+TEST_CASE("Natural gradients refuse a family that has no rule", "[natural]") {
+  const BayesLinear net(3, 1, BlockOptions{.family = low_rank(2)});
   const Objective objective(net, AbsoluteLoss(), KlDivergence(), {.rows = 9});
   CHECK_THROWS_WITH(fit(net, objective, toy(9), {.optimiser = natural_gradient()}),
-                    ContainsSubstring("need the mean-field one"));
-  CHECK_THROWS_WITH(Model::fit(toy(9), {.model = "dgp", .optimiser = "natural"}),
-                    ContainsSubstring("needs the mean-field family"));
+                    ContainsSubstring("need the mean-field or the full one"));
+  CHECK_THROWS_WITH(Model::fit(toy(9), {.family = "flow", .optimiser = "natural"}),
+                    ContainsSubstring("needs the mean-field or the full family"));
 }
 
 }  // namespace gvi::test

@@ -64,7 +64,8 @@ struct FitOptions {
   double checkpoint_seconds = 30;
   std::optional<TrainingState> resume = {};
   Cluster cluster = {};  // batch_size then counts rows over all ranks
-  OptimiserFactory optimiser = adam();
+  /// By default, natural_gradient() for a stack of full-covariance GP layers, and else adam().
+  OptimiserFactory optimiser = {};
   /// Multiplies the divergence's weight, and may be 0. The history shows the full weight.
   Schedule divergence_schedule = constant_schedule;
   Tensor weights = {};  // [rows], from 0: a row of weight 2 counts as two

@@ -38,6 +38,7 @@ struct OptimiserSetup {
   std::function<double()> evaluate = {};
   /// During update(): what the divergence's schedule multiplied it by.
   std::function<double()> divergence_factor = {};
+  bool is_exact = false;  // whether each step is known to take every row, and no draws
 };
 
 using OptimiserFactory = std::function<std::unique_ptr<Optimiser>(const OptimiserSetup&)>;

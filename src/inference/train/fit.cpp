@@ -11,6 +11,7 @@
 #include "cpu/fused/backend.hpp"
 #include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
+#include "gvi/train/natural.hpp"
 #include "gvi/train/predict.hpp"
 #include "inference/train/autograd_step.hpp"
 #include "inference/train/plan.hpp"
@@ -69,14 +70,38 @@ PlannedFit::PlannedFit(const Network& network, const Objective& objective, const
   require(wanted == shard_.total, "gvi::fit", "the objective's rows", wanted,
           text("the data's ", shard_.total));
   if (stream_.batches) options_.batch_size = stream_.batch_size;
+  stepping_ = choose_stepping();
   together(options.cluster, [&] { decide(); });
+}
+
+Stepping PlannedFit::choose_stepping() {
+  if (!is_gp_stack(network_)) return Stepping::ordinary;
+  const bool resumes_adam = options_.resume && options_.resume->names.empty();  // from release 0.1
+  if (!options_.optimiser && !resumes_adam) options_.optimiser = natural_gradient();
+  if (!is_natural(options_.optimiser)) return Stepping::ordinary;
+  bool draws = stream_.batches || !Route(network_, options_.estimator).deterministic();
+  together(options_.cluster, [&] {  // the loss or the divergence may draw too
+    const torch::NoGradGuard no_grad;
+    const auto value = [&](std::uint64_t seed) {
+      const RandomScope scope(seed);
+      const Latent output = forward(network_, rows_.data.x.slice(0, 0, 64));
+      return objective_->forward(output, rows_.data.y.slice(0, 0, 64)).total.item<double>();
+    };
+    try {
+      draws = draws || rows_.positions.count > 1 || value(0) != value(1);
+    } catch (const NumericalError&) {  // the first step reports it
+      draws = true;
+    }
+  });
+  return on_any_rank(options_.cluster, draws) ? Stepping::natural_gp : Stepping::exact;
 }
 
 /// The decisions are the backend's own answers: for the whole step and its parts or, if it declines
 /// that, for each part of a trial pass over one batch.
 void PlannedFit::decide() {
   const Route route(network_, options_.estimator);
-  plan_ = plan_sizes(network_, route.estimator, objective_->loss(), shard_.total, options_);
+  plan_ =
+      plan_sizes(network_, route.estimator, objective_->loss(), shard_.total, options_, stepping_);
   const auto observe = [this](std::string_view part, std::string_view reason) {
     Decision decision{.part = std::string(part), .reason = std::string(reason)};
     if (std::ranges::count(plan_.decisions, decision) == 0)
@@ -226,7 +251,9 @@ void PlannedFit::add_review(FitSummary& summary, Review review) const {
 }
 
 FitSummary PlannedFit::run(Review review) && {
-  Extras extras{.objective = objective_.ptr(), .steps_per_epoch = stream_.steps};
+  Extras extras{.objective = objective_.ptr(),
+                .steps_per_epoch = stream_.steps,
+                .is_exact = stepping_ == Stepping::exact && plan_.batch_size == shard_.total};
   if (validation_.data.x.defined()) extras.validate = [this] { return validation_score(); };
   std::unique_ptr<Step> step = std::move(fused_step_);
   if (!step) {

@@ -9,21 +9,40 @@
 
 #include "base/error.hpp"
 #include "cpu/fused/match.hpp"
+#include "gvi/gp/layer.hpp"
 #include "gvi/random.hpp"
+#include "inference/train/natural.hpp"
+#include "inference/train/natural_full.hpp"
+#include "inference/train/rprop.hpp"
+#include "layers/nn/route.hpp"
 #include "pieces/family/gaussian_family.hpp"
 
 namespace gvi {
 namespace {
+
+/// A full covariance converges in few steps, so the noise and the inducing points must keep up.
+constexpr double haste = 3;
 
 class Natural final : public Optimiser {
  public:
   explicit Natural(OptimiserSetup setup)
       : objective_(setup.objective),
         steps_(setup.steps),
-        divergence_factor_(setup.divergence_factor) {
+        divergence_factor_(setup.divergence_factor),
+        evaluate_(setup.is_exact ? setup.evaluate : nullptr) {
     if (!objective_) detail::refuse("gvi::natural_gradient: it needs a network's Objective");
     for (const ObjectiveImpl::Block& block : objective_->blocks()) adopt(block, setup.parameters);
-    points_ = adam()(setup);
+    has_full_ = std::ranges::any_of(slots_, [](const Slot& slot) { return slot.full != nullptr; });
+    const auto is_kernels = [](const auto& item) {
+      return item.first.find(".kernel.") != std::string::npos;
+    };
+    OptimiserSetup kernels;
+    if (has_full_ && !setup.is_exact) {
+      std::ranges::copy_if(setup.parameters, std::back_inserter(kernels.parameters), is_kernels);
+      std::erase_if(setup.parameters, is_kernels);
+    }
+    kernels_ = adam()(kernels);
+    points_ = setup.is_exact ? std::make_unique<detail::Rprop>(setup.parameters) : adam()(setup);
   }
 
   void update(double rate, std::int64_t step) override {
@@ -31,6 +50,11 @@ class Natural final : public Optimiser {
     const auto is_new = [](const Slot& slot) { return !slot.stiffness.any().item<bool>(); };
     const bool starts = !std::exchange(started_, true) && std::ranges::any_of(slots_, is_new);
     if (starts || ((step - 1) % interval == 0 && !slots_.empty())) measure_stiffness(step);
+    if (evaluate_) {
+      alternate(rate, step);
+      return;
+    }
+    for (const auto& full : full_steps()) full.take(std::min(1.0, 10 * rate));
     // The memory spans about an epoch, so that a weight that few rows use is damped as much between
     // its gradients as at them.
     const std::int64_t memory =
@@ -41,20 +65,21 @@ class Natural final : public Optimiser {
         .pace = static_cast<float>(pace(step)),
         .momentum_share = static_cast<float>(1 - std::pow(NaturalUpdate::momentum_decay, step)),
         .square_share = 1 / static_cast<float>(memory),
-        .stiffness_factor =
-            static_cast<float>(divergence_factor_ ? std::max(divergence_factor_(), 0.1) : 1)};
+        .stiffness_factor = static_cast<float>(stiffness_factor())};
     for (const Slot& slot : slots_) {
       if (slot.flat) {
         loops::best().natural(update, *slot.flat);
-      } else {
+      } else if (slot.full == nullptr) {
         slot.update(update);
       }
     }
-    points_->update(rate, step);
+    points_->update(has_full_ ? haste * rate : rate, step);
+    kernels_->update(rate, step);
   }
 
   NamedTensors state() const override {
     NamedTensors all = points_->state();
+    std::ranges::copy(kernels_->state(), std::back_inserter(all));
     for (const Slot& slot : slots_) {
       all.emplace_back("natural.momentum." + slot.name, slot.momentum);
       all.emplace_back("natural.square." + slot.name, slot.square);
@@ -83,7 +108,43 @@ class Natural final : public Optimiser {
     std::string name;
     Tensor mean, log_variance, momentum, square, stiffness;
     std::optional<loops::NaturalBlock> flat = {};  // if the vector loop can take these tensors
+    const detail::GaussianFamily* full =
+        nullptr;  // if it has a full covariance, and so another rule
   };
+
+  double stiffness_factor() const {
+    return divergence_factor_ ? std::max(divergence_factor_(), 0.1) : 1;
+  }
+
+  std::vector<detail::FullCovarianceStep> full_steps() const {
+    std::vector<detail::FullCovarianceStep> steps;
+    for (const Slot& slot : slots_) {
+      if (slot.full != nullptr)
+        steps.emplace_back(*slot.full, slot.stiffness.max() * stiffness_factor());
+    }
+    return steps;
+  }
+
+  /// With no noise in the objective, the posterior goes to its optimum after each step of the rest.
+  /// The kernel then has the gradient of the collapsed bound, and can go much faster.
+  void alternate(double rate, std::int64_t step) {
+    if (step > 1) points_->update(rate, step);
+    objective_->project();
+    const double before = evaluate_();
+    const std::vector<detail::FullCovarianceStep> steps = full_steps();
+    const auto improves = [&](double size) {
+      for (const auto& full : steps) full.take(size);
+      try {
+        return evaluate_() <= before + 1e-6 * (1 + std::abs(before));
+      } catch (const NumericalError&) {
+        return false;
+      }
+    };
+    for (int halvings = 0; halvings < 12; ++halvings) {
+      if (improves(std::ldexp(1.0, -halvings))) return;
+    }
+    for (const auto& full : steps) full.take(0);
+  }
 
   /// Takes the block's parameters out of `parameters`.
   void adopt(const ObjectiveImpl::Block& block, NamedTensors& parameters) {
@@ -91,19 +152,21 @@ class Natural final : public Optimiser {
     const std::vector<Tensor> own = family.ptr()->parameters();
     if (std::ranges::none_of(own, [](const Tensor& p) { return p.requires_grad(); })) return;
     const auto* q = family.as<detail::GaussianFamily>();
-    if (q == nullptr || q->mixing.defined()) {
+    if (q == nullptr || q->shape == detail::GaussianFamily::Shape::low_rank) {
       detail::refuse("gvi::natural_gradient: block \"", block.name, "\" has the family ",
                      family.describe(),
-                     ", but natural gradients need the mean-field one; use Adam");
+                     ", but natural gradients need the mean-field or the full one; use Adam");
     }
-    if (!q->location.requires_grad() || !q->log_variance.requires_grad()) return;
+    if (!std::ranges::all_of(own, [](const Tensor& p) { return p.requires_grad(); })) return;
     std::erase_if(parameters, [&](const auto& item) {
-      return item.second.is_same(q->location) || item.second.is_same(q->log_variance);
+      return std::ranges::any_of(own, [&](const Tensor& p) { return p.is_same(item.second); });
     });
     const auto zeros = [&] { return torch::zeros_like(q->location); };
     Slot& s = slots_.emplace_back(
         Slot{block.name, q->location, q->log_variance, zeros(), zeros(), zeros()});
-    if (!fused::is_flat_float(s.mean) || !fused::is_flat_float(s.log_variance)) return;
+    if (q->mixing.defined()) s.full = q;
+    if (s.full != nullptr || !fused::is_flat_float(s.mean) || !fused::is_flat_float(s.log_variance))
+      return;
     const auto at = [](const Tensor& t) { return t.data_ptr<float>(); };
     s.flat = {s.mean.numel(),
               at(s.mean),
@@ -153,15 +216,35 @@ class Natural final : public Optimiser {
   std::shared_ptr<ObjectiveImpl> objective_;
   std::int64_t steps_;
   std::function<double()> divergence_factor_;
+  std::function<double()> evaluate_;  // only if it is exact
+  bool has_full_ = false;
   bool started_ = false;
   std::vector<Slot> slots_;
   std::unique_ptr<Optimiser> points_;
+  std::unique_ptr<Optimiser> kernels_;
+};
+
+struct MakeNatural {
+  std::unique_ptr<Optimiser> operator()(const OptimiserSetup& setup) const {
+    return std::make_unique<Natural>(setup);
+  }
 };
 
 }  // namespace
 
-OptimiserFactory natural_gradient() {
-  return [](const OptimiserSetup& setup) { return std::make_unique<Natural>(setup); };
+OptimiserFactory natural_gradient() { return MakeNatural(); }
+
+bool detail::is_natural(const OptimiserFactory& factory) {
+  return factory.target<MakeNatural>() != nullptr;
+}
+
+bool detail::is_gp_stack(const Network& network) {
+  const Route route(network, Estimator::automatic);
+  return !route.stages.empty() && std::ranges::all_of(route.stages, [](const Route::Stage& stage) {
+    const auto* layer = dynamic_cast<const GpLayerImpl*>(stage.layer);
+    const auto* q = layer != nullptr ? layer->block->family().as<GaussianFamily>() : nullptr;
+    return q != nullptr && q->shape == GaussianFamily::Shape::full;
+  });
 }
 
 }  // namespace gvi

@@ -33,19 +33,26 @@ const char* estimator_name(Estimator estimator) {
 }  // namespace
 
 Plan detail::plan_sizes(const Network& network, Estimator estimator, const Loss& loss,
-                        std::int64_t rows, const FitOptions& options) {
+                        std::int64_t rows, const FitOptions& options, Stepping stepping) {
   const Survey survey(network);
   const Workload& work = survey.workload;
   Plan plan{.estimator = estimator,
             .draws = options.draws,
             .batch_size = options.batch_size,
             .epochs = options.epochs};
-  if (plan.batch_size == 0) plan.batch_size = default_batch_size(rows, work);
+  if (plan.batch_size == 0)
+    plan.batch_size =
+        stepping == Stepping::exact && rows <= 2000 ? rows : default_batch_size(rows, work);
   plan.batch_size = std::min(positive("gvi::fit", "batch_size", plan.batch_size), rows);
   while (survey.needs_two_rows && rows % plan.batch_size == 1) ++plan.batch_size;
   const std::int64_t per_epoch = (rows + plan.batch_size - 1) / plan.batch_size;
-  if (plan.epochs == 0)
-    plan.epochs = std::max<std::int64_t>(default_steps(per_epoch, survey) / per_epoch, 2);
+  if (plan.epochs == 0) {
+    const std::int64_t steps =
+        default_steps(per_epoch, survey) * (stepping == Stepping::ordinary ? 15 : 4) / 15;
+    plan.epochs = stepping == Stepping::exact && per_epoch == 1
+                      ? 100
+                      : std::max<std::int64_t>(steps / per_epoch, 2);
+  }
   if (plan.draws == 0) plan.draws = loss->preferred_draws();
   if (plan.draws == 0) plan.draws = estimator == Estimator::weights && !survey.wraps_module ? 8 : 1;
   positive("gvi::fit", "draws", plan.draws);

@@ -3,6 +3,7 @@
 #include "gvi/train/loader.hpp"
 #include "inference/train/autograd_step.hpp"
 #include "inference/train/distributed.hpp"
+#include "inference/train/natural.hpp"
 #include "inference/train/rows.hpp"
 #include "inference/train/trainer.hpp"
 
@@ -29,6 +30,8 @@ class PlannedFit {
   FitSummary run(Review review = Review::all) &&;
 
  private:
+  /// Settles the optimiser.
+  Stepping choose_stepping();
   void decide();
   std::unique_ptr<AutogradStep> autograd_step();
   /// Hands each of the stream's batches to `step`, and then its row numbers to `visit`.
@@ -46,6 +49,7 @@ class PlannedFit {
   bool scores_predictive_ = false;  // whether the loss can, for validation
   Positions step_positions_;        // of the rows that the step has now
   Shard shard_{};
+  Stepping stepping_ = Stepping::ordinary;
   Plan plan_;
   std::unique_ptr<Step> fused_step_;
 };

@@ -53,14 +53,15 @@ class Trainer {
         order_(extras.batches ? 0 : rows),
         steps_per_epoch_(extras.batches ? extras.steps_per_epoch
                                         : (rows + plan.batch_size - 1) / plan.batch_size),
-        optimiser_(
-            options.optimiser({.parameters = step.parameters,
-                               .rows = rows,
-                               .steps = plan.epochs * steps_per_epoch_,
-                               .objective = extras.objective,
-                               .learning_rate = options.learning_rate,
-                               .evaluate = [this] { return evaluate_again(); },
-                               .divergence_factor = [this] { return step_.divergence_factor; }})),
+        optimiser_((options.optimiser ? options.optimiser : adam())(
+            {.parameters = step.parameters,
+             .rows = rows,
+             .steps = plan.epochs * steps_per_epoch_,
+             .objective = extras.objective,
+             .learning_rate = options.learning_rate,
+             .evaluate = [this] { return evaluate_again(); },
+             .divergence_factor = [this] { return step_.divergence_factor; },
+             .is_exact = extras.is_exact})),
         best_(extras.validate
                   ? std::make_unique<BestEpoch>(step, plan.epochs, options.divergence_schedule)
                   : nullptr) {
@@ -299,8 +300,7 @@ FitSummary train(Step& step, std::int64_t rows, const Plan& plan, const FitOptio
           options.checkpoint_seconds, "at least 0");
   require(options.patience == 0 || (options.patience > 0 && extras.validate), "gvi::fit",
           "patience", options.patience, "0, or positive with validation rows");
-  if (!options.schedule || !options.divergence_schedule || !options.optimiser)
-    refuse("gvi::fit: a schedule or the optimiser is empty");
+  if (!options.schedule || !options.divergence_schedule) refuse("gvi::fit: a schedule is empty");
   return Trainer(step, rows, plan, options, extras).run();
 }
 

@@ -14,6 +14,7 @@ struct Extras {
   /// Gives one epoch's batches, in place of shuffled rows. There are about `steps_per_epoch`.
   std::function<void(const Visit&)> batches = {};
   std::int64_t steps_per_epoch = 0;
+  bool is_exact = false;  // as in OptimiserSetup
 };
 
 /// Runs the plan's epochs over `rows` rows.

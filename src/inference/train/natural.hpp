@@ -1,0 +1,18 @@
+#pragma once
+
+#include "gvi/train/fit.hpp"
+
+namespace gvi::detail {
+
+/// How a fit steps, as far as its default length and batches depend on that.
+enum class Stepping : std::uint8_t {
+  ordinary,
+  natural_gp,  ///< Natural gradients on a stack of GP layers.
+  exact,       ///< The same, on an objective with no draws.
+};
+
+/// Whether the network is only GP layers, of the built-in full-covariance family.
+bool is_gp_stack(const Network& network);
+bool is_natural(const OptimiserFactory& factory);
+
+}  // namespace gvi::detail
