@@ -7,6 +7,7 @@
 #include "gvi/models/setting_list.hpp"
 #include "gvi/random.hpp"
 #include "gvi/train/natural.hpp"
+#include "kernels.hpp"
 #include "overview.hpp"
 #include "pieces/family/gaussian_family.hpp"
 #include "state.hpp"
@@ -95,7 +96,9 @@ FitOptions fit_options_of(const Settings& settings) {
           .schedule = settings.schedule == "cosine" ? cosine_schedule : constant_schedule,
           .estimator = static_cast<Estimator>(one_of("estimator", settings.estimator, estimators)),
           .draws = settings.draws,
-          .optimiser = settings.optimiser == "natural" ? natural_gradient() : adam(),
+          .optimiser = settings.optimiser == "auto"      ? OptimiserFactory()
+                       : settings.optimiser == "natural" ? natural_gradient()
+                                                         : adam(),
           .divergence_schedule =
               warm_up(require(settings.warm_up >= 0 && settings.warm_up <= 1, "settings", "warm-up",
                               settings.warm_up, "from 0 to 1"))};
@@ -160,11 +163,10 @@ Settings resolve(Settings settings, const Encoding& encoding) {
           settings.validation, "a share from 0 to 0.5");
   if (settings.patience > 0 && settings.validation == 0)
     refuse("patience needs a validation share, such as 0.1");
-  if (settings.optimiser == "natural" &&
-      gaussian_shape(make_family(settings.family)(torch::zeros({1, 2}), 1)) !=
-          GaussianFamily::Shape::diagonal)
-    refuse("the natural optimiser needs the mean-field family, and this model's is ",
-           settings.family, "; set the family to mean-field, or use adam");
+  const auto shape = gaussian_shape(make_family(settings.family)(torch::zeros({1, 2}), 1));
+  if (settings.optimiser == "natural" && (!shape || shape == GaussianFamily::Shape::low_rank))
+    refuse("the natural optimiser needs the mean-field or the full family, and this model's is ",
+           settings.family, "; use adam");
   for (const std::string& name : settings.divergence) make_divergence(name);
   const Likelihood likelihood = make_likelihood(settings.likelihood, encoding, std::nullopt);
   loss_of(settings, likelihood);
@@ -191,7 +193,8 @@ Settings resolve(Settings settings, const Encoding& encoding) {
 }
 
 Member build_member(const ModelState& state, const Tensor& x) {
-  const Settings& settings = state.settings;
+  Settings settings = state.settings;
+  if (reads_setting(settings, "kernel")) settings.kernel = numbered_kernel(state);
   Member member{.likelihood = make_likelihood(settings.likelihood, state.encoding, settings.noise)};
   if (settings.noise) {
     member.likelihood.as<AdditiveNoise>()->log_variance.sub_(2 * state.targets.scale.log());

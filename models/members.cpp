@@ -17,6 +17,7 @@
 #include "inference/train/outliers.hpp"
 #include "inference/train/planned_fit.hpp"
 #include "inference/train/review.hpp"
+#include "kernels.hpp"
 #include "losses.hpp"
 #include "overview.hpp"
 #include "sampling.hpp"
@@ -102,6 +103,10 @@ Loss training_loss(Member& member, const ModelState& state, const Dataset& data)
       static_cast<double>(state.earlier_rows) / static_cast<double>(state.counted_rows));
 }
 
+Tensor sample_inputs(const ModelState& state, const Overview& whole) {
+  return state.network_inputs(whole.sample, torch::kFloat64);
+}
+
 ModelState untrained_state(const Dataset& data, const Overview& whole, const Settings& settings,
                            const RunOptions& run) {
   const std::int64_t least = run.prior_from != nullptr ? 1 : 2;
@@ -119,7 +124,11 @@ ModelState untrained_state(const Dataset& data, const Overview& whole, const Set
   state.input_extent = whole.input_extent;
   state.calibration = torch::ones({data.y.size(1)}, torch::kFloat64);
   state.members.resize(settings.ensemble);
-  if (run.prior_from != nullptr) adopt_prior_model(state, ModelState::of(*run.prior_from));
+  if (run.prior_from != nullptr) {
+    const ModelState& earlier = ModelState::of(*run.prior_from);
+    adopt_prior_model(state, earlier);
+    state.settings.inducing += points_to_add(earlier, sample_inputs(state, whole));
+  }
   return state;
 }
 
@@ -133,8 +142,9 @@ Data scaled_rows(const Dataset& data, const Overview& whole, const ModelState& s
 Member untrained_member(const ModelState& state, const Overview& whole, const RunOptions& run,
                         std::int64_t k) {
   const RandomScope scope(mix(state.settings.seed, k));
-  if (run.prior_from != nullptr) return continue_from(state, ModelState::of(*run.prior_from), k);
-  Member member = build_member(state, state.network_inputs(whole.sample, torch::kFloat64));
+  if (run.prior_from != nullptr)
+    return continue_from(state, ModelState::of(*run.prior_from), k, sample_inputs(state, whole));
+  Member member = build_member(state, sample_inputs(state, whole));
   // No density is then above one over the gap, so it cannot claim more than a probability could.
   if (const auto* mixture = member.likelihood.as<MixtureLikelihoodImpl>())
     mixture->floor.clamp_min_(
@@ -165,12 +175,24 @@ ModelState train_members(const Dataset& data, const Dataset& held_out, const Ove
               " members are continued; --ensemble sets how many"));
   }
 
+  if (run.prior_from != nullptr && state.settings.inducing > run.prior_from->settings().inducing) {
+    tell(info("inducing-added", "the new rows add ",
+              state.settings.inducing - run.prior_from->settings().inducing,
+              " inducing points to the prior's ", run.prior_from->settings().inducing));
+  }
+
   run_jobs(settings.ensemble, data.whole || is_sampled ? 1 : run.workers, [&](std::int64_t k) {
     FitOptions options = fit_options_of(settings);
     options.seed = mix(settings.seed, k);
     options.cluster = cluster;
+    if (data.as_first_release && !options.optimiser) options.optimiser = adam();
     options.weights = data.weights;
     Member& member = state.members[k] = untrained_member(state, whole, run, k);
+    if (reads_setting(settings, "kernel") && run.prior_from == nullptr) {
+      for (const Message& message : start_periods(state, member, rows, cluster)) {
+        if (k == 0) tell(message);
+      }
+    }
     member.network->to(device);
     if (outcome_of(settings) == Outcome::counts && run.prior_from == nullptr &&
         !data.as_first_release) {

@@ -53,7 +53,10 @@ Settings settings_from_json(const Json& json) {
 
 int format_version_for(const Settings& settings) {
   const Settings defaults;
-  int version = settings.prior.find(',') == std::string::npos ? 1 : 2;
+  const bool is_first_kernel =
+      std::ranges::count(std::array{"rbf", "matern12", "matern32", "matern52"}, settings.kernel) >
+      0;
+  int version = settings.prior.find(',') == std::string::npos && is_first_kernel ? 1 : 2;
   for (const SettingInfo& setting : setting_list()) {
     if (std::visit([&](auto field) { return settings.*field != defaults.*field; }, setting.field)) {
       version = std::max(version, setting.format_version);

@@ -7,6 +7,14 @@
 
 namespace gvi::detail {
 
+namespace {
+
+torch::nn::Sequential copy_of(const Member& member) {
+  return std::static_pointer_cast<torch::nn::SequentialImpl>(member.network->clone());
+}
+
+}  // namespace
+
 Settings settings_after(Settings settings, const RunOptions& run) {
   if (run.prior_from == nullptr) return settings;
   if (settings.likelihood == "auto") settings.likelihood = run.prior_from->settings().likelihood;
@@ -49,10 +57,20 @@ void adopt_prior_model(ModelState& state, const ModelState& earlier) {
   state.earlier_rows = was.noise ? 0 : earlier.counted_rows + earlier.earlier_rows;
 }
 
+std::int64_t points_to_add(const ModelState& earlier, const Tensor& x) {
+  return reads_setting(earlier.settings, "inducing") ? carry_over(copy_of(earlier.members[0]), x)
+                                                     : 0;
+}
+
 // Whitened GP values mean nothing under another kernel or other inducing points, so those are
 // frozen.
-Member continue_from(const ModelState& state, const ModelState& model, std::int64_t member_number) {
-  const Member& earlier = model.members[member_number % model.members.size()];
+Member continue_from(const ModelState& state, const ModelState& model, std::int64_t member_number,
+                     const Tensor& x) {
+  Member earlier = model.members[member_number % model.members.size()];
+  if (const std::int64_t added = state.settings.inducing - model.settings.inducing; added > 0) {
+    earlier.network = copy_of(earlier);
+    carry_over(earlier.network, x, added);
+  }
   Member member = build_member(state, normal({state.settings.inducing, state.network_width()}));
   const auto posteriors = random_tensors(earlier.network.ptr());
   auto blocks = random_tensors(member.network.ptr());

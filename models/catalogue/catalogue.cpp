@@ -33,10 +33,4 @@ FamilyFactory make_family(const std::string& name) { return detail::families().f
 
 Prior make_prior(const std::string& name) { return detail::priors().find(name).make(); }
 
-KernelFactory make_kernel(const std::string& name) {
-  return [found = detail::kernels().find(name)](std::int64_t inputs, const KernelOptions& options) {
-    return found.make(inputs, options);
-  };
-}
-
 }  // namespace gvi

@@ -176,15 +176,29 @@ Shelf<PriorEntry>& priors() {
 
 Shelf<KernelEntry>& kernels() {
   static Shelf<KernelEntry> shelf(
-      "kernel", {
-                    {"rbf", "very smooth",
-                     [](std::int64_t inputs, const KernelOptions& options, double) {
-                       return RbfKernel(inputs, options);
-                     }},
-                    {"matern12", "rough", matern(0.5)},
-                    {"matern32", "with one derivative", matern(1.5)},
-                    {"matern52", "with two derivatives", matern(2.5)},
-                });
+      "kernel",
+      {
+          {"rbf", "very smooth",
+           [](std::int64_t inputs, const KernelOptions& options, double) {
+             return RbfKernel(inputs, options);
+           }},
+          {"matern12", "rough", matern(0.5)},
+          {"matern32", "with one derivative", matern(1.5)},
+          {"matern52", "with two derivatives", matern(2.5)},
+          {"rational-quadratic", "smooth, at many scales",
+           [](std::int64_t inputs, const KernelOptions& options, double) {
+             return RationalQuadraticKernel(inputs, 1, options);
+           }},
+          {"linear", "a plane",
+           [](std::int64_t inputs, const KernelOptions& options, double) {
+             return LinearKernel(inputs, options);
+           }},
+          {"periodic:P", "repeats every P of the input's units; with 0, the data suggests P",
+           [](std::int64_t inputs, const KernelOptions& options, double period) {
+             return PeriodicKernel(inputs, period == 0 ? 1 : period, options);
+           },
+           0},
+      });
   return shelf;
 }
 

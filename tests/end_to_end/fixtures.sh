@@ -17,7 +17,7 @@ gvi predict resumed.gvi houses.csv >p.csv
 close p.csv "$old/bnn.csv" 1e-2
 
 old=$root/tests/fixtures/v2
-for name in counts weighted quantile tanh sampled; do
+for name in counts weighted quantile tanh sampled kernels; do
   gvi predict "$old/$name.gvi" houses.csv >p.csv
   close p.csv "$old/$name.csv" 1e-4
 done
@@ -35,3 +35,10 @@ gvi fit houses.csv -o resumed.gvi --hidden 2 --family unrestricted:2 --draws 4 -
 grep 'resuming after' err.txt
 gvi predict resumed.gvi houses.csv >p.csv
 close p.csv "$old/sampled.csv" 1e-4
+
+cp "$old/kernels.checkpoint" checkpoint
+gvi fit houses.csv -o resumed.gvi --model dgp --layers 1 --inducing 4 --epochs 30 --checkpoint checkpoint --resume \
+  --kernel 'rational-quadratic+linear[area,rooms]*periodic:3[rooms]' 2>err.txt
+grep 'resuming after' err.txt
+gvi predict resumed.gvi houses.csv >p.csv
+close p.csv "$old/kernels.csv" 1e-4

@@ -15,6 +15,7 @@ Loss make_loss(const std::string& name, const Likelihood& likelihood);
 Divergence make_divergence(const std::string& name);
 FamilyFactory make_family(const std::string& name);
 Prior make_prior(const std::string& name);
+/// Also sums of products, each over chosen inputs, as in "rbf+linear[2,3]*periodic:7[1]".
 KernelFactory make_kernel(const std::string& name);
 
 }  // namespace gvi
