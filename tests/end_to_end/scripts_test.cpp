@@ -26,6 +26,7 @@ TEST_CASE("The command misreads nothing and loses nothing", "[cli]") {
 TEST_CASE("The command weights rows, validates and takes natural gradients", "[cli]") {
   run_script("training.sh");
 }
+TEST_CASE("The command draws whole functions", "[cli][joint]") { run_script("sample.sh"); }
 TEST_CASE("Files of every format version still open", "[cli]") { run_script("fixtures.sh"); }
 TEST_CASE("A killed run resumes bit for bit", "[cli]") { run_script("survival.sh"); }
 TEST_CASE("MPI ranks fit the one-process model", "[cli][distributed]") {

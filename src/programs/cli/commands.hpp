@@ -14,6 +14,7 @@ using Action = std::function<void()>;
 Action fit_command(CLI::App& app);
 Action tune_command(CLI::App& app);
 Action predict_command(CLI::App& app);
+Action sample_command(CLI::App& app);
 Action evaluate_command(CLI::App& app);
 Action inspect_command(CLI::App& app);
 Action report_command(CLI::App& app);

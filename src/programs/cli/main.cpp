@@ -20,9 +20,9 @@ struct Command {
 
 constexpr std::array commands{
     Command{"fit", "Fit a model to a table", fit_command},
-    Command{"tune", "Choose the loss and divergence by validation, then fit and calibrate",
-            tune_command},
+    Command{"tune", "Choose the model and its objective by validation, then fit", tune_command},
     Command{"predict", "Write each row's predictive distribution as CSV", predict_command},
+    Command{"sample", "Write joint draws of the rows' targets as CSV", sample_command},
     Command{"evaluate", "Score a model on rows that have a target", evaluate_command},
     Command{"inspect", "Show what a model file holds", inspect_command},
     Command{"report", "Write one HTML page about a model and a table", report_command}};

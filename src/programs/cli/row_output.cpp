@@ -1,0 +1,91 @@
+#include "cli/row_output.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "gvi/data/output.hpp"
+
+namespace gvi::cli {
+namespace {
+
+std::atomic<const char*> unfinished_file = nullptr;
+
+void remove_unfinished_file(int number) {
+  if (const char* path = unfinished_file) unlink(path);
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+}
+
+/// An output file that an interruption does not leave behind.
+struct GuardedFile : OutputFile {
+  explicit GuardedFile(const std::string& path) : OutputFile(path), name(temporary()) {
+    if (name.empty()) return;
+    unfinished_file = name.c_str();
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+      if (std::signal(number, remove_unfinished_file) == SIG_IGN) std::signal(number, SIG_IGN);
+    }
+  }
+  ~GuardedFile() { unfinished_file = nullptr; }
+  GuardedFile(const GuardedFile&) = delete;
+  GuardedFile& operator=(const GuardedFile&) = delete;
+
+  std::string name;
+};
+
+std::string header_line(std::vector<std::string> names, const Table& table) {
+  std::vector<std::string> kept;  // each gives way to a name that is taken
+  for (std::string name : table.kept_names()) {
+    while (std::ranges::count(names, name) + std::ranges::count(kept, name) > 0)
+      name.insert(0, "input_");
+    kept.push_back(name);
+  }
+  names.insert(names.begin(), kept.begin(), kept.end());
+  std::string line;
+  for (const std::string& name : names) line += csv_field(name) + ",";
+  line.back() = '\n';
+  return line;
+}
+
+}  // namespace
+
+void add_row_output_options(CLI::App& app, ApplyArguments& arguments, RowOutput& output) {
+  app.add_option("-o,--output", output.path, "The CSV file to write; standard output by default")
+      ->type_name("FILE");
+  app.add_option("--keep", arguments.keep, "Columns to carry through to the output")
+      ->allow_extra_args(false)
+      ->type_name("COLUMNS");
+  app.add_flag("--exact-text", output.exact_text,
+               "Put no apostrophe before text that a spreadsheet would run as a formula");
+}
+
+void write_rows(const Model& model, const ApplyArguments& arguments, const RowOutput& output,
+                const std::vector<std::string>& names,
+                const std::function<Cells(const Table&, const Predictive&)>& cells_of) {
+  std::optional<GuardedFile> file;
+  if (output.path != "-") {
+    check_output(output.path, arguments.data);
+    check_output(output.path, arguments.model);
+    file.emplace(output.path);
+  }
+  bool first = true;
+  for_each_chunk(model, arguments, [&](const Table& table, const Predictive& predictive) {
+    const Cells cells = cells_of(table, predictive);
+    std::string text = std::exchange(first, false) ? header_line(names, table) : "";
+    for (std::int64_t row = 0; row < table.rows(); ++row) {
+      for (std::int64_t k = 0; k < std::ssize(table.kept_names()); ++k)
+        text += csv_field(table.kept(row, k), !output.exact_text) + ",";
+      cells(row, text);
+      text.back() = '\n';
+    }
+    if (file) {
+      file->write(text);
+    } else {
+      print(text);
+    }
+  });
+  if (file) file->commit();
+}
+
+}  // namespace gvi::cli

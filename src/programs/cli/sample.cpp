@@ -1,0 +1,81 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <memory>
+
+#include "cli/row_output.hpp"
+#include "gvi/data/output.hpp"
+
+namespace gvi::cli {
+namespace {
+
+struct SampleArguments {
+  ApplyArguments apply;
+  RowOutput output;
+  JointOptions joint{.draws = 100};
+  bool function = false;
+};
+
+std::vector<std::string> draw_names(const Encoding& encoding, const SampleArguments& arguments) {
+  std::vector<std::string> stems{"draw"};
+  if (encoding.target_names().size() > 1) stems = encoding.target_names();
+  if (arguments.function && !encoding.classes().empty()) {
+    stems.clear();
+    for (const std::string& label : encoding.classes()) stems.push_back("p_" + label);
+  }
+  std::vector<std::string> names;
+  for (const std::string& stem : stems) {
+    for (std::int64_t draw = 1; draw <= arguments.joint.draws; ++draw)
+      names.push_back(fmt::format("{}_{}", stem, draw));
+  }
+  return names;
+}
+
+void write_draws(const SampleArguments& arguments) {
+  const Model model = Model::load(arguments.apply.model);
+  const Joint joint = model.predict_joint(arguments.joint);
+  const std::vector<std::string>& labels = model.encoding().classes();
+  std::uint64_t chunk = 0;
+  const auto cells_of = [&](const Table& table, const Predictive& /*marginals*/) -> Cells {
+    Matrix inputs = model.encoding().inputs(table);
+    const Tensor x =
+        torch::from_blob(inputs.values.data(), {inputs.rows, inputs.columns}, torch::kFloat64);
+    const Tensor draws = arguments.function ? joint.function(x) : joint.targets(x, chunk++);
+    return [&, by_row = draws.permute({1, 2, 0}).flatten(1).contiguous()](std::int64_t row,
+                                                                          std::string& line) {
+      for (const double value :
+           std::span(by_row.data_ptr<double>() + row * by_row.size(1), by_row.size(1))) {
+        if (labels.empty() || arguments.function) {
+          fmt::format_to(std::back_inserter(line), "{},", value);
+        } else {
+          line += csv_field(labels[std::lround(value)], !arguments.output.exact_text) + ",";
+        }
+      }
+    };
+  };
+  write_rows(model, arguments.apply, arguments.output, draw_names(model.encoding(), arguments),
+             cells_of);
+}
+
+}  // namespace
+
+Action sample_command(CLI::App& app) {
+  const auto arguments = std::make_shared<SampleArguments>();
+  add_apply_options(app, arguments->apply);
+  app.remove_option(app.get_option("--level"));
+  app.add_option("--count", arguments->joint.draws,
+                 "How many draws. Each is one function across all the rows")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 20'000));
+  app.add_flag("--function", arguments->function,
+               "Leave out the noise; for classes, give the probabilities");
+  app.add_option("--seed", arguments->joint.seed,
+                 "The same seed gives the same functions, on any rows")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber.description(""));
+  add_row_output_options(app, arguments->apply, arguments->output);
+  app.footer(
+      "Example:\n  gvi sample sales.gvi next-year.csv --count 1000 --keep month -o futures.csv");
+  return [arguments] { write_draws(*arguments); };
+}
+
+}  // namespace gvi::cli
