@@ -35,7 +35,8 @@ void deep_gps(const Context& context) {
                                          .epochs = (steps + per_epoch - 1) / per_epoch,
                                          .batch_size = batch,
                                          .learning_rate = context.full ? 0.01 : 0.03,
-                                         .schedule = context.full ? "constant" : "cosine"};
+                                         .schedule = context.full ? "constant" : "cosine",
+                                         .optimiser = "adam"};
                  return fit_and_test(split, settings_of(method, protocol), seed);
                }});
         }

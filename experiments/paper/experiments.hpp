@@ -22,6 +22,7 @@ void networks(const Context& context);
 void network_losses(const Context& context);
 void baselines(const Context& context);
 void deep_gps(const Context& context);
+void deep_gp_protocol(const Context& context);
 void contamination(const Context& context);
 void defaults(const Context& context);
 void tuned(const Context& context);
