@@ -48,7 +48,7 @@ Plan detail::plan_sizes(const Network& network, Estimator estimator, const Loss&
   const std::int64_t per_epoch = (rows + plan.batch_size - 1) / plan.batch_size;
   if (plan.epochs == 0) {
     const std::int64_t steps =
-        default_steps(per_epoch, survey) * (stepping == Stepping::ordinary ? 15 : 4) / 15;
+        default_steps(per_epoch, survey) / (stepping == Stepping::ordinary ? 1 : 3);
     plan.epochs = stepping == Stepping::exact && per_epoch == 1
                       ? 100
                       : std::max<std::int64_t>(steps / per_epoch, 2);
