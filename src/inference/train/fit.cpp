@@ -11,7 +11,7 @@
 #include "cpu/fused/backend.hpp"
 #include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
-#include "gvi/train/natural.hpp"
+
 #include "gvi/train/predict.hpp"
 #include "inference/train/autograd_step.hpp"
 #include "inference/train/plan.hpp"
@@ -77,7 +77,9 @@ PlannedFit::PlannedFit(const Network& network, const Objective& objective, const
 Stepping PlannedFit::choose_stepping() {
   if (!is_gp_stack(network_)) return Stepping::ordinary;
   const bool resumes_adam = options_.resume && options_.resume->names.empty();  // from release 0.1
-  if (!options_.optimiser && !resumes_adam) options_.optimiser = natural_gradient();
+  // A deep GP under a robust loss needs all of Adam's steps to settle which rows to keep.
+  const bool gains = objective_->blocks().size() == 1 || !objective_->loss()->can_collapse();
+  if (!options_.optimiser && !resumes_adam && gains) options_.optimiser = natural_for_last_block();
   if (!is_natural(options_.optimiser)) return Stepping::ordinary;
   bool draws = stream_.batches || !Route(network_, options_.estimator).deterministic();
   together(options_.cluster, [&] {  // the loss or the divergence may draw too

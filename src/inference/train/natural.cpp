@@ -20,28 +20,21 @@
 namespace gvi {
 namespace {
 
-/// A full covariance converges in few steps, so the noise and the inducing points must keep up.
+/// A full covariance converges in few steps, so all else must keep up.
 constexpr double haste = 3;
 
 class Natural final : public Optimiser {
  public:
-  explicit Natural(OptimiserSetup setup)
+  Natural(OptimiserSetup setup, bool last_only)
       : objective_(setup.objective),
         steps_(setup.steps),
         divergence_factor_(setup.divergence_factor),
         evaluate_(setup.is_exact ? setup.evaluate : nullptr) {
     if (!objective_) detail::refuse("gvi::natural_gradient: it needs a network's Objective");
-    for (const ObjectiveImpl::Block& block : objective_->blocks()) adopt(block, setup.parameters);
+    std::vector<ObjectiveImpl::Block> blocks = objective_->blocks();
+    if (last_only) blocks.erase(blocks.begin(), blocks.end() - 1);
+    for (const ObjectiveImpl::Block& block : blocks) adopt(block, setup.parameters);
     has_full_ = std::ranges::any_of(slots_, [](const Slot& slot) { return slot.full != nullptr; });
-    const auto is_kernels = [](const auto& item) {
-      return item.first.find(".kernel.") != std::string::npos;
-    };
-    OptimiserSetup kernels;
-    if (has_full_ && !setup.is_exact) {
-      std::ranges::copy_if(setup.parameters, std::back_inserter(kernels.parameters), is_kernels);
-      std::erase_if(setup.parameters, is_kernels);
-    }
-    kernels_ = adam()(kernels);
     points_ = setup.is_exact ? std::make_unique<detail::Rprop>(setup.parameters) : adam()(setup);
   }
 
@@ -74,12 +67,12 @@ class Natural final : public Optimiser {
       }
     }
     points_->update(has_full_ ? haste * rate : rate, step);
-    kernels_->update(rate, step);
   }
 
   NamedTensors state() const override {
     NamedTensors all = points_->state();
-    std::ranges::copy(kernels_->state(), std::back_inserter(all));
+    if (evaluate_) all.emplace_back("natural.value", last_value_);
+
     for (const Slot& slot : slots_) {
       all.emplace_back("natural.momentum." + slot.name, slot.momentum);
       all.emplace_back("natural.square." + slot.name, slot.square);
@@ -130,20 +123,29 @@ class Natural final : public Optimiser {
   void alternate(double rate, std::int64_t step) {
     if (step > 1) points_->update(rate, step);
     objective_->project();
-    const double before = evaluate_();
+    double value = settle(evaluate_());
+    // Unless the model is conjugate, one step may not be enough, and the rest may have gone too
+    // far.
+    const auto is_worse = [&] { return step > 1 && value > last_value_.item<double>() + 1e-3; };
+    for (int extra = 0; extra < 3 && is_worse(); ++extra) value = settle(value);
+    if (is_worse()) dynamic_cast<detail::Rprop&>(*points_).slow_down();
+    last_value_.fill_(value);
+  }
+
+  /// The longest natural step that does not raise the objective from `before`. Returns its new
+  /// value.
+  double settle(double before) const {
     const std::vector<detail::FullCovarianceStep> steps = full_steps();
-    const auto improves = [&](double size) {
-      for (const auto& full : steps) full.take(size);
-      try {
-        return evaluate_() <= before + 1e-6 * (1 + std::abs(before));
-      } catch (const NumericalError&) {
-        return false;
-      }
-    };
     for (int halvings = 0; halvings < 12; ++halvings) {
-      if (improves(std::ldexp(1.0, -halvings))) return;
+      for (const auto& full : steps) full.take(std::ldexp(1.0, -halvings));
+      try {
+        const double after = evaluate_();
+        if (after <= before + 1e-6 * (1 + std::abs(before))) return after;
+      } catch (const NumericalError&) {  // NOLINT(bugprone-empty-catch): a shorter step follows
+      }
     }
     for (const auto& full : steps) full.take(0);
+    return evaluate_();
   }
 
   /// Takes the block's parameters out of `parameters`.
@@ -217,22 +219,26 @@ class Natural final : public Optimiser {
   std::int64_t steps_;
   std::function<double()> divergence_factor_;
   std::function<double()> evaluate_;  // only if it is exact
+  Tensor last_value_ = torch::zeros({1}, torch::kFloat64);
   bool has_full_ = false;
   bool started_ = false;
   std::vector<Slot> slots_;
   std::unique_ptr<Optimiser> points_;
-  std::unique_ptr<Optimiser> kernels_;
 };
 
 struct MakeNatural {
   std::unique_ptr<Optimiser> operator()(const OptimiserSetup& setup) const {
-    return std::make_unique<Natural>(setup);
+    return std::make_unique<Natural>(setup, last_only);
   }
+
+  bool last_only = false;
 };
 
 }  // namespace
 
 OptimiserFactory natural_gradient() { return MakeNatural(); }
+
+OptimiserFactory detail::natural_for_last_block() { return MakeNatural{.last_only = true}; }
 
 bool detail::is_natural(const OptimiserFactory& factory) {
   return factory.target<MakeNatural>() != nullptr;

@@ -13,6 +13,8 @@ enum class Stepping : std::uint8_t {
 
 /// Whether the network is only GP layers, of the built-in full-covariance family.
 bool is_gp_stack(const Network& network);
+/// With Adam for the other blocks. In a deep GP, their natural steps cost more than they gain.
+OptimiserFactory natural_for_last_block();
 bool is_natural(const OptimiserFactory& factory);
 
 }  // namespace gvi::detail

@@ -48,9 +48,10 @@ Plan detail::plan_sizes(const Network& network, Estimator estimator, const Loss&
   const std::int64_t per_epoch = (rows + plan.batch_size - 1) / plan.batch_size;
   if (plan.epochs == 0) {
     const std::int64_t steps =
-        default_steps(per_epoch, survey) / (stepping == Stepping::ordinary ? 1 : 3);
+        default_steps(per_epoch, survey) * (stepping == Stepping::ordinary ? 20 : 9) / 20;
+    const std::int64_t exact_steps = loss->can_collapse() ? 300 : 100;
     plan.epochs = stepping == Stepping::exact && per_epoch == 1
-                      ? 100
+                      ? exact_steps
                       : std::max<std::int64_t>(steps / per_epoch, 2);
   }
   if (plan.draws == 0) plan.draws = loss->preferred_draws();

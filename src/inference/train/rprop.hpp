@@ -25,6 +25,10 @@ class Rprop final : public Optimiser {
     }
   }
 
+  void slow_down() {
+    for (const Slot& slot : slots_) slot.stride.mul_(0.5);
+  }
+
   NamedTensors state() const override {
     NamedTensors all;
     for (const Slot& slot : slots_) {
