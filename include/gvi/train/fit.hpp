@@ -64,7 +64,8 @@ struct FitOptions {
   double checkpoint_seconds = 30;
   std::optional<TrainingState> resume = {};
   Cluster cluster = {};  // batch_size then counts rows over all ranks
-  /// By default, natural_gradient() for a stack of full-covariance GP layers, and else adam().
+  /// By default, natural_gradient() for a GP's last layer or a small linear model, if its
+  /// covariance is full; else adam().
   OptimiserFactory optimiser = {};
   /// Multiplies the divergence's weight, and may be 0. The history shows the full weight.
   Schedule divergence_schedule = constant_schedule;

@@ -75,7 +75,15 @@ PlannedFit::PlannedFit(const Network& network, const Objective& objective, const
 }
 
 Stepping PlannedFit::choose_stepping() {
-  if (!is_gp_stack(network_)) return Stepping::ordinary;
+  const bool is_gp = is_gp_stack(network_);
+  // A linear model must be small enough to take every row in a step, should it need no draws.
+  const double size = Survey(network_).workload.per_row;
+  const bool is_small_linear =
+      is_full_linear(network_) &&
+      (options_.batch_size == 0 || options_.batch_size >= shard_.total) &&
+      (static_cast<double>(shard_.total) + size) * (size * size + 30) <= 1e8;
+  if (!is_gp && !is_small_linear) return Stepping::ordinary;
+
   const bool resumes_adam = options_.resume && options_.resume->names.empty();  // from release 0.1
   // A deep GP under a robust loss needs all of Adam's steps to settle which rows to keep.
   const bool gains = objective_->blocks().size() == 1 || !objective_->loss()->can_collapse();
@@ -95,7 +103,11 @@ Stepping PlannedFit::choose_stepping() {
       draws = true;
     }
   });
-  return on_any_rank(options_.cluster, draws) ? Stepping::natural_gp : Stepping::exact;
+  if (!on_any_rank(options_.cluster, draws)) {
+    if (!is_gp) options_.batch_size = shard_.total;
+    return Stepping::exact;
+  }
+  return Stepping::natural;
 }
 
 /// The decisions are the backend's own answers: for the whole step and its parts or, if it declines

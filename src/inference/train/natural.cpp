@@ -28,6 +28,7 @@ class Natural final : public Optimiser {
   Natural(OptimiserSetup setup, bool last_only)
       : objective_(setup.objective),
         steps_(setup.steps),
+        first_rate_(setup.learning_rate),
         divergence_factor_(setup.divergence_factor),
         evaluate_(setup.is_exact ? setup.evaluate : nullptr) {
     if (!objective_) detail::refuse("gvi::natural_gradient: it needs a network's Objective");
@@ -121,7 +122,8 @@ class Natural final : public Optimiser {
   /// With no noise in the objective, the posterior goes to its optimum after each step of the rest.
   /// The kernel then has the gradient of the collapsed bound, and can go much faster.
   void alternate(double rate, std::int64_t step) {
-    if (step > 1) points_->update(rate, step);
+    // Rprop slows by itself, so the schedule need only still it at the end.
+    if (step > 1) points_->update(std::min(5 * rate, first_rate_), step);
     objective_->project();
     double value = settle(evaluate_());
     // Unless the model is conjugate, one step may not be enough, and the rest may have gone too
@@ -217,6 +219,7 @@ class Natural final : public Optimiser {
 
   std::shared_ptr<ObjectiveImpl> objective_;
   std::int64_t steps_;
+  double first_rate_;
   std::function<double()> divergence_factor_;
   std::function<double()> evaluate_;  // only if it is exact
   Tensor last_value_ = torch::zeros({1}, torch::kFloat64);
@@ -242,6 +245,15 @@ OptimiserFactory detail::natural_for_last_block() { return MakeNatural{.last_onl
 
 bool detail::is_natural(const OptimiserFactory& factory) {
   return factory.target<MakeNatural>() != nullptr;
+}
+
+bool detail::is_full_linear(const Network& network) {
+  const Route route(network, Estimator::automatic);
+  const auto* layer = route.stages.size() == 1
+                          ? dynamic_cast<const BayesLinearImpl*>(route.stages[0].layer)
+                          : nullptr;
+  const auto* q = layer != nullptr ? layer->block->family().as<GaussianFamily>() : nullptr;
+  return q != nullptr && q->shape == GaussianFamily::Shape::full;
 }
 
 bool detail::is_gp_stack(const Network& network) {

@@ -7,12 +7,14 @@ namespace gvi::detail {
 /// How a fit steps, as far as its default length and batches depend on that.
 enum class Stepping : std::uint8_t {
   ordinary,
-  natural_gp,  ///< Natural gradients on a stack of GP layers.
-  exact,       ///< The same, on an objective with no draws.
+  natural,  ///< Natural gradients on a stack of GP layers, or on one linear layer.
+  exact,    ///< The same, for an objective with no draws.
 };
 
 /// Whether the network is only GP layers, of the built-in full-covariance family.
 bool is_gp_stack(const Network& network);
+/// Whether it is one linear layer of that family.
+bool is_full_linear(const Network& network);
 /// With Adam for the other blocks. In a deep GP, their natural steps cost more than they gain.
 OptimiserFactory natural_for_last_block();
 bool is_natural(const OptimiserFactory& factory);

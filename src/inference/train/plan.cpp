@@ -49,7 +49,7 @@ Plan detail::plan_sizes(const Network& network, Estimator estimator, const Loss&
   if (plan.epochs == 0) {
     const std::int64_t steps =
         default_steps(per_epoch, survey) * (stepping == Stepping::ordinary ? 20 : 9) / 20;
-    const std::int64_t exact_steps = loss->can_collapse() ? 300 : 100;
+    const std::int64_t exact_steps = loss->can_collapse() || work.covariances == 0 ? 300 : 100;
     plan.epochs = stepping == Stepping::exact && per_epoch == 1
                       ? exact_steps
                       : std::max<std::int64_t>(steps / per_epoch, 2);
