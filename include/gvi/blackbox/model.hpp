@@ -16,6 +16,8 @@ struct BlackBoxModel {
   std::function<Tensor(const Tensor& theta, const Data& batch)> loss;
   Prior prior = GaussianPrior();
   double loss_weight = 1;
+  /// What to report for `theta`, each `[draws, count]`; by default, theta itself. See named_model.
+  std::function<NamedTensors(const Tensor& theta)> report = {};
 };
 
 /// Each is `[size]`.

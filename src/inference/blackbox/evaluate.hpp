@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/error.hpp"
+#include "base/numerics.hpp"
 #include "gvi/blackbox/model.hpp"
 
 namespace gvi::detail {
@@ -26,9 +27,17 @@ inline void check_model(const BlackBoxModel& model) {
   positive("gvi::BlackBoxModel", "loss_weight", model.loss_weight);
 }
 
-/// The weighted losses, [draws, rows].
-inline Tensor losses_of(const BlackBoxModel& model, const Tensor& theta, const Data& batch) {
-  const Tensor losses = model.loss(theta, batch);
+/// The model, with its prior beside its start.
+inline BlackBoxModel placed(BlackBoxModel model) {
+  check_model(model);
+  if (model.prior.ptr()->parameters().empty()) return model;
+  model.prior = model.prior.clone();
+  move_beside(model.start, *model.prior.ptr());
+  return model;
+}
+
+inline Tensor checked_losses(const BlackBoxModel& model, const Tensor& losses, const Tensor& theta,
+                             const Data& batch) {
   const std::vector<std::int64_t> shape{theta.size(0), rows_of(batch)};
   if (losses.sizes() != shape) {
     refuse("gvi::BlackBoxModel: the loss's shape is ", losses.sizes(), ", but must be ",
@@ -39,5 +48,24 @@ inline Tensor losses_of(const BlackBoxModel& model, const Tensor& theta, const D
   }
   return model.loss_weight == 1 ? losses : model.loss_weight * losses;
 }
+
+/// The weighted losses, [draws, rows].
+inline Tensor losses_of(const BlackBoxModel& model, const Tensor& theta, const Data& batch) {
+  return checked_losses(model, model.loss(theta, batch), theta, batch);
+}
+
+/// The summed loss less the weighted log prior, [draws].
+Tensor energy_of(const BlackBoxModel& model, const Tensor& theta, const Data& data,
+                 double prior_weight = 1);
+
+/// That energy and its gradient, for points in float64 on the CPU. Where it cannot be computed, it
+/// is infinite, and the gradient is 0.
+struct Landscape {
+  std::pair<Tensor, Tensor> operator()(const Tensor& points) const;
+
+  const BlackBoxModel& model;
+  Data data;
+  double prior_weight = 1;
+};
 
 }  // namespace gvi::detail

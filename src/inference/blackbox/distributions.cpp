@@ -1,0 +1,133 @@
+#include <numbers>
+
+#include "base/error.hpp"
+#include "base/formulas.hpp"
+#include "gvi/blackbox/named.hpp"
+
+namespace gvi {
+
+Distribution Distribution::above(const Argument& lower) const {
+  Distribution result = *this;
+  result.lower_ = lower_.defined() ? torch::maximum(lower_, lower.value) : lower.value;
+  return result;
+}
+
+Distribution Distribution::below(const Argument& upper) const {
+  Distribution result = *this;
+  result.upper_ = upper_.defined() ? torch::minimum(upper_, upper.value) : upper.value;
+  return result;
+}
+
+Distribution Distribution::ordered() const {
+  Distribution result = *this;
+  result.is_ordered_ = true;
+  return result;
+}
+
+Distribution Distribution::simplex() const {
+  Distribution result = *this;
+  result.is_simplex_ = true;
+  return result;
+}
+
+namespace dist {
+namespace {
+
+/// A number is checked. A tensor may stray while a sampler explores, and the density is then NaN.
+Tensor positive(const char* where, const char* name, const Argument& argument) {
+  if (argument.value.dim() == 0) detail::positive(where, name, argument.value.item<double>());
+  return argument.value;
+}
+
+}  // namespace
+
+Distribution flat() {
+  return Distribution([](const Tensor& x) { return torch::zeros_like(x); });
+}
+
+Distribution uniform(const Argument& lower, const Argument& upper) {
+  const Tensor width =
+      positive("gvi::dist::uniform", "upper less lower", upper.value - lower.value);
+  return Distribution([=](const Tensor& x) { return (-width.log()).expand_as(x); })
+      .above(lower)
+      .below(upper);
+}
+
+Distribution normal(const Argument& mean, const Argument& sd) {
+  return Distribution([mean, s = positive("gvi::dist::normal", "sd", sd)](const Tensor& x) {
+    return (-formulas::half_log_two_pi - s.log()).sub(((x - mean.value) / s).square(), 0.5);
+  });
+}
+
+Distribution student_t(const Argument& dof, const Argument& centre, const Argument& scale) {
+  return Distribution([centre, n = positive("gvi::dist::student_t", "dof", dof),
+                       s = positive("gvi::dist::student_t", "scale", scale)](const Tensor& x) {
+    const Tensor power = (n + 1) / 2;
+    return power.lgamma() - (n / 2).lgamma() - (s * (std::numbers::pi * n).sqrt()).log() -
+           power * (((x - centre.value) / s).square() / n).log1p();
+  });
+}
+
+Distribution cauchy(const Argument& centre, const Argument& scale) {
+  return Distribution([centre, s = positive("gvi::dist::cauchy", "scale", scale)](const Tensor& x) {
+    return -(std::numbers::pi * s).log() - ((x - centre.value) / s).square().log1p();
+  });
+}
+
+Distribution half_normal(const Argument& scale) {
+  return Distribution([s = positive("gvi::dist::half_normal", "scale", scale)](const Tensor& x) {
+           return (std::numbers::ln2 - formulas::half_log_two_pi - s.log())
+               .sub((x / s).square(), 0.5);
+         })
+      .above(0.0);
+}
+
+Distribution half_cauchy(const Argument& scale) {
+  return Distribution([s = positive("gvi::dist::half_cauchy", "scale", scale)](const Tensor& x) {
+           return -(std::numbers::pi / 2 * s).log() - (x / s).square().log1p();
+         })
+      .above(0.0);
+}
+
+Distribution log_normal(const Argument& log_mean, const Argument& log_sd) {
+  return Distribution(
+             [log_mean, s = positive("gvi::dist::log_normal", "log_sd", log_sd)](const Tensor& x) {
+               return -formulas::half_log_two_pi - (s * x).log() -
+                      0.5 * ((x.log() - log_mean.value) / s).square();
+             })
+      .above(0.0);
+}
+
+Distribution exponential(const Argument& rate) {
+  return gamma(1, positive("gvi::dist::exponential", "rate", rate));
+}
+
+Distribution gamma(const Argument& shape, const Argument& rate) {
+  return Distribution([a = positive("gvi::dist::gamma", "shape", shape),
+                       b = positive("gvi::dist::gamma", "rate", rate)](const Tensor& x) {
+           return a * b.log() - a.lgamma() + (a - 1) * x.log() - b * x;
+         })
+      .above(0.0);
+}
+
+Distribution beta(const Argument& a, const Argument& b) {
+  return Distribution([p = positive("gvi::dist::beta", "a", a),
+                       q = positive("gvi::dist::beta", "b", b)](const Tensor& x) {
+           return (p + q).lgamma() - p.lgamma() - q.lgamma() + (p - 1) * x.log() +
+                  (q - 1) * (-x).log1p();
+         })
+      .above(0.0)
+      .below(1);
+}
+
+Distribution dirichlet(const Argument& concentration) {
+  return Distribution([given = positive("gvi::dist::dirichlet", "concentration", concentration)](
+                          const Tensor& x) {
+           const Tensor a = given.expand_as(x);
+           return a.sum(1, true).lgamma() + ((a - 1) * x.log() - a.lgamma()).sum(1, true);
+         })
+      .simplex();
+}
+
+}  // namespace dist
+}  // namespace gvi
