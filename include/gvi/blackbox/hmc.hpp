@@ -2,9 +2,31 @@
 
 #include <cstdint>
 
-#include "gvi/blackbox/model.hpp"
+#include "gvi/blackbox/draws.hpp"
 
 namespace gvi {
+
+struct NutsOptions {
+  std::int64_t chains = 4;
+  std::int64_t warmup = 500;  // iterations that adapt the step and the metric, and are dropped
+  std::int64_t draws = 1000;  // kept from each chain
+  double start_spread = 1;    // the sd of the chains' starts around the model's
+  double target_acceptance = 0.9;
+  std::int64_t max_depth = 10;  // a trajectory has under 2^max_depth steps
+  std::uint64_t seed = 0;
+};
+
+struct NutsFit {
+  ParameterDraws draws;
+  std::vector<Message> messages;  // warnings, if the draws are not to be trusted
+  double acceptance = 0;
+  std::int64_t divergent_trajectories = 0;  // those after warm-up whose energy blew up
+};
+
+/// Samples prior · exp(-Σ loss), the GVI posterior under KL with no restriction on the family, with
+/// the No-U-Turn sampler (Hoffman and Gelman 2014). The chains are the draws of one call of the
+/// loss.
+NutsFit sample_nuts(const BlackBoxModel& model, const Data& data, const NutsOptions& options = {});
 
 struct HmcOptions {
   std::int64_t chains = 4;
@@ -24,11 +46,10 @@ struct Chains {
   std::int64_t divergent_trajectories = 0;  // those after warm-up whose energy blew up
 };
 
-/// Samples prior · exp(-Σ loss), the GVI posterior under KL with no restriction on the family, by
-/// Hamiltonian Monte Carlo. Warm-up adapts the step size and a dense metric, as Stan does.
+/// sample_nuts with short trajectories, and with plain tensors for results.
 Chains sample_hmc(const BlackBoxModel& model, const Data& data, const HmcOptions& options = {});
 
-/// Split R-hat and effective sample size of `[chains, draws, size]`. Gelman et al. (2013), 11.4-5.
+/// Diagnostics::r_hat and Diagnostics::bulk_size alone.
 Tensor r_hat(const Tensor& draws);
 Tensor effective_sample_size(const Tensor& draws);
 
