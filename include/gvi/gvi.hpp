@@ -2,9 +2,12 @@
 
 #include <torch/torch.h>
 
+#include "gvi/blackbox/draws.hpp"
 #include "gvi/blackbox/fit.hpp"
 #include "gvi/blackbox/hmc.hpp"
 #include "gvi/blackbox/model.hpp"
+#include "gvi/blackbox/named.hpp"
+#include "gvi/blackbox/particles.hpp"
 #include "gvi/data/encoding.hpp"
 #include "gvi/data/output.hpp"
 #include "gvi/data/table.hpp"
