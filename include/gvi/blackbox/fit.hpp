@@ -17,8 +17,12 @@ struct BlackBoxOptions {
   FamilyFactory family = mean_field();
   double initial_scale = 0.1;
   Gradient gradient = Gradient::reparameterised;
-  /// By default, 3,000 steps of 16 draws on batches of up to 1,024 rows.
+  /// By default, rounds of 3,000 steps until the fit settles, with 16 draws on batches of up to
+  /// 1,024 rows. With `epochs` or checkpoints there is one round. A fit that has not settled has a
+  /// warning.
   FitOptions fit = {};
+  /// Start at a mode near the model's start, with its Laplace approximation, and step in those sds.
+  bool locate = true;
 };
 
 struct BlackBoxFit {
@@ -45,6 +49,10 @@ BlackBoxFit fit_chi_square_bound(const BlackBoxModel& model, const Data& data,
 /// Applies the power α to each row's factor; α near 0 is VI. Hernández-Lobato et al. (2016).
 BlackBoxFit fit_black_box_alpha(const BlackBoxModel& model, double alpha, const Data& data,
                                 const BlackBoxOptions& options = {});
+
+/// Minimises the sliced 2-Wasserstein distance to a sampler's draws `theta`, `[..., size]`.
+BlackBoxFit fit_wasserstein(const BlackBoxModel& model, const Tensor& theta,
+                            const BlackBoxOptions& options = {});
 
 }  // namespace discrepancy_vi
 }  // namespace gvi

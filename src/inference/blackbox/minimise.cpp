@@ -1,0 +1,248 @@
+#include "inference/blackbox/minimise.hpp"
+
+#include "base/messages.hpp"
+#include "base/seed.hpp"
+#include "gvi/random.hpp"
+#include "inference/blackbox/placed_family.hpp"
+#include "inference/train/autograd_step.hpp"
+#include "inference/train/review.hpp"
+#include "inference/train/trainer.hpp"
+#include "pieces/family/gaussian_family.hpp"
+
+namespace gvi::detail {
+namespace {
+
+constexpr int most_rounds = 8;
+constexpr std::int64_t most_placed = 2000;  // a place has a dense matrix
+
+Plan checked_plan(const BlackBoxModel& model, const Data& data, const BlackBoxOptions& options,
+                  const BlackBoxObjective& objective) {
+  check_model(model);
+  if (!objective.divergence && options.gradient == Gradient::score_function) {
+    refuse("gvi::discrepancy_vi: score-function gradients are for GVI only");
+  }
+  require(options.fit.cluster.size == 1, "gvi::fit", "the cluster's size", options.fit.cluster.size,
+          "1 for a black-box model");
+  if (options.fit.estimator != Estimator::automatic &&
+      options.fit.estimator != Estimator::weights) {
+    refuse(
+        "gvi::fit: a black-box model's parameters can only be drawn whole, so it takes no other "
+        "estimator");
+  }
+  const std::int64_t rows = rows_of(data);
+  Plan plan{.draws = options.fit.draws == 0 ? objective.draws : options.fit.draws,
+            .batch_size = options.fit.batch_size,
+            .epochs = options.fit.epochs,
+            .decisions = {{"the whole step", "the model is a black box"}}};
+  if (plan.batch_size == 0) plan.batch_size = std::min<std::int64_t>(rows, 1024);
+  if (plan.epochs == 0)
+    plan.epochs = std::max<std::int64_t>(2, 3000 * std::min(plan.batch_size, rows) / rows);
+  const std::int64_t least = options.gradient == Gradient::score_function ? 2 : 1;
+  require(plan.draws >= least, "gvi::fit", "draws", plan.draws, text("at least ", least));
+
+  if (options.fit.weights.defined() || options.fit.validation.x.defined())
+    refuse("gvi::fit: a black-box model takes neither row weights nor validation rows");
+  return plan;
+}
+
+class Minimiser {
+ public:
+  Minimiser(const BlackBoxModel& model, const Data& data, const BlackBoxOptions& options,
+            const BlackBoxObjective& objective)
+      : plan_(checked_plan(model, data, options, objective)),
+        model_(placed(model)),
+        data_(rows_beside(model, data)),
+        rows_(rows_of(data)),
+        options_(options),
+        objective_(objective) {}
+
+  BlackBoxFit run() {
+    const RandomScope scope(options_.fit.seed);
+    choose_start();
+    const bool repeats =
+        options_.fit.epochs == 0 && !options_.fit.on_checkpoint && !options_.fit.resume;
+    FitOptions fit = options_.fit;
+    FitSummary all;
+    double stride = 1;
+    for (int round = 1;; ++round) {
+      // A whole batch keeps its order, as a parameter may belong to each row.
+      AutogradStep step(
+          trainable_parameters(*block_->family().ptr()), data_,
+          [&](const Data& batch, const Tensor& /*weights*/) {
+            return terms(block_, plan_.batch_size >= rows_ ? data_ : batch);
+          },
+          [&] { project(block_); });
+      const FitSummary summary = train(step, rows_, plan_, fit);
+      append(summary, all);
+      if (summary.stop != FitSummary::Stop::completed || objective_.place) break;
+      auto* family = block_->family().as<PlacedFamily>();
+      const double left = family != nullptr ? distance_left(*family) : 0;
+      if (left > 0 && repeats && round < most_rounds) {
+        stride =
+            family->shift.abs().max().item<double>() > 3 ? 5 * stride : std::max(1.0, stride / 25);
+        family->set_stride(stride);
+        fit.seed = mix(fit.seed, round);
+        continue;
+      }
+      if (left > 0) {
+        add_message(
+            all, warning("not-converged", "after ", all.steps,
+                         " steps the posterior has not settled. Give a better start or more "
+                         "epochs, and check that the loss and the prior pin every parameter down"));
+      } else if (objective_.divergence && (!repeats || family == nullptr)) {
+        for (const Message& message : review_descent(summary, fit.schedule, model_.loss_weight))
+          add_message(all, message);
+      }
+      break;
+    }
+    return {.posterior = plain_block(), .summary = all};
+  }
+
+ private:
+  Terms terms(const RandomTensor& block, const Data& batch) const {
+    return objective_.terms({model_, block, batch, plan_.draws, static_cast<double>(rows_)});
+  }
+
+  bool locates() const { return options_.locate && options_.gradient != Gradient::score_function; }
+
+  void project(const RandomTensor& block) const {
+    if (objective_.divergence) objective_.divergence->project(block);
+  }
+
+  RandomTensor block_of(const FamilyFactory& family, double scale) const {
+    RandomTensor block(
+        model_.start,
+        BlockOptions{.family = family, .prior = model_.prior, .initial_scale = scale});
+    project(block);
+    return block;
+  }
+
+  RandomTensor block_at(const Place& place, double scale) const {
+    return block_of(
+        [&](const Tensor& mean, double base_scale) -> Family {
+          return std::make_shared<PlacedFamily>(options_.family, place, mean, base_scale);
+        },
+        scale);
+  }
+
+  /// The rows in batch number `k` of an even deal.
+  Data batch(std::int64_t k) const {
+    const std::int64_t count = (rows_ + plan_.batch_size - 1) / plan_.batch_size;
+    const auto part = [&](const Tensor& t) {
+      return t.defined() ? t.slice(0, k % count, std::nullopt, count) : t;
+    };
+    return {.x = part(data_.x), .y = part(data_.y)};
+  }
+
+  double value_of(const RandomTensor& block) const {
+    const torch::NoGradGuard no_grad;
+    try {
+      double total = 0;
+      for (int k = 0; k < 4; ++k) total += terms(block, batch(k)).total.item<double>();
+      return std::isnan(total) ? HUGE_VAL : total;
+    } catch (const NumericalError&) {
+      return HUGE_VAL;
+    }
+  }
+
+  /// A mode can mislead, as in the neck of a funnel, so it must beat the model's own start.
+  void choose_start() {
+    const std::int64_t size = model_.start.size(0);
+    block_ = block_of(options_.family, options_.initial_scale);
+    try {
+      if (objective_.divergence) objective_.divergence->evaluate(block_);
+    } catch (const std::invalid_argument& error) {
+      refuse(objective_.divergence.describe(), " cannot work with ", block_->family().describe(),
+             " and ", block_->prior().describe(), ": ", error.what());
+    }
+    const bool resumes_first_release = options_.fit.resume && options_.fit.resume->names.empty();
+    if (resumes_first_release || size > most_placed) return;
+    // A user's own family may have a range, or a type that the caller expects, so it is only
+    // started elsewhere.
+    const Family& family = block_->family();
+    if (family.as<GaussianFamily>() == nullptr && !family.describe().starts_with("gvi::flow")) {
+      const auto place =
+          objective_.place || !locates() ? objective_.place : locate({model_, data_});
+      if (!place) return;
+      model_.start = beside(model_.start, place->centre);
+      const RandomTensor moved = block_of(options_.family, options_.initial_scale);
+      if (value_of(moved) < value_of(block_)) block_ = moved;
+      return;
+    }
+    if (objective_.place) {
+      block_ = block_at(*objective_.place, 1);
+      return;
+    }
+    block_ = block_at({on_host(model_.start.detach()), torch::eye(size, torch::kFloat64)},
+                      options_.initial_scale);
+    if (!locates()) return;
+    if (const auto place = locate({model_, data_})) {
+      const RandomTensor at_start = std::exchange(block_, block_at(*place, 1));
+      for (const double scale :
+           {0.3, 0.1}) {  // a skewed posterior can be far narrower than its mode says
+        if (const RandomTensor narrower = block_at(*place, scale);
+            value_of(narrower) < value_of(block_))
+          block_ = narrower;
+      }
+      is_located_ = value_of(block_) <= value_of(at_start);
+      if (!is_located_) block_ = at_start;
+    }
+  }
+
+  /// About how many sds the mean is from its optimum, by the objective's slope; 0 if noise could
+  /// explain it.
+  double distance_left(const PlacedFamily& family) const {
+    constexpr std::int64_t count = 40;
+    const torch::AutoGradMode graph(true);
+    std::vector<Tensor> slopes(count);
+    for (std::int64_t k = 0; k < count; ++k)
+      slopes[k] = torch::autograd::grad({terms(block_, batch(k)).total * rows_}, {family.shift})[0];
+    const Tensor in_shift = on_host(torch::cat(slopes));
+    const Tensor in_theta = torch::linalg_solve_triangular(on_host(family.travel), in_shift,
+                                                           /*upper=*/false, /*left=*/false);
+    const Tensor draws = on_host(block_->sample(256).detach());
+    const auto beyond_noise = [&](const Tensor& whitened) {
+      const auto square = whitened.mean(0).square().sum().item<double>();
+      return square <= 0.01 + 10 * whitened.var(0).sum().item<double>() / count ? 0
+             : std::isnan(square)                                               ? HUGE_VAL
+                                                                                : std::sqrt(square);
+    };
+    return std::max(beyond_noise(in_theta.mm((draws - draws.mean(0)).t()) / 16),
+                    is_located_ ? beyond_noise(in_shift) : 0);
+  }
+
+  static void append(const FitSummary& round, FitSummary& all) {
+    FitSummary earlier = std::exchange(all, round);
+    all.history.insert(all.history.begin(), earlier.history.begin(), earlier.history.end());
+    all.steps += earlier.steps;
+    all.seconds += earlier.seconds;
+    for (Message& message : earlier.messages) add_message(all, std::move(message));
+  }
+
+  /// A built-in Gaussian family goes back into the model's own coordinates.
+  RandomTensor plain_block() const {
+    const auto* family = block_->family().as<PlacedFamily>();
+    if (family == nullptr || family->base.as<GaussianFamily>() == nullptr) return block_;
+    RandomTensor block = block_of(options_.family, options_.initial_scale);
+    if (const auto q = family->gaussian()) block->family()->assign(*q);
+    return block;
+  }
+
+  Plan plan_;
+  BlackBoxModel model_;
+  Data data_;
+  std::int64_t rows_;
+  const BlackBoxOptions& options_;
+  const BlackBoxObjective& objective_;
+  RandomTensor block_ = nullptr;
+  bool is_located_ = false;
+};
+
+}  // namespace
+
+BlackBoxFit minimise(const BlackBoxModel& model, const Data& data, const BlackBoxOptions& options,
+                     const BlackBoxObjective& objective) {
+  return Minimiser(model, data, options, objective).run();
+}
+
+}  // namespace gvi::detail
