@@ -30,6 +30,11 @@ std::vector<Prior> priors_of(const Settings& settings) {
   std::vector<Prior> priors;
   std::istringstream names(settings.prior + ",");
   for (std::string name; std::getline(names, name, ',');) priors.push_back(make_prior(name));
+  if (settings.prior_mean == 0) return priors;
+  const auto* gaussian = priors[0].as<GaussianPriorImpl>();
+  if (gaussian == nullptr || !reads_setting(settings, "prior_mean"))
+    refuse("prior-mean needs the gaussian prior, and the mean or the linear model");
+  priors[0] = GaussianPrior(gaussian->scale(), settings.prior_mean);
   return priors;
 }
 
@@ -134,7 +139,11 @@ Settings resolve(Settings settings, const Encoding& encoding) {
     settings.scaling = claims_robustness(settings) ? "trimmed" : "standard";
   }
   if (!reads_setting(settings, "hidden")) settings.hidden.clear();
-  if (encoding.input_names().empty()) refuse("no input column is left to predict from");
+  if (encoding.input_names().empty() == kind.has_inputs)
+    refuse(kind.has_inputs ? "no input column is left to predict from"
+                           : "the mean model takes no inputs");
+  if (!kind.has_inputs && settings.features != Settings().features)
+    refuse("the mean model has no inputs, so it takes no features");
   if (classes != (outcome_of(settings) == Outcome::classes)) {
     refuse("likelihood ", settings.likelihood, " does not suit a target of ",
            classes ? "classes" : "numbers");
@@ -223,7 +232,12 @@ Member build_member(const ModelState& state, const Tensor& x) {
 
 void shift_outputs(const torch::nn::Sequential& network, const Tensor& offsets) {
   const torch::NoGradGuard no_grad;
-  dynamic_cast<Layer&>(*network->ptr(network->size() - 1)).shift_outputs(offsets);
+  Layer& last = dynamic_cast<Layer&>(*network->ptr(network->size() - 1));
+  const auto parameters = last.block->family().ptr()->named_parameters(/*recurse=*/false);
+  const Tensor* mean = parameters.find("mean");
+  // The mean model's weights are its offsets.
+  if (!last.shift_outputs(offsets) && mean != nullptr && mean->numel() == offsets.numel())
+    mean->add_(offsets.to(mean->options()));
 }
 
 Objective build_objective(const Settings& settings, const Member& member, const Loss& loss,

@@ -101,6 +101,7 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
         "the model that supplies the prior also supplies the columns, so they cannot be chosen "
         "again");
   }
+  columns.targets_only = !model_traits(settings).has_inputs;
   columns.mark_missing = columns.mark_missing || Treatments(settings).missing;
   const OnMessage tell = listener(run.notice, run.on_message);
   const Encoding encoding = run.prior_from != nullptr ? run.prior_from->encoding()
@@ -133,10 +134,12 @@ Dataset encode_rows(const Table& table, const Encoding& encoding, const std::str
   return with_targets(all_rows(table, encoding, weight, {}));
 }
 
-Dataset make_dataset(const Data& data, const Settings& settings, const RunOptions& run) {
+Dataset make_dataset(Data data, const Settings& settings, const RunOptions& run) {
+  if (!model_traits(settings).has_inputs && data.y.defined() && data.y.dim() > 0)
+    data.x = torch::empty({data.y.size(0), 0});
   if (!data.x.defined() || !data.y.defined())
     refuse("gvi::Model::fit: the data needs both x and y");
-  if (data.x.dim() != 2 || data.x.numel() == 0 || data.y.dim() < 1 || data.y.dim() > 2 ||
+  if (data.x.dim() != 2 || data.x.size(0) == 0 || data.y.dim() < 1 || data.y.dim() > 2 ||
       data.y.size(0) != data.x.size(0)) {
     refuse("gvi::Model::fit: x is ", data.x.sizes(), " and y is ", data.y.sizes(),
            ", but they must be [rows, inputs] and [rows] or [rows, targets]");

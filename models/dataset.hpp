@@ -48,7 +48,7 @@ void check_counts(const Table& table, const Encoding& encoding, const Settings& 
 Dataset encode_rows(const Table& table, const Encoding& encoding, const std::string& weight);
 Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
                      const RunOptions& run);
-Dataset make_dataset(const Data& data, const Settings& settings, const RunOptions& run);
+Dataset make_dataset(Data data, const Settings& settings, const RunOptions& run);
 
 /// This rank's shard of a file.
 Dataset make_shard(const std::filesystem::path& file, const ReadOptions& read,

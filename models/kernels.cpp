@@ -97,8 +97,9 @@ std::vector<Message> start_periods(const ModelState& state, const Member& member
     for (const std::int64_t j : inputs) {
       const auto& [name, unit] = sources[j];
       if (unit == 0)
-        refuse("column \"", name,
-               "\" is clipped or binned, so it cannot be periodic; leave out those --features");
+        refuse(
+            "column \"", name,
+            "\" has --features that a periodic kernel cannot take; leave out clip, bins and dates");
       periods.push_back(given > 0 ? given / unit : strongest_period(x.select(1, j), y));
       if (given == 0 && inputs.size() <= 3)
         found.push_back(info("period", "the period of column \"", name, "\" starts at ",

@@ -9,6 +9,7 @@
 #include "base/seed.hpp"
 #include "catalogue/catalogue.hpp"
 #include "checkpoint.hpp"
+#include "coefficients.hpp"
 #include "counts.hpp"
 #include "folds.hpp"
 #include "gvi/gp/layer.hpp"
@@ -139,12 +140,24 @@ Data scaled_rows(const Dataset& data, const Overview& whole, const ModelState& s
           .y = scaled(data.y, state.targets, dtype_of(state.settings)).to(device)};
 }
 
+/// Unscaled targets may be any distance from where a mean and its noise would start.
+void start_among_targets(const Member& member, const Settings& settings, const Extent& targets) {
+  const auto* noise = member.likelihood.as<AdditiveNoise>();
+  if (noise == nullptr) return;
+  shift_outputs(member.network, targets.median);
+  const Tensor spread = (targets.high - targets.low) / 4;
+  if (!settings.noise)
+    noise->log_variance.detach().copy_(2 * spread.masked_fill(spread == 0, 1).log());
+}
+
 Member untrained_member(const ModelState& state, const Overview& whole, const RunOptions& run,
                         std::int64_t k) {
   const RandomScope scope(mix(state.settings.seed, k));
   if (run.prior_from != nullptr)
     return continue_from(state, ModelState::of(*run.prior_from), k, sample_inputs(state, whole));
   Member member = build_member(state, sample_inputs(state, whole));
+  if (!model_traits(state.settings).has_inputs && state.settings.scaling == "none")
+    start_among_targets(member, state.settings, whole.target_extent);
   // No density is then above one over the gap, so it cannot claim more than a probability could.
   if (const auto* mixture = member.likelihood.as<MixtureLikelihoodImpl>())
     mixture->floor.clamp_min_(
@@ -262,6 +275,7 @@ ModelState train_members(const Dataset& data, const Dataset& held_out, const Ove
     }
     state.settings.inducing = points;
   }
+  state.exact = exact_coefficients(state, rows, data.weights, cluster);
   return state;
 }
 

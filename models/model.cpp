@@ -128,6 +128,7 @@ Predictive Member::predict(const Tensor& rows, const PredictOptions& options,
 
 Tensor ModelState::network_inputs(const Tensor& x, torch::ScalarType dtype, const Extent* extent,
                                   std::optional<std::int64_t> first_row) const {
+  if (x.size(1) == 0) return torch::ones({x.size(0), 1}, dtype);
   return features.empty() ? scaled(x, inputs, dtype, extent)
                           : features.of(x, dtype, extent, first_row);
 }

@@ -1,5 +1,6 @@
 #include "base/error.hpp"
 #include "catalogue/catalogue.hpp"
+#include "coefficients.hpp"
 #include "gvi/data/output.hpp"
 #include "gvi/models/names.hpp"
 #include "gvi/models/setting_list.hpp"
@@ -90,6 +91,9 @@ void read_extras(const Json& description, ModelState& state) {
   }
   for (std::size_t k = 0; k < state.members.size() && chains_of(state.settings) > 0; ++k)
     state.members[k].disagreement = description.at("disagreement").at(k);
+  if (description.contains("exact"))
+    state.exact = from_list(description.at("exact"), 3 * coefficient_count(state))
+                      .view({coefficient_count(state), 3});
   if (!description.contains("loss_log_variance")) return;
   for (std::size_t k = 0; k < state.members.size(); ++k) {
     state.members[k].loss_log_variance =
@@ -109,6 +113,8 @@ Json description_of(const ModelState& state) {
   if (state.counted_rows != state.rows) json["counted_rows"] = state.counted_rows;
   if (!state.validation.empty())
     json.update({{"validation", state.validation}, {"best_epoch", state.best_epoch}});
+  if (state.exact.defined() && state.exact.isfinite().all().item<bool>())
+    json["exact"] = list(state.exact);
   if (!state.features.empty()) json["features"] = state.features.to_json();
   for (const Member& member : state.members) {
     if (chains_of(state.settings) > 0) json["disagreement"].push_back(member.disagreement);
@@ -283,6 +289,8 @@ std::string Model::describe() const {
   }
   for (const auto& [column, share] : detail::column_relevance(*state_))
     json["relevance"].push_back({{"column", column}, {"share", share}});
+  if (detail::coefficient_count(*state_) > 0)
+    json["posterior"] = detail::describe_coefficients(*state_);
   if (!history().empty()) {
     json["objective"] = {{"loss", history().back().loss},
                          {"divergence", history().back().divergence}};

@@ -56,7 +56,10 @@ int format_version_for(const Settings& settings) {
   const bool is_first_kernel =
       std::ranges::count(std::array{"rbf", "matern12", "matern32", "matern52"}, settings.kernel) >
       0;
-  int version = settings.prior.find(',') == std::string::npos && is_first_kernel ? 1 : 2;
+  int version =
+      settings.prior.find(',') == std::string::npos && is_first_kernel && settings.model != "mean"
+          ? 1
+          : 2;
   for (const SettingInfo& setting : setting_list()) {
     if (std::visit([&](auto field) { return settings.*field != defaults.*field; }, setting.field)) {
       version = std::max(version, setting.format_version);

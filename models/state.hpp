@@ -59,6 +59,8 @@ struct ModelState {
   std::vector<double> validation;  // each epoch's score, if rows were held out
   std::int64_t best_epoch = 0;
   std::vector<DiscountedRow> discounted;
+  Tensor exact =
+      {};  // [coefficients, 3], if the model is conjugate: the mean, the sd and the shrinkage
 };
 
 /// Fills in every "auto" and checks every name and size.

@@ -28,6 +28,8 @@ struct ModelTraits {
   std::string dtype = "float32";
   std::int64_t sample_rows = 1;         // how many training rows `make` should see, at most
   std::int64_t validation_rows = 1500;  // cross-validation stops once it has held out this many
+  bool has_inputs = true;               // or else its network is given a column of ones
+  bool has_coefficients = false;        // whether its one block can be read
 };
 
 /// `x` holds scaled training inputs.

@@ -4,6 +4,7 @@
 
 #include "catalogue.hpp"
 #include "gvi/models/names.hpp"
+#include "gvi/nn/linear.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -26,6 +27,13 @@ torch::nn::Sequential make_network(const Settings& settings, const Tensor& x, st
   for (const torch::nn::AnyModule& module : *rectified.ptr())
     network->push_back(network->size() % 2 == 0 ? module : make_activation(settings.activation));
   return network;
+}
+
+torch::nn::Sequential make_mean(const Settings& /*settings*/, const Tensor& /*x*/,
+                                std::int64_t outputs, const BlockOptions& block,
+                                double /*parameter*/) {
+  return torch::nn::Sequential(
+      BayesLinear(torch::nn::LinearOptions(1, outputs).bias(false), block));
 }
 
 std::vector<BlockSize> network_blocks(const Settings& settings, double inputs, double outputs) {
@@ -58,24 +66,39 @@ std::vector<BlockSize> deep_gp_blocks(const Settings& settings, double inputs, d
 
 const Shelf<ModelEntry>& model_kinds() {
   static const Shelf<ModelEntry> shelf(
-      "model", {
-                   {"bnn",
-                    "a Bayesian neural network",
-                    make_network,
-                    {},
-                    {.blocks = network_blocks, .settings = {"hidden", "activation"}}},
-                   {"dgp",
-                    "a deep Gaussian process",
-                    make_deep_gp,
-                    {},
-                    {.blocks = deep_gp_blocks,
-                     .settings = {"layers", "inducing", "kernel"},
-                     .family = "full",
-                     .dtype = "float64",
-                     .sample_rows = 100'000,
-                     .validation_rows = 200}},
-                   {"linear", "linear in the inputs", make_network, {}, {.blocks = network_blocks}},
-               });
+      "model",
+      {
+          {"bnn",
+           "a Bayesian neural network",
+           make_network,
+           {},
+           {.blocks = network_blocks, .settings = {"hidden", "activation"}}},
+          {"dgp",
+           "a deep Gaussian process",
+           make_deep_gp,
+           {},
+           {.blocks = deep_gp_blocks,
+            .settings = {"layers", "inducing", "kernel"},
+            .family = "full",
+            .dtype = "float64",
+            .sample_rows = 100'000,
+            .validation_rows = 200}},
+          {"linear",
+           "linear in the inputs",
+           make_network,
+           {},
+           {.blocks = network_blocks, .settings = {"prior_mean"}, .has_coefficients = true}},
+          {"mean",
+           "the target's mean, with no inputs",
+           make_mean,
+           {},
+           {.blocks = network_blocks,
+            .settings = {"prior_mean"},
+            .family = "full",
+            .dtype = "float64",
+            .has_inputs = false,
+            .has_coefficients = true}},
+      });
   return shelf;
 }
 

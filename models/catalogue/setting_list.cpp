@@ -47,6 +47,12 @@ std::vector<SettingInfo> all_settings() {
       {"divergence", &S::divergence, objective, "How much doubt remains; one, or one per layer"},
       {"divergence_weight", &S::divergence_weight, objective, "One, or one per layer"},
       {"prior", &S::prior, objective, "On each weight; one, or one per layer"},
+      {.name = "prior_mean",
+       .field = &S::prior_mean,
+       .group = objective,
+       .help = "A Gaussian prior's location: in the target's units under --scaling none, and else "
+               "in scaled ones",
+       .format_version = 2},
       {"family", &S::family, objective, "By default, to suit the model"},
       {"ensemble", &S::ensemble, model, "Independent fits to mix", {}, 1, 100},
       {"calibrate", &S::calibrate, model, "Fit the spread to held-out rows"},

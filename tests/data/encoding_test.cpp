@@ -142,7 +142,7 @@ TEST_CASE("A numeric encoding serves models fitted on tensors", "[data]") {
   CHECK(encoding.classes() == Names{"0", "1", "2"});
   CHECK(encoding.inputs(Table::from_text("a,b\n0.5,7\n")).values == Values{0.5, 7});
   CHECK(encoding.targets(Table::from_text("0.5,7,2.0\n")).values == Values{2});
-  CHECK_THAT(refusal([] { return Encoding::numeric(0, 1); }), ContainsSubstring("inputs is 0"));
+  CHECK_THAT(refusal([] { return Encoding::numeric(-1, 1); }), ContainsSubstring("inputs is -1"));
 }
 
 TEST_CASE("An encoding survives JSON, and altered JSON is refused", "[data]") {

@@ -4,7 +4,7 @@ namespace gvi::test {
 namespace {
 
 /// Correlated inputs of unequal sizes, with noise of sd 0.5.
-Data regression_rows(std::int64_t rows) {
+Data linear_rows(std::int64_t rows) {
   const Tensor x = randn({rows, 3}).mm(values({1, 0.8, 0, 0, 0.6, 0, 0, 0, 4}).view({3, 3}));
   return {.x = x, .y = x.mv(values({1, -0.5, 0.2})) + 0.3 + 0.5 * randn({rows})};
 }
@@ -37,7 +37,7 @@ struct OwnNetwork : torch::nn::Module {
 
 TEST_CASE("The sampler gives a conjugate regression's posterior, at any weight", "[sample]") {
   const double weight = GENERATE(1.0, 4.0);
-  const Data data = regression_rows(40);
+  const Data data = linear_rows(40);
   const torch::nn::Sequential network(
       BayesLinear(3, 1, BlockOptions{.prior = GaussianPrior(0.7, 0.2)}));
   const Objective objective(network, NllLoss(known_noise()), KlDivergence(),
@@ -56,7 +56,7 @@ TEST_CASE("The sampler gives a conjugate regression's posterior, at any weight",
 }
 
 TEST_CASE("With minibatches the sampler comes near the conjugate posterior", "[sample]") {
-  const Data data = regression_rows(400);
+  const Data data = linear_rows(400);
   const torch::nn::Sequential network(BayesLinear(3, 1));
   const Objective objective(network, NllLoss(known_noise()), KlDivergence(), {.rows = 400});
   const Tensor draws =
@@ -72,7 +72,7 @@ TEST_CASE("With minibatches the sampler comes near the conjugate posterior", "[s
 }
 
 TEST_CASE("Under a robust loss the sampler agrees with HMC", "[sample]") {
-  Data data = regression_rows(50);
+  Data data = linear_rows(50);
   data.y.slice(0, 0, 6).add_(8);
   const Loss loss = GammaLoss(known_noise(), 1.25);
   const BlackBoxModel model{.start = values({1, -0.5, 0.2, 0.3}),
@@ -91,7 +91,7 @@ TEST_CASE("Under a robust loss the sampler agrees with HMC", "[sample]") {
 }
 
 TEST_CASE("Sampled noise and learned scales match quadrature over the evidence", "[sample]") {
-  const Data data = regression_rows(30);
+  const Data data = linear_rows(30);
   const LearnedScalePrior prior(3, 1, LearnedScaleOptions{.groups = {0, 0, 0}});
   const torch::nn::Sequential network(BayesLinear(3, 1, BlockOptions{.prior = prior}));
   const Objective objective(network, NllLoss(GaussianLikelihood()), KlDivergence(), {.rows = 30});

@@ -46,6 +46,7 @@ struct EncodingOptions {
   std::string weight = {};
   /// Gives each column that has missing cells one more input, which is 1 where the cell is missing.
   bool mark_missing = false;
+  bool targets_only = false;  ///< No column is an input, and the table may have just one.
 };
 
 /// The map from a table's columns to numbers, learned once and applied to any later table.

@@ -10,7 +10,7 @@ namespace gvi {
 /// A ready-made model and its training. The fields are the options of `gvi fit`, which
 /// docs/command-line.md describes.
 struct Settings {
-  std::string model = "bnn";  // bnn, dgp or linear
+  std::string model = "bnn";  // bnn, dgp, linear or mean
   std::vector<std::int64_t> hidden = {50};
   std::int64_t layers = 2;
   std::int64_t inducing = 100;
@@ -47,6 +47,7 @@ struct Settings {
   std::string activation = "relu";  // between a network's layers; or tanh, silu or gelu
   /// How the inputs are treated: none, or any of clip, bins:COUNT, missing, dates and levels.
   std::vector<std::string> features = {"none"};
+  double prior_mean = 0;  // of a Gaussian prior, for the mean and linear models, in scaled units
 };
 
 }  // namespace gvi

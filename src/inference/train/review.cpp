@@ -131,7 +131,9 @@ std::optional<Message> judge_width(const Tensor& z) {
 std::optional<Message> judge(const Fitted& fit, const Column& c, bool discrete) {
   const std::int64_t rows = c.y.size(0);
   if (rows < (fit.is_update ? 5 * least_rows : 5)) return std::nullopt;
+  const bool is_constant = fit.rows.x.numel() == 0;  // by design
   if (!fit.loss->likelihood()) {
+    if (is_constant) return std::nullopt;
     const Tensor error = (c.residual - c.residual.median()).abs();
     return judge_location(c, error <= 10 * error.quantile(0.75), /*pattern_only=*/true);
   }
@@ -153,14 +155,14 @@ std::optional<Message> judge(const Fitted& fit, const Column& c, bool discrete) 
   const double far_share = 1 - number(kept);
   if (discrete) {
     auto message = judge_counts(z, far_share);
-    return message ? message : judge_location(c, torch::ones_like(kept), false);
+    return message || is_constant ? message : judge_location(c, torch::ones_like(kept), false);
   }
   if (far_share >= 0.25 && fit.loss->can_collapse()) {
     return warning("rows-written-off", "the loss wrote off ", percent(far_share),
                    " of the rows as outliers. If they are real, use a loss nearer to the log loss, "
                    "or heteroscedastic noise");
   }
-  if (auto message = judge_location(c, kept, false)) return message;
+  if (auto message = judge_location(c, kept, false); message && !is_constant) return message;
   return fit.is_calibrated ? std::nullopt : judge_width(far_share < 0.25 ? z.index({kept}) : z);
 }
 
@@ -204,7 +206,7 @@ std::vector<Message> judge_classes(const Fitted& fit, std::int64_t classes) {
                     "labels are right, use a loss nearer to the log loss")};
   }
   if (number(sums[2].sum()) / count > 0.99 * (1 - number((sums[0] / count).square().sum())) &&
-      number(sums[0].max()) < count) {
+      number(sums[0].max()) < count && fit.rows.x.numel() > 0) {
     return {warning("no-better-than-constant",
                     "the fit is no better than the classes' frequencies. ", underfit_advice)};
   }

@@ -13,10 +13,26 @@ std::string aligned(const Json& values) {
   for (const auto& item : values.items()) {
     if (item.key() == "settings") {
       text += aligned(item.value());
-    } else if (item.key() != "discounted_rows" && item.key() != "relevance") {
+    } else if (item.key() != "discounted_rows" && item.key() != "relevance" &&
+               item.key() != "posterior") {
       text += fmt::format("{:<18} {}\n", item.key(), plain_text(item.value()));
     }
   }
+  return text;
+}
+
+std::string posterior_table(const Json& facts) {
+  if (!facts.contains("posterior")) return "";
+  const auto line = [](const Json& entry, bool is_heading) {
+    std::string text;
+    for (const auto& item : entry.items()) {
+      const std::string cell = is_heading ? item.key() : plain_text(item.value());
+      text += text.empty() ? fmt::format("{:<18}", cell) : fmt::format(" {:>12}", cell);
+    }
+    return text + "\n";
+  };
+  std::string text = "\n" + posterior_note(facts) + "\n" + line(facts["posterior"][0], true);
+  for (const Json& entry : facts["posterior"]) text += line(entry, false);
   return text;
 }
 
@@ -62,10 +78,10 @@ Action inspect_command(CLI::App& app) {
   return [path, as_json] {
     const std::string text = Model::load(path->as<std::string>()).describe();
     const Json values = Json::parse(text);
-    print(as_json->as<bool>()
-              ? text + "\n"
-              : aligned(values) + relevance_table(values.value("relevance", Json())) +
-                    discounted_table(values["discounted_rows"]));
+    print(as_json->as<bool>() ? text + "\n"
+                              : aligned(values) + posterior_table(values) +
+                                    relevance_table(values.value("relevance", Json())) +
+                                    discounted_table(values["discounted_rows"]));
   };
 }
 

@@ -16,6 +16,7 @@ using plot::Values;
 
 constexpr std::int64_t most_points = 1000;
 constexpr std::size_t most_listed_rows = 500;
+constexpr std::size_t most_plotted_coefficients = 40;
 constexpr std::int64_t most_confusion_classes = 40;
 
 constexpr std::string_view style =
@@ -134,6 +135,37 @@ std::string classification_section(const Tensor& all, const std::vector<std::str
   return html + "</tr></table>";
 }
 
+/// Coefficients have different units, so each has a panel of its own.
+std::string posterior_section(const Json& facts) {
+  if (!facts.contains("posterior")) return "";
+  std::string html = "<h2>Coefficients</h2>" + cell("p", posterior_note(facts)) + "<table><tr>";
+  for (const auto& item : facts["posterior"][0].items()) html += cell("th", item.key());
+  std::vector<Panel> panels;
+  for (const Json& entry : facts["posterior"]) {
+    html += "</tr><tr>";
+    for (const Json& value : entry) html += cell("td", plain_text(value));
+    if (panels.size() == most_plotted_coefficients) continue;
+    Panel& panel = panels.emplace_back(Panel{.title = entry["name"], .x = {.names = {"fitted"}}});
+    const auto add = [&](double mean, double lower, double upper) {
+      const auto place = static_cast<int>(panel.series.size());
+      panel.series.push_back({.x = {1.0 * place},
+                              .y = {mean},
+                              .mark = Mark::points,
+                              .colour = place,
+                              .lower = {lower},
+                              .upper = {upper}});
+    };
+    add(entry["mean"], entry["lower"], entry["upper"]);
+    if (!entry.contains("exact_mean")) continue;
+    const double mean = entry["exact_mean"];
+    const double reach = 1.96 * entry["exact_sd"].get<double>();
+    add(mean, mean - reach, mean + reach);
+    panel.x.names.emplace_back("exact");
+  }
+  return html + "</tr></table>" +
+         plot::svg(panels, static_cast<int>(std::min<std::size_t>(panels.size(), 4)));
+}
+
 std::string relevance_section(const Json& columns) {
   if (columns.empty()) return "";
   std::string html =
@@ -182,7 +214,9 @@ std::string report_page(const Model& model, const ApplyArguments& arguments) {
   const Json discounted = facts["discounted_rows"];
   const Json settings = facts["settings"];
   const Json relevance = facts.value("relevance", Json());
-  for (const char* key : {"relevance", "discounted_rows", "settings", "inputs"}) facts.erase(key);
+  const std::string posterior = posterior_section(facts);
+  for (const char* key : {"posterior", "relevance", "discounted_rows", "settings", "inputs"})
+    facts.erase(key);
   const std::string title =
       escape(std::filesystem::path(arguments.model).filename().string() + " on " +
              std::filesystem::path(arguments.data).filename().string());
@@ -195,7 +229,7 @@ std::string report_page(const Model& model, const ApplyArguments& arguments) {
          (classes
               ? classification_section(torch::cat(chunks), encoding.classes())
               : regression_section(torch::cat(chunks), encoding.target_names(), arguments.level)) +
-         relevance_section(relevance) +
+         posterior + relevance_section(relevance) +
          training_section(model, facts.contains("chain_disagreement")) + "<h2>Model</h2>" +
          definitions(facts) + cell("p", "Inputs: " + plain_text(encoding.input_names())) +
          "<h2>Settings</h2>" + definitions(settings) + discounted_section(discounted) +

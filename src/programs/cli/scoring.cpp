@@ -119,6 +119,23 @@ Json score_table(const Model& model, const ApplyArguments& arguments,
           {"ece", m.ece}};
 }
 
+std::string posterior_note(const Json& facts) {
+  const bool is_narrow =
+      facts["settings"]["family"] == "mean-field" && facts["posterior"].size() > 1;
+  const bool is_count = facts["settings"]["likelihood"] == "poisson" ||
+                        facts["settings"]["likelihood"] == "negative-binomial";
+  return fmt::format("The posterior, in {}, with 95% intervals.", facts.contains("classes")
+                                                                      ? "log odds"
+                                                                  : is_count ? "log counts"
+                                                                             : "the data's units") +
+         (facts["inputs"].size() >= facts["posterior"].size()
+              ? " Levels are measured from their column's first."
+              : "") +
+         (is_narrow
+              ? " A mean field's are too narrow where inputs are correlated; use --family full."
+              : "");
+}
+
 std::string plain_text(const Json& value) {
   if (value.is_string()) return printable(value.get<std::string>(), "");
   if (value.is_number_float()) return fmt::format("{:.6g}", value.get<double>());

@@ -31,6 +31,9 @@ void for_each_chunk(const Model& model, const ApplyArguments& arguments,
 Json score_table(const Model& model, const ApplyArguments& arguments,
                  const std::function<void(const Predictive&, const Tensor& y)>& also = {});
 
+/// What a reader of the coefficients in Model::describe() should know.
+std::string posterior_note(const Json& facts);
+
 /// A value as a person would write it.
 std::string plain_text(const Json& value);
 

@@ -48,7 +48,7 @@ Encoding Encoding::learn(const Table& table, const EncodingOptions& options, con
 }
 
 Encoding Encoding::numeric(int64_t inputs, int64_t targets, int64_t classes) {
-  const size_t input_count = checked_count("inputs", inputs, 1, detail::max_columns - 1);
+  const size_t input_count = checked_count("inputs", inputs, 0, detail::max_columns - 1);
   const size_t most_targets = classes == 0 ? detail::max_columns - input_count : 1;
   detail::Schema schema;
   schema.columns = input_count + checked_count("targets", targets, 1, most_targets);

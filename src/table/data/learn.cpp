@@ -44,6 +44,7 @@ class SchemaLearner {
       is_ignored_[column] = true;
     }
     keep_rows_with_targets();
+    if (options_.targets_only) return std::move(schema_);
 
     size_t width = 0;
     for (size_t column = 0; column < schema_.columns; ++column) {
@@ -60,11 +61,11 @@ class SchemaLearner {
       schema_.inputs.push_back(*std::move(input));
     }
     if (width == 0) {
-      refuse_at(table_.source,
-                schema_.columns == 1
-                    ? "has one column, so there are no inputs; is the --delimiter right?"
-                    : "has no inputs: every column is a target, is ignored, is "
-                      "constant or is an identifier");
+      refuse_at(table_.source, schema_.columns == 1
+                                   ? "has one column, so there are no inputs; is the --delimiter "
+                                     "right? --model mean needs none"
+                                   : "has no inputs: every column is a target, is ignored, is "
+                                     "constant or is an identifier");
     }
     return std::move(schema_);
   }

@@ -129,12 +129,13 @@ Schema schema_from_json(std::string_view text) {
     require_of_schema(root.at("version") == schema_version, "was written by another version");
     Schema schema;
     schema.columns = json_count(root, "columns", max_columns);
-    require_of_schema(schema.columns > 1, "needs at least two columns");
+    require_of_schema(schema.columns > 0, "needs at least one column");
     schema.has_header = root.at("header").get<bool>();
     if (root.value("decimal", "") == ",") schema.decimal = Decimal::comma;
     schema.imputes = root.at("impute").get<bool>();
-    for (const nlohmann::json& input : json_list(root, "inputs", schema.columns)) {
-      schema.inputs.push_back(column_from_json(input, schema.columns));
+    if (root.contains("inputs")) {
+      for (const nlohmann::json& input : json_list(root, "inputs", schema.columns))
+        schema.inputs.push_back(column_from_json(input, schema.columns));
     }
     for (const nlohmann::json& target : json_list(root, "targets", schema.columns)) {
       schema.targets.push_back(column_from_json(target, schema.columns));
