@@ -23,19 +23,32 @@ Metrics fit_mixture(const Context& context, double gap, const std::string& metho
   const Data test = mixture_rows(gap, 2000);
   const BlackBoxModel model{.start = draws({2}), .loss = mixture_nll, .prior = GaussianPrior(2)};
   const auto stream = static_cast<std::uint64_t>(seed);
-  const BlackBoxOptions options{
-      .initial_scale = 1,
-      .fit = {
-          .epochs = context.size(100, 1500), .learning_rate = 0.03, .draws = 64, .seed = stream}};
+  const BlackBoxOptions options{.initial_scale = 1,
+                                .fit = {.epochs = context.size(100, 1500),
+                                        .learning_rate = 0.03,
+                                        .draws = 64,
+                                        .seed = stream},
+                                .locate = false};
   Tensor theta;
-  if (method == "exact") {
-    theta = sample_hmc(model, train,
-                       {.chains = 16,
-                        .warmup = context.size(100, 200),
-                        .draws = context.size(20, 125),
-                        .seed = stream})
-                .draws.flatten(0, 1);
+  if (method == "exact" || method == "wasserstein") {
+    theta = sample_nuts(model, train,
+                        {.chains = 16,
+                         .warmup = context.size(100, 200),
+                         .draws = context.size(20, 125),
+                         .seed = stream})
+                .draws.theta()
+                .flatten(0, 1);
     theta = torch::cat({theta, theta.flip(1)});  // a chain seldom crosses between the mirror images
+    if (method == "wasserstein")
+      theta = discrepancy_vi::fit_wasserstein(
+                  model, theta, {.fit = {.epochs = context.size(20, 500), .seed = stream}})
+                  .posterior->sample(4000)
+                  .detach();
+  } else if (method == "particles") {
+    theta = sample_particles(model, train,
+                             {.mmd_weight = 5, .steps = context.size(20, 1000), .seed = stream})
+                .theta()
+                .flatten(0, 1);
   } else {
     const BlackBoxFit q = method == "renyi-bound:0.5"
                               ? discrepancy_vi::fit_renyi_bound(model, 0.5, train, options)
@@ -50,6 +63,10 @@ Metrics fit_mixture(const Context& context, double gap, const std::string& metho
           {"upper_sd", theta.std(0)[upper].item<double>()},
           {"lower_sd", theta.std(0)[1 - upper].item<double>()},
           {"separation", (mean[0] - mean[1]).abs().item<double>()},
+          {"swapped", (theta.select(1, upper) < theta.select(1, 1 - upper))
+                          .to(torch::kFloat64)
+                          .mean()
+                          .item<double>()},
           {"log_likelihood", log_predictive.mean().item<double>()}};
 }
 
@@ -72,7 +89,7 @@ plot::Series exact_marginal(double gap, const plot::Values& x) {
 
 void label_switching(const Context& context) {
   const Names gaps{"0.75", "2"};
-  const Names methods{"kl", "renyi:0.25", "renyi-bound:0.5", "exact"};
+  const Names methods{"kl", "renyi:0.25", "renyi-bound:0.5", "wasserstein", "particles", "exact"};
   std::vector<Run> runs;
   for (const auto& gap : gaps) {
     for (const auto& method : methods) {
@@ -85,7 +102,8 @@ void label_switching(const Context& context) {
   const auto results = sweep(context, runs);
   if (!results) return;
 
-  const Names labels{"VI", "GVI, Rényi 0.25", "discrepancy VI, Rényi bound 0.5"};
+  const Names labels{"VI", "GVI, Rényi 0.25", "discrepancy VI, Rényi bound 0.5",
+                     "discrepancy VI, Wasserstein"};
   std::vector<plot::Panel> panels;
   for (const auto& gap : gaps) {
     const plot::Values x = plot::linspace(-1, std::stod(gap) + 1, 161);
@@ -93,7 +111,7 @@ void label_switching(const Context& context) {
                       .x = {"the upper component's mean"},
                       .y = {"posterior density"},
                       .series = {exact_marginal(std::stod(gap), x)}});
-    for (int m = 0; m < 3; ++m) {
+    for (int m = 0; m < 4; ++m) {
       const Keys first{{"gap", gap}, {"method", methods[m]}, {"seed", "0"}};
       panels.back().series.push_back(normal_curve(results->mean("upper_mean", first),
                                                   results->mean("upper_sd", first), x,
@@ -114,7 +132,17 @@ void label_switching(const Context& context) {
                    fmt::format("means {:.2f} apart; test log-likelihood {:.3f}, against {:.3f} for "
                                "VI and {:.3f} for HMC",
                                at("separation", 2), at("log_likelihood", 2),
-                               at("log_likelihood", 0), at("log_likelihood", 3)));
+                               at("log_likelihood", 0), at("log_likelihood", 5)));
+    results->claim(at("separation", 3) < half && at("log_likelihood", 3) < at("log_likelihood", 0),
+                   "Gap " + gap + ": Wasserstein discrepancy VI does so too",
+                   fmt::format("means {:.2f} apart; test log-likelihood {:.3f}",
+                               at("separation", 3), at("log_likelihood", 3)));
+    results->claim(
+        at("swapped", 4) > 0.35 && at("log_likelihood", 4) > at("log_likelihood", 5) - 0.01,
+        "Gap " + gap +
+            ": particles under KL plus MMD keep both modes, and predict as well as the sampler",
+        fmt::format("{:.0f}% in the smaller; test log-likelihood {:.3f}", 100 * at("swapped", 4),
+                    at("log_likelihood", 4)));
   }
   results->figure(panels, 2);
 }
