@@ -185,7 +185,6 @@ int run(const std::vector<std::string>& arguments) {
 }  // namespace gvi::experiments
 
 int main(int argc, char** argv) {
-  return gvi::cli::run_program("gvi-posteriors", [&] {
-    return gvi::experiments::run({argv + 1, argv + argc});
-  });
+  return gvi::cli::run_program("gvi-posteriors",
+                               [&] { return gvi::experiments::run({argv + 1, argv + argc}); });
 }

@@ -62,10 +62,8 @@ TEST_CASE("Each prior, with its Jacobian, has mass 1 and the right mean", "[name
   for (const auto& [prior, mean] : cases)
     check(prior_alone([own = prior](Parameters& p) { p.add("x", own); }), 1, mean);
   check(prior_alone([](Parameters& p) { p.add("x", dist::cauchy(0, 1).below(0)); }), 0.5, NAN);
-  check(prior_alone([](Parameters& p) {
-          p.add("x", dist::dirichlet(values({2, 6})), 2);
-        }),
-        1, 0.25);
+  check(prior_alone([](Parameters& p) { p.add("x", dist::dirichlet(values({2, 6})), 2); }), 1,
+        0.25);
 }
 
 TEST_CASE("NUTS respects orders, simplexes, hierarchies and bounds that move", "[named]") {
@@ -99,11 +97,8 @@ TEST_CASE("A declaration's mistakes are named", "[named]") {
   refuses([](Parameters& p) { p.add("x", dist::normal(0, -1)); }, "sd is -1");
   refuses([](Parameters& p) { p.add("y", dist::flat()); }, "nothing is named \"x\"");
   refuses([](Parameters& p) { p.derive("x", p.add("x", dist::flat())); }, "must be new");
-  refuses(
-      [](Parameters& p) {
-        p.add("x", dist::normal(values({1, 2, 3}), 1));
-      },
-      "more values than its count");
+  refuses([](Parameters& p) { p.add("x", dist::normal(values({1, 2, 3}), 1)); },
+          "more values than its count");
   refuses([](Parameters& p) { p.add("x", dist::beta(1, 1).ordered(), 2); }, "no upper bound");
 }
 

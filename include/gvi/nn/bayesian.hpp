@@ -146,7 +146,8 @@ class DrawingModule : public BayesianModule {
   auto forward_under_draw(Arguments&&... arguments) {
     Call call;
     if constexpr (((std::same_as<std::decay_t<Arguments>, Tensor> ||
-                    std::is_scalar_v<std::decay_t<Arguments>>)&&...)) {
+                    std::is_scalar_v<std::decay_t<Arguments>>) &&
+                   ...)) {
       (collect_tensors(arguments, call.inputs), ...);
       call.repeat = [&](const std::vector<Tensor>& inputs) {
         auto next = inputs.begin();
@@ -181,7 +182,7 @@ class DrawingModule : public BayesianModule {
 
 template <class Impl>
 concept TakesOneTensor = std::same_as<Impl, torch::nn::SequentialImpl> ||
-    std::is_invocable_r_v<Tensor, decltype(&Impl::forward), Impl&, Tensor>;
+                         std::is_invocable_r_v<Tensor, decltype(&Impl::forward), Impl&, Tensor>;
 
 template <class Impl>
 struct Forwarding : DrawingModule<Impl> {

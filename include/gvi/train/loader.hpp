@@ -36,7 +36,7 @@ Data data_of(const Batch& batch) {
 /// fit() on the batches of a `torch::data` loader, as in `fit(net, objective, *loader)`. The loader
 /// sets their size and order. It is read once before training, to count and check its rows.
 template <class Loader>
-requires requires(Loader& loader) { *loader.begin(); }
+  requires requires(Loader& loader) { *loader.begin(); }
 FitSummary fit(const Network& network, const Objective& objective, Loader& loader,
                const FitOptions& options = {}) {
   const auto batches = [&](const std::function<void(const Data&)>& use) {

@@ -54,8 +54,7 @@ Check check_loss(const Loss& loss, const Tensor& y) {
       problems.emplace_back("it is not finite");
     std::vector<Tensor> parameters = copy.ptr()->parameters();
     parameters.insert(parameters.begin(), f);
-    add_gradient_problems(
-        problems, [&] { return copy->forward(f, y); }, parameters);
+    add_gradient_problems(problems, [&] { return copy->forward(f, y); }, parameters);
 
     copy->forward(f, torch::full_like(targets.values, NAN)).backward();
     if (f.grad().defined() && f.grad().ne(0).any().item<bool>()) {
@@ -86,8 +85,7 @@ Check check_divergence(const Divergence& divergence) {
       copy->project(block);
       const auto value = copy->forward(block).item<double>();
       if (value <= 0) problems.push_back(detail::text("away from the prior it is ", value));
-      add_gradient_problems(
-          problems, [&] { return copy->forward(block); }, block->parameters());
+      add_gradient_problems(problems, [&] { return copy->forward(block); }, block->parameters());
     }
   });
 }

@@ -174,9 +174,8 @@ ForecastPtr BernoulliLikelihoodImpl::forecast(const Tensor& f) const {
 }
 
 detail::SymbolicLikelihoodPtr BernoulliLikelihoodImpl::symbolic() const {
-  return detail::with_forecast([](const Symbol& f) {
-    return std::make_shared<SymbolicClasses>(std::vector{Symbol(0), f});
-  });
+  return detail::with_forecast(
+      [](const Symbol& f) { return std::make_shared<SymbolicClasses>(std::vector{Symbol(0), f}); });
 }
 
 void BernoulliLikelihoodImpl::check(const Targets& y) const {

@@ -217,8 +217,7 @@ std::string fit_command_line(const CLI::App& app, const FitArguments& arguments,
   const Settings defaults;
   const auto chosen = [&](const char* flag, auto field) {
     if (app.count(flag) > 0 || s.*field == defaults.*field) return;
-    if constexpr (
-        requires { (s.*field).front(); } && !requires { (s.*field).c_str(); }) {
+    if constexpr (requires { (s.*field).front(); } && !requires { (s.*field).c_str(); }) {
       if (!(s.*field).empty()) line += fmt::format(" {} {}", flag, fmt::join(s.*field, ","));
     } else {
       line += fmt::format(" {} {}", flag, s.*field);

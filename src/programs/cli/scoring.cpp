@@ -39,7 +39,7 @@ Json pooled(const std::vector<std::pair<RegressionMetrics, double>>& chunks) {
     cells += count;
     rows += metrics.rows;
   }
-  const auto mean = [&](double RegressionMetrics::*field, int power = 1) {
+  const auto mean = [&](double RegressionMetrics::* field, int power = 1) {
     double total = 0;
     for (const auto& [metrics, count] : chunks) {
       total += std::pow(metrics.*field, power) *

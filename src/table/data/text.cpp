@@ -82,8 +82,7 @@ std::string in_quotes(std::string_view text) {
   size_t length = std::min<size_t>(60, text.size());
   while (length > 0 && length < text.size() && is_continuation(text[length])) --length;
   std::string shown(text.substr(0, length));
-  std::ranges::replace_if(
-      shown, [](char c) { return byte_of(c) < 0x20 || c == 0x7f; }, ' ');
+  std::ranges::replace_if(shown, [](char c) { return byte_of(c) < 0x20 || c == 0x7f; }, ' ');
   return '"' + shown + (shown.size() < text.size() ? "...\"" : "\"");
 }
 

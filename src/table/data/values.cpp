@@ -18,7 +18,7 @@ using Spellings = std::initializer_list<std::string_view>;
 
 constexpr size_t exact_digits = 15;
 
-constexpr std::array<std::string_view, 10> currency_signs{"$", "€",   "£", "¥",  "₹",
+constexpr std::array<std::string_view, 10> currency_signs{"$", "€", "£", "¥",  "₹",
                                                           "₩", "₽", "₺", "R$", "US$"};
 
 bool is_one_of(std::string_view text, Spellings words) {
