@@ -85,8 +85,8 @@ Tensor FeatureGroup::finished(const Tensor& values) const {
 }
 
 Features::Features(const Encoding& encoding, const Scaling& scaling) {
-  const double* shift = scaling.shift.const_data_ptr<double>();
-  const double* scale = scaling.scale.const_data_ptr<double>();
+  const auto* shift = scaling.shift.const_data_ptr<double>();
+  const auto* scale = scaling.scale.const_data_ptr<double>();
   std::int64_t first = 0;
   for (const ColumnCode& code : schema_of(encoding).inputs) {
     const auto width = static_cast<std::int64_t>(code.width());

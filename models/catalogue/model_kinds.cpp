@@ -32,8 +32,9 @@ torch::nn::Sequential make_network(const Settings& settings, const Tensor& x, st
 torch::nn::Sequential make_mean(const Settings& /*settings*/, const Tensor& /*x*/,
                                 std::int64_t outputs, const BlockOptions& block,
                                 double /*parameter*/) {
-  return torch::nn::Sequential(
+  torch::nn::Sequential network(
       BayesLinear(torch::nn::LinearOptions(1, outputs).bias(false), block));
+  return network;
 }
 
 std::vector<BlockSize> network_blocks(const Settings& settings, double inputs, double outputs) {

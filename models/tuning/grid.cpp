@@ -111,6 +111,7 @@ class Grid {
 
   std::vector<Candidate> candidates() const {
     std::vector<Candidate> ranking;
+    ranking.reserve(all_.size());
     for (const Trial& trial : all_) ranking.push_back(trial.candidate);
     return ranking;
   }

@@ -89,6 +89,7 @@ class Race {
       work = left * done / (trials_.seconds() - began_);
     }
     std::vector<const Trial*> order;
+    order.reserve(all_.size());
     for (const Trial& trial : all_) order.push_back(&trial);
     std::ranges::stable_sort(order, {}, [&](const Trial* t) {
       return std::tuple(t->failed(), t != leader_, -std::ssize(t->rows), trials_.merit(*t));

@@ -32,7 +32,7 @@ TEST_CASE("One natural step of size 1 reaches the conjugate optimum", "[gp][natu
   }
   const Gaussian best =
       oracle::GpRegression(kernel, data.x, data.y, 0.01).whitened_posterior(points, 1e-6);
-  const Gaussian got = layer->block->family()->gaussian().value();
+  const Gaussian got = layer->block->family()->gaussian().value_or(Gaussian());
   CHECK(gap(got.mean, best.mean) < 1e-6);
   CHECK(gap(got.covariance(), best.covariance()) < 1e-6);
 }

@@ -63,7 +63,7 @@ Network copy_of(const torch::nn::SequentialImpl& network) {
 std::shared_ptr<torch::nn::SequentialImpl> copyable(const Network& network) {
   const torch::nn::Module& module = *network.ptr();
   if (network.has_own_call() || typeid(module) != typeid(torch::nn::SequentialImpl)) return nullptr;
-  const auto sequential = std::static_pointer_cast<torch::nn::SequentialImpl>(network.ptr());
+  auto sequential = std::static_pointer_cast<torch::nn::SequentialImpl>(network.ptr());
   try {
     copy_of(*sequential);
   } catch (const c10::Error&) {  // it holds a module that is not Cloneable

@@ -62,7 +62,7 @@ Potential::Potential(const Network& network, const Objective& objective, const R
   const torch::NoGradGuard no_grad;
   make_step(network, rows);
   step_->loss_only = true;
-  attached_.emplace(*step_);
+  attached_ = std::make_unique<AttachedGradients>(*step_);
   for (const auto& [name, parameter] : sampled_parameters(objective.ptr())) add_span(parameter);
   for (Span& span : spans_) {
     for (const Span& other : spans_) {
@@ -134,7 +134,7 @@ void Potential::add_span(const Tensor& parameter) {
     const auto gaussian = block.tensor->prior()->gaussian(parameter);
     precision = gaussian && gaussian->diagonal() ? 1 : 0;
     if (precision == 0) span.by_autograd = block.tensor->prior();
-    if (precision == 1) prior = *gaussian;
+    if (gaussian && precision == 1) prior = *gaussian;
   }
   const auto append = [&](std::vector<double>& to, const Tensor& values) {
     to.resize(span.first + span.size);

@@ -59,7 +59,7 @@ class Potential {
   double loss_factor_;
   std::vector<Decision> decisions_;
   std::unique_ptr<Step> step_;
-  std::optional<AttachedGradients> attached_;
+  std::unique_ptr<AttachedGradients> attached_;
   std::vector<Span> spans_;
   // A value is centre + sd * its coordinate. Unless the sd is learned, it is the unit.
   std::vector<double> centre_, unit_, sd_, precision_, values_, start_;

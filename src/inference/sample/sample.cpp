@@ -238,7 +238,7 @@ SampleSummary sample(const Network& network, const Objective& objective, const D
   const ModeGuard evaluating(*network.ptr(), false);
   Rows rows;
   Itinerary itinerary{};
-  std::optional<Chains> chains;
+  std::unique_ptr<Chains> chains;
   together(options.cluster, [&] {
     if (network.ptr() != objective->network())
       refuse("gvi::sample: the objective was made for another network");
@@ -255,7 +255,7 @@ SampleSummary sample(const Network& network, const Objective& objective, const D
             objective->options().rows, text("the data's ", data.x.size(0)));
     itinerary =
         itinerary_for(options, data.x.size(0), survey.workload.per_row, objective->blocks().size());
-    chains.emplace(network, objective, rows, itinerary, options);
+    chains = std::make_unique<Chains>(network, objective, rows, itinerary, options);
   });
   const bool finished = chains->run();
   SampleSummary summary{

@@ -88,7 +88,7 @@ void Walk::langevin_step(std::int64_t number, std::int64_t batch, double rate, d
   const double fresh = std::max(1 - square_memory, 1 / static_cast<double>(number + 1));
   const double batch_noise = 1 - share_of(batch, potential_.rows());
   const Tensor draws = normal({size_}, torch::kFloat32);
-  const float* noise = draws.const_data_ptr<float>();
+  const auto* noise = draws.const_data_ptr<float>();
   const auto unit = potential_.unit();
   const auto precision = potential_.precision();
   for (std::int64_t i = 0; i < size_; ++i) {
@@ -144,7 +144,7 @@ double Walk::kick(double duration) {
 
 void Walk::refresh(double noise) {
   const Tensor draws = normal({size_}, torch::kFloat32);
-  const float* draw = draws.const_data_ptr<float>();
+  const auto* draw = draws.const_data_ptr<float>();
   for (std::int64_t i = 0; i < size_; ++i) velocity_[i] += noise * draw[i];
   normalise(velocity_);
 }

@@ -82,6 +82,7 @@ class MixtureFormulas : public Base {
     const std::int64_t targets = floor.size(0);
     const auto output = [&](std::int64_t k) { return f.narrow(-1, k * targets, targets); };
     std::vector<T> logits;
+    logits.reserve(count);
     for (std::int64_t k = 0; k < count; ++k)
       logits.push_back(count == 1 ? 0 * output(0) : output(2 * count + k));
     const T log_total = log_sum_exp(logits);
