@@ -71,10 +71,10 @@ Itinerary itinerary_for(const SampleOptions& options, std::int64_t rows, double 
 }
 
 /// A run of several chains. Each worker has its own copy of the model, and takes any chain.
-class Chains {
+class ChainRun {
  public:
-  Chains(const Network& network, const Objective& objective, const Rows& rows,
-         const Itinerary& itinerary, const SampleOptions& options)
+  ChainRun(const Network& network, const Objective& objective, const Rows& rows,
+           const Itinerary& itinerary, const SampleOptions& options)
       : itinerary_(itinerary), options_(options) {
     for (std::int64_t k = options.cluster.rank; k < options.chains; k += options.cluster.size)
       own_.push_back(k);
@@ -238,7 +238,7 @@ SampleSummary sample(const Network& network, const Objective& objective, const D
   const ModeGuard evaluating(*network.ptr(), false);
   Rows rows;
   Itinerary itinerary{};
-  std::unique_ptr<Chains> chains;
+  std::unique_ptr<ChainRun> chains;
   together(options.cluster, [&] {
     if (network.ptr() != objective->network())
       refuse("gvi::sample: the objective was made for another network");
@@ -255,7 +255,7 @@ SampleSummary sample(const Network& network, const Objective& objective, const D
             objective->options().rows, text("the data's ", data.x.size(0)));
     itinerary =
         itinerary_for(options, data.x.size(0), survey.workload.per_row, objective->blocks().size());
-    chains = std::make_unique<Chains>(network, objective, rows, itinerary, options);
+    chains = std::make_unique<ChainRun>(network, objective, rows, itinerary, options);
   });
   const bool finished = chains->run();
   SampleSummary summary{
