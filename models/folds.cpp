@@ -12,14 +12,14 @@
 namespace gvi::detail {
 namespace {
 
-using Rows = std::vector<std::int64_t>;
+using RowNumbers = std::vector<std::int64_t>;
 
 constexpr std::int64_t most_folds = 5;
 constexpr std::int64_t most_held_out = 10'000;
 
 /// For each row, the first row that is equal to it in all of `parts`.
-Rows first_copies(const std::vector<Tensor>& parts) {
-  Rows first(parts[0].size(0));
+RowNumbers first_copies(const std::vector<Tensor>& parts) {
+  RowNumbers first(parts[0].size(0));
   std::vector<std::size_t> hashes(first.size());
   for (const Tensor& part : parts) {
     const Tensor cells = part.contiguous();
@@ -36,15 +36,15 @@ Rows first_copies(const std::vector<Tensor>& parts) {
   return first;
 }
 
-double distinct(const Rows& first) {
+double distinct(const RowNumbers& first) {
   double count = 0;
   for (std::int64_t row = 0; row < std::ssize(first); ++row) count += first[row] == row ? 1 : 0;
   return count;
 }
 
 /// For each row, the first of the rows that must stay on its side.
-Rows groups_of(const Dataset& data) {
-  Rows copies = first_copies({data.x, data.y});
+RowNumbers groups_of(const Dataset& data) {
+  RowNumbers copies = first_copies({data.x, data.y});
   // Where inputs and targets both take few values, equal rows are separate observations. Holding
   // them all out together would leave each input with only its other outcomes to learn from.
   const double rows = distinct(copies);
@@ -54,7 +54,7 @@ Rows groups_of(const Dataset& data) {
   if (by_chance) std::iota(copies.begin(), copies.end(), 0);
   if (!data.groups.defined()) return copies;
 
-  Rows group = first_copies({data.groups});
+  RowNumbers group = first_copies({data.groups});
   const auto root = [&](std::int64_t row) {
     while (group[row] != row) row = group[row] = group[group[row]];
     return row;
@@ -75,7 +75,7 @@ Tensor as_tensor(std::span<const std::int64_t> rows) {
   return torch::tensor(at::IntArrayRef(rows.data(), rows.size()), torch::kLong);
 }
 
-std::vector<Fold> shuffled_folds(const Rows& group, std::uint64_t seed, std::int64_t size,
+std::vector<Fold> shuffled_folds(const RowNumbers& group, std::uint64_t seed, std::int64_t size,
                                  std::int64_t wanted) {
   const auto rows = std::ssize(group);
   const RandomScope scope(seed);
@@ -96,7 +96,7 @@ std::vector<Fold> shuffled_folds(const Rows& group, std::uint64_t seed, std::int
   return folds;
 }
 
-std::vector<Fold> forward_folds(const Rows& group, const Tensor& times, std::int64_t size,
+std::vector<Fold> forward_folds(const RowNumbers& group, const Tensor& times, std::int64_t size,
                                 std::int64_t wanted) {
   const auto rows = std::ssize(group);
   const auto [sorted, order] = times.sort(/*stable=*/true, 0, /*descending=*/false);
@@ -122,7 +122,7 @@ std::vector<Fold> forward_folds(const Rows& group, const Tensor& times, std::int
 std::vector<Fold> folds_of(const Dataset& data, std::uint64_t seed, std::int64_t size,
                            std::int64_t wanted) {
   if (data.rows() < 20) refuse("validation needs 20 rows or more, and there are ", data.rows());
-  const Rows group = groups_of(data);
+  const RowNumbers group = groups_of(data);
   std::vector<Fold> folds = data.times.defined() ? forward_folds(group, data.times, size, wanted)
                                                  : shuffled_folds(group, seed, size, wanted);
   if (folds.empty()) {
