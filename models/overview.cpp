@@ -4,6 +4,7 @@
 #include "catalogue/catalogue.hpp"
 #include "scaling.hpp"
 #include "state.hpp"
+#include "table/data/text.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -96,9 +97,9 @@ void report_wild_cells(const Dataset& data, const Overview& whole, const Setting
       targets = widened({shift - scale, shift + scale, shift}, 15);
   }
   const auto place = [&](const WildCells& cells, const Tensor& columns, const std::string& name) {
-    return text(data.source.empty() ? "row " : data.source + ", line ",
-                data.lines[cells.row].item<std::int64_t>(), ", column \"", name,
-                "\": ", columns[cells.row][cells.column].item<double>(),
+    const auto line = data.lines[cells.row].item<std::int64_t>();
+    return text(at_line(data.source.empty() ? std::string(columns_source) : data.source, line),
+                ", column \"", name, "\": ", columns[cells.row][cells.column].item<double>(),
                 " is far from the column's other values",
                 cells.count > 1 ? text(", as are ", cells.count - 1, " more") : "");
   };

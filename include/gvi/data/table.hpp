@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 namespace gvi {
@@ -28,6 +29,13 @@ struct ReadOptions {
   std::vector<std::string> labels = {};
 };
 
+/// One column of a table that is already in memory.
+struct Column {
+  std::string name;  ///< If every name is empty, the table has no header.
+  /// Numbers, with NaN where missing; or text, which is read as a file's cells are.
+  std::variant<std::vector<double>, std::vector<std::string>> cells;
+};
+
 /// The cells of a delimited text file, at eight bytes a number. An `Encoding` gives them meaning.
 ///
 /// A table is immutable, and copies share their cells.
@@ -35,6 +43,10 @@ class Table {
  public:
   /// Reads the bytes of a file from memory. Throws `std::invalid_argument` on bad input.
   static Table from_text(std::string_view text, const ReadOptions& options = {});
+
+  /// Every row is data: none is taken for a title, a comment or totals. Of the options, only
+  /// `decimal` and `dates` apply. Messages count its rows from 0, and line() from 1.
+  static Table from_columns(const std::vector<Column>& columns, const ReadOptions& options = {});
 
   /// The name of the file, as messages give it.
   [[nodiscard]] const std::string& source() const;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <span>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "table/data/limits.hpp"
 #include "table/data/text.hpp"
@@ -150,20 +148,11 @@ std::optional<Record> header_in_comment(const SampleRecord& comment, const Sampl
 }
 
 void name_columns(Layout& layout, const std::optional<Record>& header, size_t width) {
-  std::unordered_set<std::string> taken;
-  std::unordered_map<std::string, size_t> repeats;
-  for (size_t column = 0; column < width; ++column) {
-    const bool is_named =
-        header && column < header->extent() && !header->fields[column].text.empty();
-    const std::string written =
-        is_named ? header->fields[column].unescaped() : std::to_string(column + 1);
-    std::string name = written;
-    while (!taken.insert(name).second) {
-      name = written + " (" + std::to_string(++repeats[written] + 1) + ")";
-    }
-    layout.names.push_back(name);
-    if (column == 0) layout.starts_with_index = header && !is_named;
-  }
+  std::vector<std::string> written(width);
+  for (size_t column = 0; header && column < std::min(width, header->extent()); ++column)
+    written[column] = header->fields[column].unescaped();
+  layout.starts_with_index = header && width > 0 && written[0].empty();
+  layout.names = distinct_names(std::move(written));
   layout.has_header = header.has_value();
 }
 

@@ -1,14 +1,17 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "gvi/message.hpp"
 #include "table/data/dates.hpp"
+#include "table/data/limits.hpp"
 #include "table/data/text.hpp"
 #include "table/data/values.hpp"
 
@@ -42,6 +45,18 @@ struct PaddedFraction {
   std::string rival = {};  ///< Another such spelling of the same number.
 };
 
+inline void note_padding(std::map<double, PaddedFraction>& known, double value,
+                         std::string_view text) {
+  if (known.size() > max_padded_fractions || value == std::floor(value)) return;
+  PaddedFraction& first =
+      known.try_emplace(value, PaddedFraction{.text = std::string(text)}).first->second;
+  if (first.text == text) {
+    ++first.count;
+  } else {
+    first.rival = text;
+  }
+}
+
 /// What a `Table` holds. Plain numbers are parsed as they are read. Any other cell stays text until
 /// the kind of its column is known.
 struct TableData {
@@ -67,6 +82,24 @@ struct TableData {
 
   [[nodiscard]] size_t rows() const { return lines.size(); }
   [[nodiscard]] std::string_view text(Cell cell) const { return &texts[cell.text_offset()]; }
+
+  /// The cell of a plain number. While the decimal mark is only assumed, one such as 10.500 is left
+  /// for the encoding to judge.
+  std::optional<Cell> plain_cell(std::string_view text, size_t column) {
+    if (decimal_is_assumed && text.size() > 4 && text[text.size() - 4] == '.' &&
+        depends_on_decimal(text))
+      return std::nullopt;
+    const auto number = parse_plain_number(text, decimal);
+    if (!number) return std::nullopt;
+    if (text.back() == '0') note_padding(padded_fractions[column], *number, text);
+    return Cell::of_number(*number);
+  }
+
+  Cell text_cell(std::string_view text) {
+    const Cell cell = Cell::of_text(texts.size());
+    texts.append(text).push_back('\0');
+    return cell;
+  }
 
   /// `sales.csv, column "price"`.
   [[nodiscard]] std::string where(size_t column) const {

@@ -1,7 +1,6 @@
 #include "table/data/table_parser.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <stdexcept>
 #include <utility>
 
@@ -23,17 +22,6 @@ std::optional<char> hinted_delimiter(std::string_view line) {
   if (!take_prefix(line, "sep=") || line.empty()) return std::nullopt;
   if (std::string_view(",;\t|").find(line[0]) == std::string_view::npos) return std::nullopt;
   return line[0];
-}
-
-void note_padding(std::map<double, PaddedFraction>& known, double value, std::string_view text) {
-  if (known.size() > max_padded_fractions || value == std::floor(value)) return;
-  PaddedFraction& first =
-      known.try_emplace(value, PaddedFraction{.text = std::string(text)}).first->second;
-  if (first.text == text) {
-    ++first.count;
-  } else {
-    first.rival = text;
-  }
 }
 
 std::string delimiter_name(char delimiter) {
@@ -199,7 +187,6 @@ TableData TableParser::parse(size_t max_rows) {
              ": is not UTF-8, so it was read as Windows-1252; --encoding sets another"));
   }
   table.left_out = std::exchange(left_out_, {});
-  table.decimal = blank_.decimal;
   table.date_orders = blank_.date_orders;
   return table;
 }
@@ -258,26 +245,11 @@ void TableParser::append_row(TableData& table) {
 }
 
 Cell TableParser::parse_cell(const Field& field, size_t column, TableData& table) {
-  // While the decimal mark is only assumed, a cell such as 10.500 stays text for the encoding to
-  // judge.
-  const size_t size = field.text.size();
-  const bool is_doubtful = blank_.decimal_is_assumed && size > 4 && field.text[size - 4] == '.' &&
-                           depends_on_decimal(field.text);
-  if (const auto number =
-          is_doubtful ? std::nullopt : parse_plain_number(field.text, blank_.decimal)) {
-    if (field.text.back() == '0') note_padding(table.padded_fractions[column], *number, field.text);
-    return Cell::of_number(*number);
-  }
+  if (const auto number = table.plain_cell(field.text, column)) return *number;
   if (is_missing(field.text)) return Cell::missing();
   note_conventions(field.text, column);
-  const Cell cell = Cell::of_text(table.texts.size());
-  if (field.is_quoted) {
-    table.texts += field.unescaped();
-  } else {
-    table.texts += field.text;
-  }
-  table.texts += '\0';
-  return cell;
+  table.decimal = blank_.decimal;
+  return field.is_quoted ? table.text_cell(field.unescaped()) : table.text_cell(field.text);
 }
 
 /// The first cell that shows the decimal mark, or its column's order of dates, settles it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <stdexcept>
+#include <unordered_set>
 #include <utility>
 
 namespace gvi::detail {
@@ -101,7 +102,19 @@ std::string counted(size_t count, std::string_view noun) {
   return std::to_string(count) + ' ' + std::string(noun) + (count == 1 ? "" : "s");
 }
 
+std::vector<std::string> distinct_names(std::vector<std::string> names) {
+  std::unordered_set<std::string> taken;
+  std::unordered_map<std::string, size_t> repeats;
+  for (std::string& name : names) {
+    const std::string written = name.empty() ? std::to_string(taken.size() + 1) : name;
+    for (name = written; !taken.insert(name).second;)
+      name = written + " (" + std::to_string(++repeats[written] + 1) + ")";
+  }
+  return names;
+}
+
 std::string at_line(const std::string& source, int64_t line) {
+  if (source == columns_source) return "row " + std::to_string(line - 1) + " (from 0)";
   return source + ", line " + std::to_string(line);
 }
 

@@ -35,7 +35,13 @@ std::string listed(const std::vector<std::string>& names);
 /// "1 row" or "3 rows".
 std::string counted(size_t count, std::string_view noun);
 
-/// "sales.csv, line 14".
+/// Names an unnamed column by its number, and a second "price" as "price (2)".
+std::vector<std::string> distinct_names(std::vector<std::string> names);
+
+/// The source of a table that was made from columns, and so has no lines.
+inline constexpr std::string_view columns_source = "the table";
+
+/// "sales.csv, line 14", or "row 13 (from 0)".
 std::string at_line(const std::string& source, int64_t line);
 
 /// Throws `std::invalid_argument` with the message "where: what".
