@@ -7,6 +7,7 @@
 #include "base/numerics.hpp"
 #include "catalogue/catalogue.hpp"
 #include "table/data/keys.hpp"
+#include "table/data/text.hpp"
 
 namespace gvi::detail {
 
@@ -34,9 +35,22 @@ Dataset with_targets(const Dataset& data) {
   return labelled.numel() == data.rows() ? data : data.select(labelled);
 }
 
+Tensor checked_weights(const EncodingOptions& columns, std::int64_t rows) {
+  if (!columns.weight.empty()) refuse("give either a column of weights or row weights, not both");
+  Tensor weights = torch::tensor(columns.row_weights, torch::kFloat64);
+  if (weights.numel() != rows)
+    refuse("there are ", weights.numel(), " weights for ", rows, " rows");
+  if (const Tensor bad = (~weights.isfinite() | (weights < 0)).nonzero(); bad.numel() > 0) {
+    const auto row = bad[0].item<std::int64_t>();
+    refuse("the weight of row ", row, " (from 0) is ", columns.row_weights[row],
+           ", but must be a finite number from 0");
+  }
+  return weights;
+}
+
 void report_weights(const Dataset& data, const std::string& column, const OnMessage& tell) {
   const auto total = data.weights.sum().item<double>();
-  if (total == 0) refuse(data.source, ": every weight in column \"", column, "\" is 0");
+  if (total == 0) refuse(data.source, ": every weight is zero");
   tell(about(column, info("weights", "with their weights, the ", data.rows(), " rows count as ",
                           c10::str(total),
                           ". If the weights are only relative, scale them to average 1, or the "
@@ -73,7 +87,7 @@ void check_counts(const Table& table, const Encoding& encoding, const Settings& 
       std::ranges::find_if(y.values, [](double v) { return v < 0 || v > std::floor(v); });
   if (bad == y.values.end()) return;
   const std::int64_t cell = bad - y.values.begin();
-  refuse(table.source(), ", line ", table.line(cell / y.columns), ", column \"",
+  refuse(at_line(table.source(), table.line(cell / y.columns)), ", column \"",
          encoding.target_names()[cell % y.columns], "\": ", *bad, " is not a count");
 }
 
@@ -116,6 +130,7 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
   check_counts(table, encoding, settings);
   require_memory_for(table, encoding, settings);
   Dataset data = all_rows(table, encoding, columns.weight, tell);
+  if (!columns.row_weights.empty()) data.weights = checked_weights(columns, table.rows());
   if (data.weights.defined()) report_weights(data, columns.weight, tell);
   if (!columns.group.empty()) {
     data.groups = torch::tensor(Keys::groups(table, columns.group), torch::kFloat64);

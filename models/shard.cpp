@@ -94,6 +94,7 @@ void read_own_rows(const std::filesystem::path& file, const ReadOptions& read,
 Dataset make_shard(const std::filesystem::path& file, const ReadOptions& read,
                    const EncodingOptions& columns, const Settings& settings,
                    const RunOptions& run) {
+  if (!columns.row_weights.empty()) refuse("a distributed fit takes its weights from a column");
   Dataset data = agree(file, read, columns, settings, run);
   const std::int64_t total = overview_of(data, settings).rows;
   if (total < run.cluster.size)

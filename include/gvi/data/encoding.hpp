@@ -47,6 +47,7 @@ struct EncodingOptions {
   /// Gives each column that has missing cells one more input, which is 1 where the cell is missing.
   bool mark_missing = false;
   bool targets_only = false;  ///< No column is an input, and the table may have just one.
+  std::vector<double> row_weights = {};  ///< In place of a `weight` column: one for each row.
 };
 
 /// The map from a table's columns to numbers, learned once and applied to any later table.
