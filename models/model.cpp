@@ -14,6 +14,7 @@
 #include "overview.hpp"
 #include "scaling.hpp"
 #include "state.hpp"
+#include "table/data/text.hpp"
 #include "update.hpp"
 #include "validation.hpp"
 
@@ -244,18 +245,23 @@ Predictive Model::predict(const Tensor& x, const PredictOptions& options,
 
 Predictive Model::predict(const Table& table, const PredictOptions& options, const Notice& notice,
                           const OnMessage& on_message) const {
-  const auto place = [&](std::int64_t row) {
-    return detail::text(table.source(), ", line ", table.line(row));
-  };
-  const Tensor x = detail::to_tensor(encoding().inputs(table, notice, on_message));
-  if (notice || on_message)
-    detail::report_far_inputs(*state_, x, place, detail::listener(notice, on_message));
+  const Tensor x =
+      inputs(table, notice || on_message ? detail::listener(notice, on_message) : OnMessage());
   try {
     return state_->predict(x, options);
   } catch (const detail::RowOutOfRange& error) {
-    detail::refuse(place(error.row),
+    detail::refuse(detail::at_line(table.source(), table.line(error.row)),
                    ": an input is so far out of range that the prediction overflows");
   }
+}
+
+Tensor Model::inputs(const Table& table, const OnMessage& on_message) const {
+  const auto place = [&](std::int64_t row) {
+    return detail::at_line(table.source(), table.line(row));
+  };
+  Tensor x = detail::to_tensor(encoding().inputs(table, {}, on_message));
+  if (on_message) detail::report_far_inputs(*state_, x, place, on_message);
+  return x;
 }
 
 Tensor Model::targets(const Table& table) const {

@@ -94,6 +94,8 @@ class Model {
   /// ensemble's members take turns. The options' seed is added to the model's.
   Joint predict_joint(const JointOptions& options = {}) const;
 
+  /// A table's inputs as predict() and a Joint take them, with the messages that predict() gives.
+  Tensor inputs(const Table& table, const OnMessage& on_message = {}) const;
   /// A table's targets, `[rows, targets]`, as the metrics take them. It refuses, by line, a target
   /// that the likelihood cannot give.
   Tensor targets(const Table& table) const;

@@ -36,9 +36,7 @@ void write_draws(const SampleArguments& arguments) {
   const std::vector<std::string>& labels = model.encoding().classes();
   std::uint64_t chunk = 0;
   const auto cells_of = [&](const Table& table, const Predictive& /*marginals*/) -> Cells {
-    Matrix inputs = model.encoding().inputs(table);
-    const Tensor x =
-        torch::from_blob(inputs.values.data(), {inputs.rows, inputs.columns}, torch::kFloat64);
+    const Tensor x = model.inputs(table);
     const Tensor draws = arguments.function ? joint.function(x) : joint.targets(x, chunk++);
     return [&, by_row = draws.permute({1, 2, 0}).flatten(1).contiguous()](std::int64_t row,
                                                                           std::string& line) {
