@@ -18,12 +18,11 @@ namespace {
 constexpr double most_parameters = 2e8;
 
 /// `sd` is the noise in scaled units, or empty to learn it.
-Likelihood make_likelihood(const std::string& name, const Encoding& encoding,
-                           std::optional<double> sd) {
-  return likelihoods().find(name).make(
-      LikelihoodSetup{.targets = std::ssize(encoding.target_names()),
-                      .classes = std::ssize(encoding.classes()),
-                      .fixed_sd = sd});
+Likelihood likelihood_for(const std::string& name, const Encoding& encoding,
+                          std::optional<double> sd) {
+  return make_likelihood(name, {.targets = std::ssize(encoding.target_names()),
+                                .classes = std::ssize(encoding.classes()),
+                                .fixed_sd = sd});
 }
 
 std::vector<Prior> priors_of(const Settings& settings) {
@@ -112,7 +111,7 @@ FitOptions fit_options_of(const Settings& settings) {
 double parameter_count(const Settings& settings, const Encoding& encoding, std::int64_t width) {
   const auto inputs = static_cast<double>(width);
   const auto outputs =
-      static_cast<double>(make_likelihood(settings.likelihood, encoding, std::nullopt)->outputs());
+      static_cast<double>(likelihood_for(settings.likelihood, encoding, std::nullopt)->outputs());
   const auto family = families().find(settings.family);
   double count =
       reads_setting(settings, "inducing") ? static_cast<double>(settings.inducing) * inputs : 0;
@@ -177,7 +176,7 @@ Settings resolve(Settings settings, const Encoding& encoding) {
     refuse("the natural optimiser needs the mean-field or the full family, and this model's is ",
            settings.family, "; use adam");
   for (const std::string& name : settings.divergence) make_divergence(name);
-  const Likelihood likelihood = make_likelihood(settings.likelihood, encoding, std::nullopt);
+  const Likelihood likelihood = likelihood_for(settings.likelihood, encoding, std::nullopt);
   loss_of(settings, likelihood);
   if (settings.noise) {
     positive("settings", "noise", *settings.noise);
@@ -204,7 +203,7 @@ Settings resolve(Settings settings, const Encoding& encoding) {
 Member build_member(const ModelState& state, const Tensor& x) {
   Settings settings = state.settings;
   if (reads_setting(settings, "kernel")) settings.kernel = numbered_kernel(state);
-  Member member{.likelihood = make_likelihood(settings.likelihood, state.encoding, settings.noise)};
+  Member member{.likelihood = likelihood_for(settings.likelihood, state.encoding, settings.noise)};
   if (settings.noise) {
     member.likelihood.as<AdditiveNoise>()->log_variance.sub_(2 * state.targets.scale.log());
   }

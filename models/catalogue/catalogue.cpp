@@ -21,6 +21,10 @@ std::vector<Choice> choices(std::string_view setting) {
   return {};
 }
 
+Likelihood make_likelihood(const std::string& name, const LikelihoodSetup& setup) {
+  return detail::likelihoods().find(name).make(setup);
+}
+
 Loss make_loss(const std::string& name, const Likelihood& likelihood) {
   return detail::losses().find(name).make(likelihood);
 }
