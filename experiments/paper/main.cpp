@@ -3,6 +3,7 @@
 
 #include "paper/experiments.hpp"
 #include "support/process.hpp"
+#include "support/threads.hpp"
 
 namespace gvi::experiments {
 namespace {

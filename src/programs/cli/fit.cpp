@@ -8,11 +8,12 @@
 
 #include "cli/fit_options.hpp"
 #include "cli/progress.hpp"
-#include "cli/threads.hpp"
 #include "gvi/models/tune.hpp"
+#include "support/inherit.hpp"
 #include "support/mpi.hpp"
 #include "support/process.hpp"
 #include "support/refuse.hpp"
+#include "support/threads.hpp"
 
 namespace gvi::cli {
 namespace {
@@ -25,17 +26,12 @@ void catch_signal(int number) {
   std::signal(number, SIG_DFL);
 }
 
-/// An update is the same model under the same objective, but for the options that are given.
-void inherit(const CLI::App& app, const Settings& prior, Settings& settings) {
-  const std::set<std::string> inherited{
-      "model", "hidden",      "layers",     "kernel",     "likelihood",        "noise",
-      "loss",  "loss_weight", "predictive", "divergence", "divergence_weight", "family",
-      "dtype", "activation"};
+std::set<std::string> given_settings(const CLI::App& app) {
+  std::set<std::string> given;
   for (const SettingInfo& setting : setting_list()) {
-    if (!inherited.contains(setting.name) || app.count(flag_of(setting)) > 0) continue;
-    if (setting.name == "predictive" && app.count("--loss") > 0) continue;
-    std::visit([&](auto field) { settings.*field = prior.*field; }, setting.field);
+    if (app.count(flag_of(setting)) > 0) given.insert(setting.name);
   }
+  return given;
 }
 
 /// Joins the other ranks, and takes a GPU of this rank's own among those on its machine.
@@ -52,11 +48,6 @@ void go_distributed(RunOptions& run) {
     run.device +=
         fmt::format(":{}", local_rank % static_cast<unsigned char>(torch::cuda::device_count()));
   }
-}
-
-/// Whether there are members or chains to run side by side.
-bool has_many_fits(const Settings& settings) {
-  return settings.ensemble > 1 || settings.family.starts_with("unrestricted");
 }
 
 /// What `fit` and `tune` do around the fit itself.
@@ -80,17 +71,17 @@ void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
   std::optional<Model> prior;
   if (!arguments.prior_from.empty()) {
     run.prior_from = &prior.emplace(Model::load(arguments.prior_from));
-    inherit(app, prior->settings(), arguments.settings);
+    inherit(prior->settings(), given_settings(app), arguments.settings);
   }
   refuse_unread_settings(app, arguments.settings);
 
   const spdlog::stopwatch watch;
-  Threads threads(arguments, many_fits);
   Progress progress;
   run.on_message = [&](const Message& message) {
     progress.clear();
     log_message(message);
   };
+  Threads threads(run, arguments.threads, many_fits);
   run.on_progress = [&](double share) {
     progress.show(share);
     threads.watch();
@@ -190,9 +181,7 @@ Action tune_command(CLI::App& app) {
       "  gvi tune sales.csv -o sales.gvi --likelihood gaussian --ensemble 10");
   return [arguments, search, &app] {
     TuneOptions options = *search;
-    for (const SettingInfo& setting : setting_list()) {
-      if (app.count(flag_of(setting)) > 0) options.fixed.insert(setting.name);
-    }
+    options.fixed = given_settings(app);
     std::string result;
     fit_and_save(app, *arguments, true, [&] {
       options.settings = arguments->settings;

@@ -5,15 +5,12 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <functional>
 #include <stdexcept>
-#include <thread>
 
 #ifdef __GLIBC__
 #include <malloc.h>
-#include <sched.h>
 #endif
 
 #include "gvi/message.hpp"
@@ -21,15 +18,6 @@
 
 /// Process-wide set-up, which is a program's business and never the library's.
 namespace gvi::cli {
-
-/// The cores that this process may use.
-inline int available_cores() {
-#ifdef __GLIBC__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-}
 
 inline void log_message(const Message& message) {
   spdlog::log(message.level == Message::Level::warning ? spdlog::level::warn : spdlog::level::info,
