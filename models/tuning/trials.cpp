@@ -96,10 +96,14 @@ void Trials::extend(const std::vector<Trial*>& trials, std::int64_t count, bool 
     try {
       const Settings settings = resolve(trial->screened, data.encoding);
       const Dataset train = data.select(folds[k].train);
-      const ModelState model = fit_members(train, overview_of(train, settings), settings,
-                                           {.prior_from = run.prior_from,
-                                            .device = run.device,
-                                            .workers = jobs.size() == 1 ? run.workers : 1});
+      RunOptions quiet{.prior_from = run.prior_from,
+                       .device = run.device,
+                       .workers = jobs.size() == 1 ? run.workers : 1};
+      quiet.on_progress = [this](double /*share*/) {
+        report(0);  // so that the search can be stopped inside a fit
+        return true;
+      };
+      const ModelState model = fit_members(train, overview_of(train, settings), settings, quiet);
       trial->rows[k] = row_scores(model, k);
       if (keeps_fits) trial->fits[k] = {model, held_out[k], target_extent_.is_wild(held_out[k].y)};
     } catch (const NumericalError& error) {
