@@ -78,6 +78,10 @@ struct Pair::Given final : FamilyBase, PriorBase {
 
 Pair::Pair(const Tensor& mean, const Tensor& sd, const Tensor& prior_mean, const Tensor& prior_sd)
     : Pair([all = torch::broadcast_tensors({mean, sd, prior_mean, prior_sd})] {
+        for (const Tensor& scale : {all[1], all[3]}) {
+          if (scale.is_cpu() && (scale <= 0).any().item<bool>())
+            detail::refuse("gvi::Pair: every sd must be positive");
+        }
         return std::make_shared<const std::array<Given, 2>>(
             std::array{Given(all[0], all[1]), Given(all[2], all[3])});
       }()) {}
