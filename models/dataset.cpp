@@ -51,6 +51,7 @@ Tensor checked_weights(const EncodingOptions& columns, std::int64_t rows) {
 void report_weights(const Dataset& data, const std::string& column, const OnMessage& tell) {
   const auto total = data.weights.sum().item<double>();
   if (total == 0) refuse(data.source, ": every weight is zero");
+  if (std::abs(total / static_cast<double>(data.rows()) - 1) < 0.01) return;
   tell(about(column, info("weights", "with their weights, the ", data.rows(), " rows count as ",
                           c10::str(total),
                           ". If the weights are only relative, scale them to average 1, or the "
