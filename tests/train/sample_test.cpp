@@ -19,9 +19,9 @@ void check_moments(const Tensor& draws, const Tensor& mean, const Tensor& sd,
   const Tensor chains = draws.to(f64).view({4, -1, mean.size(0)});
   const Tensor error =
       (1 / effective_sample_size(chains).clamp_max(chains.size(1) * 4) + 1 / known_from).sqrt();
-  CAPTURE(error, chains.mean({0, 1}), mean, chains.std(at::IntArrayRef{0, 1}), sd);
+  CAPTURE(error, chains.mean(at::IntArrayRef{0, 1}), mean, chains.std(at::IntArrayRef{0, 1}), sd);
   CHECK(number(error.max()) < 0.06);
-  CHECK(number(((chains.mean({0, 1}) - mean) / (sd * error)).abs().max()) < 4);
+  CHECK(number(((chains.mean(at::IntArrayRef{0, 1}) - mean) / (sd * error)).abs().max()) < 4);
   CHECK(number((((chains.std(at::IntArrayRef{0, 1}) / sd - 1).abs() - 0.02) / error).max()) <
         4 / std::sqrt(2));
 }
@@ -129,8 +129,8 @@ TEST_CASE("A prior that is not Gaussian is sampled too, in a module of any kind"
   const Tensor before = network->layer->weight_mean().clone();
   const Predictive p =
       predict_sampled(network, known_noise(), summary.draws, torch::eye(3), {.draws = 500});
-  CHECK(gap(p.mean().flatten(),
-            weights.mean({0, 1}) + summary.draws.network[0].second.select(2, 3).mean()) < 1e-5);
+  CHECK(gap(p.mean().flatten(), weights.mean(at::IntArrayRef{0, 1}) +
+                                    summary.draws.network[0].second.select(2, 3).mean()) < 1e-5);
   CHECK(network->layer->weight_mean().equal(before));
 }
 
