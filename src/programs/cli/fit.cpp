@@ -105,21 +105,29 @@ void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
   }
 }
 
+/// What was scored. A sampler's chains are an ensemble too.
+std::string stage_of(const Candidate& candidate) {
+  if (!candidate.failure.empty()) return "discarded: " + candidate.failure;
+  if (!has_many_fits(candidate.settings)) return "one fit";
+  return candidate.finalist                ? "the ensemble"
+         : candidate.settings.ensemble > 1 ? "one fit"
+                                           : "early folds";
+}
+
 std::string ranking_table(const Tuned& tuned) {
-  constexpr auto row = "{:>4}  {:<17} {:<11} {:<11} {:>6}  {:<15} {:<9} {:<4} {:>9}  {}\n";
+  constexpr auto row = "{:>4}  {:<17} {:<11} {:<11} {:>6}  {:>9}  {:<13}  {:<15} {:<9} {}\n";
   const auto listed = [](const auto& values) { return fmt::format("{}", fmt::join(values, ",")); };
-  std::string text = fmt::format(
-      row, "rank", "likelihood", "loss", "divergence", "weight", "family", "hidden", "bins",
-      tuned.model.encoding().classes().empty() ? "CRPS" : "Brier", "held out, for");
+  std::string text = fmt::format(row, "rank", "likelihood", "loss", "divergence", "weight",
+                                 tuned.model.encoding().classes().empty() ? "CRPS" : "Brier",
+                                 "held out, for", "family", "hidden", "bins");
   int rank = 0;
-  for (const auto& [s, score, finalist, failure] : tuned.ranking) {
+  for (const Candidate& candidate : tuned.ranking) {
+    const Settings& s = candidate.settings;
     text += fmt::format(row, ++rank, s.likelihood, s.loss, listed(s.divergence),
-                        listed(s.divergence_weight), s.family, listed(s.hidden),
-                        listed(s.features).find("bins") == std::string::npos ? "no" : "yes",
-                        failure.empty() ? fmt::format("{:.5g}", score) : "-",
-                        !failure.empty() ? "discarded: " + failure
-                        : finalist       ? "the last round"
-                                         : "an early round");
+                        listed(s.divergence_weight),
+                        candidate.failure.empty() ? fmt::format("{:.5g}", candidate.score) : "-",
+                        stage_of(candidate), s.family, s.hidden.empty() ? "-" : listed(s.hidden),
+                        listed(s.features).find("bins") == std::string::npos ? "no" : "yes");
   }
   return text;
 }
