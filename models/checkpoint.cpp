@@ -90,7 +90,7 @@ void Checkpoint::read() {
       if (was == item.value()) continue;
       std::string name = item.key();
       const auto setting = std::ranges::find(setting_list(), name, &SettingInfo::name);
-      const bool has_auto = setting != setting_list().end() && setting->least == 0;
+      const bool has_auto = setting != setting_list().end() && setting->zero_is_auto;
       std::ranges::replace(name, '_', '-');
       const auto shown = [&](const Json& value) {
         return value == 0 && has_auto ? "auto" : value.dump();

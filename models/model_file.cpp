@@ -267,8 +267,7 @@ std::string Model::describe() const {
     json["settings"]["prior"] = "a fitted " + state_->prior_family + " posterior";
   for (const SettingInfo& setting : setting_list()) {
     Json& shown = json["settings"];
-    if (setting.least == 0 && shown[setting.name] == 0) shown[setting.name] = "auto";
-    if (setting.name == "patience" && settings().patience == 0) shown[setting.name] = 0;
+    if (setting.zero_is_auto && shown[setting.name] == 0) shown[setting.name] = "auto";
     if (!setting.applies_to(settings().model)) shown.erase(setting.name);
   }
   std::int64_t parameters = 0;

@@ -90,7 +90,8 @@ std::vector<SettingInfo> all_settings() {
       {"optimiser",
        &S::optimiser,
        training,
-       "By default, natural gradients for a full-covariance GP, and else Adam",
+       "By default, natural gradients for a full-covariance GP or small linear model, and else "
+       "Adam",
        {"auto", "adam", "natural"}},
       {"warm_up", &S::warm_up, training,
        "The share of the steps over which the divergence's weight rises from 0"},
@@ -115,6 +116,8 @@ bool SettingInfo::applies_to(const std::string& model) const {
 const std::vector<SettingInfo>& setting_list() {
   static const std::vector<SettingInfo> list = [] {
     std::vector<SettingInfo> all = all_settings();
+    for (const std::string name : {"draws", "epochs", "batch_size"})
+      std::ranges::find(all, name, &SettingInfo::name)->zero_is_auto = true;
     for (const Choice& kind : choices("model")) {
       const std::string model = detail::name_in(kind.usage);
       for (const std::string& name : detail::model_kinds().find(model).entry.traits.settings) {

@@ -8,7 +8,8 @@
 
 namespace gvi {
 
-/// One field of Settings, for a program that offers them all, as the command does.
+/// One field of Settings, for a program that offers them all, as the command does. `Field` may gain
+/// types, so visit it generically.
 struct SettingInfo {
   template <class... Types>
   using Member = std::variant<Types Settings::*...>;
@@ -21,10 +22,12 @@ struct SettingInfo {
   std::string group;  // a heading for a help page
   std::string help;
   std::vector<std::string> words = {};  // all that it may be, unless gvi::choices has that
-  std::int64_t least = 1;               // for a whole number; if this is 0, then 0 means "auto"
+  std::int64_t least = 1;               // for a whole number, as is the next
   std::int64_t most = 0;
   int format_version = 1;                // a file needs this version unless it holds the default
   std::vector<std::string> models = {};  // the kinds that read it; empty if all do
+
+  bool zero_is_auto = false;
 
   bool applies_to(const std::string& model) const;
 };

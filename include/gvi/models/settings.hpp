@@ -40,7 +40,7 @@ struct Settings {
   std::string dtype = "auto";  // float32, or float64 for a deep GP
   bool fused = true;
 
-  std::string optimiser = "auto";  // adam or natural; auto is natural for a full-covariance GP
+  std::string optimiser = "auto";  // adam or natural; auto is as FitOptions::optimiser
   double warm_up = 0;     // the share of the steps over which the divergence's weight rises from 0
   double validation = 0;  // the share of the rows that is held out, to choose the best epoch
   std::int64_t patience = 0;  // stop after this many epochs with no better score; 0 never does

@@ -7,10 +7,11 @@
 
 namespace gvi {
 
-/// Natural gradients for mean-field posteriors, under any divergence, as FitOptions::optimiser.
-/// Each variance goes to where the data puts it, wherever it starts. At a learning rate of 0.01,
-/// each mean takes a tenth of a Newton step. Point estimates, such as the noise, take Adam's steps.
-/// docs/maths.md has the rule; under KL it is that of IVON (Shen et al. 2024).
+/// Natural gradients for mean-field and full posteriors, under any divergence, as
+/// FitOptions::optimiser. Each variance goes to where the data puts it, wherever it starts. At a
+/// learning rate of 0.01, each mean takes a tenth of a Newton step. Point estimates, such as the
+/// noise, take Adam's steps. docs/maths.md has the rule; under KL it is that of IVON (Shen et al.
+/// 2024).
 OptimiserFactory natural_gradient();
 
 struct NaturalGradientOptions {

@@ -120,7 +120,7 @@ CLI::Option* add_setting(CLI::App& app, const SettingInfo& setting, Value& value
     });
   } else {
     CLI::Option* option = app.add_option(names, value);
-    if (setting.least == 0) return option->transform(CLI::Validator(count_or_auto, ""));
+    if (setting.zero_is_auto) return option->transform(CLI::Validator(count_or_auto, ""));
     if (std::integral<Value> || std::same_as<Value, std::vector<std::int64_t>>)
       option->transform(CLI::Validator(whole_number, ""));
     if (std::ranges::range<Value> && !std::same_as<Value, std::string>)
