@@ -56,10 +56,12 @@ int format_version_for(const Settings& settings) {
   const bool is_first_kernel =
       std::ranges::count(std::array{"rbf", "matern12", "matern32", "matern52"}, settings.kernel) >
       0;
-  int version =
-      settings.prior.find(',') == std::string::npos && is_first_kernel && settings.model != "mean"
-          ? 1
-          : 2;
+  const bool has_later_piece =
+      !is_first_kernel || settings.model == "mean" ||
+      settings.prior.find(',') != std::string::npos || settings.prior.starts_with("learned") ||
+      settings.family.starts_with("unrestricted") || settings.likelihood.starts_with("mixture") ||
+      settings.likelihood == "negative-binomial";
+  int version = has_later_piece ? 2 : 1;
   for (const SettingInfo& setting : setting_list()) {
     if (std::visit([&](auto field) { return settings.*field != defaults.*field; }, setting.field)) {
       version = std::max(version, setting.format_version);
