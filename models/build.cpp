@@ -28,7 +28,8 @@ Likelihood likelihood_for(const std::string& name, const Encoding& encoding,
 std::vector<Prior> priors_of(const Settings& settings) {
   std::vector<Prior> priors;
   std::istringstream names(settings.prior + ",");
-  for (std::string name; std::getline(names, name, ',');) priors.push_back(make_prior(name));
+  for (std::string name; std::getline(names, name, ',');)
+    priors.push_back(detail::priors().find(name).make());
   if (settings.prior_mean == 0) return priors;
   const auto* gaussian = priors[0].as<GaussianPriorImpl>();
   if (gaussian == nullptr || !reads_setting(settings, "prior_mean"))
@@ -156,7 +157,7 @@ Settings resolve(Settings settings, const Encoding& encoding) {
   fit_options_of(settings);
   const RandomScope scope(0);  // making a family may draw
   make_kernel(settings.kernel);
-  make_family(settings.family);
+  const FamilyFactory family = families().find(settings.family).make();
   const auto layers = model_traits(settings).blocks(settings, 1, 1).size();
   if (const auto count = priors_of(settings).size(); count != 1 && count != layers)
     refuse("there are ", count, " priors, but the model has ", layers,
@@ -171,7 +172,7 @@ Settings resolve(Settings settings, const Encoding& encoding) {
           settings.validation, "a share from 0 to 0.5");
   if (settings.patience > 0 && settings.validation == 0)
     refuse("patience needs a validation share, such as 0.1");
-  const auto shape = gaussian_shape(make_family(settings.family)(torch::zeros({1, 2}), 1));
+  const auto shape = gaussian_shape(family(torch::zeros({1, 2}), 1));
   if (settings.optimiser == "natural" && (!shape || shape == GaussianFamily::Shape::low_rank))
     refuse("the natural optimiser needs the mean-field or the full family, and this model's is ",
            settings.family, "; use adam");
@@ -209,7 +210,7 @@ Member build_member(const ModelState& state, const Tensor& x) {
   }
   const std::int64_t outputs = member.likelihood->outputs();
   const std::vector<Prior> priors = priors_of(settings);
-  const BlockOptions block{.family = make_family(settings.family), .prior = priors[0]};
+  const BlockOptions block{.family = families().find(settings.family).make(), .prior = priors[0]};
   member.network = model_kinds().find(settings.model).make(settings, x, outputs, block);
   auto blocks = random_tensors(member.network);
   for (std::size_t i = 0; i < blocks.size(); ++i) {

@@ -33,8 +33,20 @@ Divergence make_divergence(const std::string& name) {
   return detail::divergences().find(name).make();
 }
 
-FamilyFactory make_family(const std::string& name) { return detail::families().find(name).make(); }
+FamilyFactory make_family(const std::string& name) {
+  const auto found = detail::families().find(name);
+  if (found.entry.traits.sampled)
+    detail::refuse("the family ", name,
+                   " has no parameters; call gvi::sample_network on a mean-field network");
+  return found.make();
+}
 
-Prior make_prior(const std::string& name) { return detail::priors().find(name).make(); }
+Prior make_prior(const std::string& name) {
+  Prior prior = detail::priors().find(name).make();
+  if (prior.as<LearnedScalePriorImpl>() != nullptr)
+    detail::refuse("the prior ", name,
+                   " needs its layer's shape, so only a table's model takes it by name");
+  return prior;
+}
 
 }  // namespace gvi

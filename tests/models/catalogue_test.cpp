@@ -131,4 +131,9 @@ TEST_CASE("Messages carry a code, a level and a column", "[catalogue]") {
     CHECK_THAT(sentences, ContainsSubstring(message.sentence()));
 }
 
+TEST_CASE("Names that only a model can build are refused alone", "[catalogue]") {
+  CHECK_THROWS_WITH(make_family("unrestricted"), ContainsSubstring("sample_network"));
+  CHECK_THROWS_WITH(make_prior("learned"), ContainsSubstring("layer's shape"));
+}
+
 }  // namespace gvi::test
