@@ -123,7 +123,7 @@ Predictive Member::predict(const Tensor& rows, const PredictOptions& options,
                            const std::function<Latent(const Latent&)>& adjust) const {
   if (draws.network.empty())
     return predictive_of(likelihood, adjust(predict_latent(network, rows, options)), options);
-  const PosteriorDraws some = thinned(draws, options.draws);
+  const NetworkDraws some = thinned(draws, options.draws);
   return sampled_predictive(likelihood, some, adjust(sampled_latent(network, some, rows, options)));
 }
 

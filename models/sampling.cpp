@@ -36,7 +36,7 @@ FitSummary sample_member(Member& member, const Objective& objective, const Data&
       return options.on_epoch(std::vector<Epoch>(std::lround(share * ticks)), ticks);
     };
   }
-  SampleSummary sampled = sample(member.network, objective, rows, sampling);
+  SampleSummary sampled = sample_network(member.network, objective, rows, sampling);
   FitSummary summary{.history = sampled.history, .notices = {}, .messages = sampled.messages};
   if (sampled.draws.network.empty()) {
     summary.stop = FitSummary::Stop::callback;

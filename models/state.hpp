@@ -12,7 +12,7 @@ struct Member {
   torch::nn::Sequential network = nullptr;
   Likelihood likelihood;
   Tensor loss_log_variance = {};  // [targets], if the loss has no likelihood and learns a scale
-  PosteriorDraws draws = {};      // if it was sampled; the two modules then hold only one of them
+  NetworkDraws draws = {};        // if it was sampled; the two modules then hold only one of them
   double disagreement = 0;
 
   /// In scaled units. The latent is passed through `adjust`.

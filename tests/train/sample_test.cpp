@@ -42,7 +42,8 @@ TEST_CASE("The sampler gives a conjugate regression's posterior, at any weight",
       BayesLinear(3, 1, BlockOptions{.prior = GaussianPrior(0.7, 0.2)}));
   const Objective objective(network, NllLoss(known_noise()), KlDivergence(),
                             {.rows = 40, .divergence_weight = {weight}});
-  const SampleSummary summary = sample(network, objective, data, {.draws = 500, .steps = long_run});
+  const SampleSummary summary =
+      sample_network(network, objective, data, {.draws = 500, .steps = long_run});
   CHECK(summary.plan.fused());
   CHECK(summary.disagreement < 0.05);
   const Tensor x = with_ones(data.x);
@@ -50,8 +51,7 @@ TEST_CASE("The sampler gives a conjugate regression's posterior, at any weight",
   const Tensor mean = covariance.mv(x.t().mv(data.y) / (0.25 * weight) + 0.2 / 0.49);
   check_moments(summary.draws.network[0].second, mean, covariance.diagonal().sqrt());
 
-  const Predictive p =
-      predict_sampled(network, known_noise(), summary.draws, data.x, {.draws = 2000});
+  const Predictive p = predict(network, known_noise(), summary.draws, data.x, {.draws = 2000});
   CHECK(gap(p.model_sd().flatten() / (x.mm(covariance) * x).sum(1).sqrt(), values({1})) < 0.08);
 }
 
@@ -60,8 +60,8 @@ TEST_CASE("With minibatches the sampler comes near the conjugate posterior", "[s
   const torch::nn::Sequential network(BayesLinear(3, 1));
   const Objective objective(network, NllLoss(known_noise()), KlDivergence(), {.rows = 400});
   const Tensor draws =
-      sample(network, objective, data,
-             {.draws = 200, .steps = 30'000, .batch_size = 100, .learning_rate = 0.004})
+      sample_network(network, objective, data,
+                     {.draws = 200, .steps = 30'000, .batch_size = 100, .learning_rate = 0.004})
           .draws.network[0]
           .second.squeeze(1);
   const Tensor x = with_ones(data.x);
@@ -85,9 +85,10 @@ TEST_CASE("Under a robust loss the sampler agrees with HMC", "[sample]") {
   const torch::nn::Sequential network(BayesLinear(3, 1));
   const Objective objective(network, Loss(loss).clone(), KlDivergence(), {.rows = 50});
   const DrawSummary wanted = summarise(exact.draws);
-  check_moments(
-      sample(network, objective, data, {.draws = 500, .steps = long_run}).draws.network[0].second,
-      wanted.mean, wanted.sd, number(exact.effective_sample_size.min()));
+  check_moments(sample_network(network, objective, data, {.draws = 500, .steps = long_run})
+                    .draws.network[0]
+                    .second,
+                wanted.mean, wanted.sd, number(exact.effective_sample_size.min()));
 }
 
 TEST_CASE("Sampled noise and learned scales match quadrature over the evidence", "[sample]") {
@@ -95,8 +96,8 @@ TEST_CASE("Sampled noise and learned scales match quadrature over the evidence",
   const LearnedScalePrior prior(3, 1, LearnedScaleOptions{.groups = {0, 0, 0}});
   const torch::nn::Sequential network(BayesLinear(3, 1, BlockOptions{.prior = prior}));
   const Objective objective(network, NllLoss(GaussianLikelihood()), KlDivergence(), {.rows = 30});
-  const PosteriorDraws draws =
-      sample(network, objective, data, {.draws = 500, .steps = 6 * long_run}).draws;
+  const NetworkDraws draws =
+      sample_network(network, objective, data, {.draws = 500, .steps = 6 * long_run}).draws;
   const Tensor sampled = torch::stack({draws.network[1].second.mv(torch::tensor({0.5F, 1.0F})),
                                        draws.likelihood[0].second.flatten()},
                                       1);
@@ -122,13 +123,13 @@ TEST_CASE("A prior that is not Gaussian is sampled too, in a module of any kind"
                   .y = torch::zeros({5})};  // which say nothing of the weights
   const Objective objective(network, NllLoss(known_noise()), KlDivergence(), {.rows = 5});
   const SampleSummary summary =
-      sample(network, objective, data, {.chains = 1, .draws = 300, .steps = 1500});
+      sample_network(network, objective, data, {.chains = 1, .draws = 300, .steps = 1500});
   CHECK_FALSE(summary.plan.fused());
   const Tensor weights = summary.draws.network[0].second.slice(2, 0, 3);
   CHECK_THAT(number(weights.std()), WithinRel(0.5 * std::sqrt(30.0 / 28), 0.12));
   const Tensor before = network->layer->weight_mean().clone();
   const Predictive p =
-      predict_sampled(network, known_noise(), summary.draws, torch::eye(3), {.draws = 500});
+      predict(network, known_noise(), summary.draws, torch::eye(3), {.draws = 500});
   CHECK(gap(p.mean().flatten(), weights.mean(at::IntArrayRef{0, 1}) +
                                     summary.draws.network[0].second.select(2, 3).mean()) < 1e-5);
   CHECK(network->layer->weight_mean().equal(before));
@@ -142,7 +143,7 @@ TEST_CASE("Workers, ranks and a stop do not change the draws", "[sample]") {
     options.chains = 3;
     options.steps = 200;
     const Objective objective(network, NllLoss(GaussianLikelihood()), KlDivergence(), {.rows = 40});
-    const PosteriorDraws draws = sample(network, objective, data, options).draws;
+    const NetworkDraws draws = sample_network(network, objective, data, options).draws;
     return draws.network.empty() ? Tensor() : draws.network[1].second;
   };
   const Tensor wanted = run({});
@@ -163,8 +164,8 @@ TEST_CASE("Chains that settle on different answers give a warning", "[sample]") 
   const torch::nn::Sequential network(BayesLinear(1, 1));
   const Likelihood noise = GaussianLikelihood(NoiseOptions{.scale = 0.1, .learn = false});
   const Objective objective(network, GammaLoss(noise, 1.5), KlDivergence(), {.rows = 200});
-  const SampleSummary summary =
-      sample(network, objective, {x, y}, {.chains = 10, .steps = 1000, .learning_rate = 0.05});
+  const SampleSummary summary = sample_network(
+      network, objective, {x, y}, {.chains = 10, .steps = 1000, .learning_rate = 0.05});
   CHECK(summary.disagreement > 0.5);
   CHECK(summary.messages[0].code == "chains-disagree");
 }

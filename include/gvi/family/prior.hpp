@@ -117,7 +117,7 @@ struct LearnedScaleOptions {
 ///     sd = scale · sqrt(2 / fan-in) · exp(a / 2 + b),   a, b ~ N(0, 1)
 ///
 /// The layer has one a, and each group of inputs has a b; the fan-in counts groups. Biases have sd
-/// 1. gvi::sample draws a and b with the weights, and gvi::fit takes their best values.
+/// 1. gvi::sample_network draws a and b with the weights, and gvi::fit takes their best values.
 class LearnedScalePriorImpl final : public PriorModule<LearnedScalePriorImpl> {
  public:
   LearnedScalePriorImpl(std::int64_t inputs, std::int64_t outputs,

@@ -12,7 +12,7 @@ namespace detail {
 struct JointState;
 }
 
-struct PosteriorDraws;
+struct NetworkDraws;
 
 struct JointOptions {
   std::int64_t draws = 128;
@@ -44,7 +44,7 @@ class Joint {
 Joint predict_joint(const Network& network, const Likelihood& likelihood,
                     const JointOptions& options = {});
 /// The same from a sampler's draws, which repeat if more are asked for than it kept.
-Joint predict_joint(const Network& network, const Likelihood& likelihood,
-                    const PosteriorDraws& draws, const JointOptions& options = {});
+Joint predict_joint(const Network& network, const Likelihood& likelihood, const NetworkDraws& draws,
+                    const JointOptions& options = {});
 
 }  // namespace gvi

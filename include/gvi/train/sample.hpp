@@ -39,13 +39,13 @@ struct SampleOptions {
 
 /// Values of the parameters that were sampled, by name. Each has one more dimension in front, which
 /// holds one chain's draws after another's.
-struct PosteriorDraws {
+struct NetworkDraws {
   NamedTensors network;
   NamedTensors likelihood;
 };
 
 struct SampleSummary {
-  PosteriorDraws draws;  // empty if the run was stopped
+  NetworkDraws draws;  // empty if the run was stopped
   /// On the training rows, the share of the predictive's variance that lies between the chains. It
   /// is near 0 if they agree, and above 0.5 there is a warning.
   double disagreement = 0;
@@ -60,13 +60,12 @@ struct SampleSummary {
 /// The family only holds the weights: the first chain starts from its means, and the network is
 /// left at that chain's last draw. Any other trainable parameter, such as the noise's, is sampled
 /// too, under a Gaussian prior of sd 5 around its starting value. The network runs in `eval()`.
-SampleSummary sample(const Network& network, const Objective& objective, const Data& data,
-                     const SampleOptions& options = {});
+SampleSummary sample_network(const Network& network, const Objective& objective, const Data& data,
+                             const SampleOptions& options = {});
 
-/// As gvi::predict, over at most `options.draws` of these draws. Threads may share a Sequential;
+/// The predictive over at most `options.draws` of these draws. Threads may share a Sequential;
 /// any other network holds each draw in turn, and its predictions are not differentiable.
-Predictive predict_sampled(const Network& network, const Likelihood& likelihood,
-                           const PosteriorDraws& draws, const Tensor& x,
-                           const PredictOptions& options = {});
+Predictive predict(const Network& network, const Likelihood& likelihood, const NetworkDraws& draws,
+                   const Tensor& x, const PredictOptions& options = {});
 
 }  // namespace gvi

@@ -75,8 +75,8 @@ Joint predict_joint(const Network& network, const Likelihood& likelihood,
       JointState{.sources = {{network, likelihood, {}, options}}, .seed = options.seed}));
 }
 
-Joint predict_joint(const Network& network, const Likelihood& likelihood,
-                    const PosteriorDraws& draws, const JointOptions& options) {
+Joint predict_joint(const Network& network, const Likelihood& likelihood, const NetworkDraws& draws,
+                    const JointOptions& options) {
   if (draws.network.empty()) detail::refuse("gvi::predict_joint: there are no draws");
   return Joint(std::make_shared<JointState>(
       JointState{.sources = {{network, likelihood, draws, options}}, .seed = options.seed}));

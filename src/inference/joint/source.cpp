@@ -34,7 +34,7 @@ Network frozen_if_possible(const Network& network) {
 }  // namespace
 
 FunctionSource::FunctionSource(const Network& network, const Likelihood& likelihood,
-                               const PosteriorDraws& sampled, const JointOptions& options,
+                               const NetworkDraws& sampled, const JointOptions& options,
                                double logit_factor)
     : network_(frozen_if_possible(network)),
       options_(options),

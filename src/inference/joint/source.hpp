@@ -9,9 +9,8 @@ namespace gvi::detail {
 class FunctionSource {
  public:
   /// `sampled` is empty for a fitted posterior. Outputs are multiplied by `logit_factor`.
-  FunctionSource(const Network& network, const Likelihood& likelihood,
-                 const PosteriorDraws& sampled, const JointOptions& options,
-                 double logit_factor = 1);
+  FunctionSource(const Network& network, const Likelihood& likelihood, const NetworkDraws& sampled,
+                 const JointOptions& options, double logit_factor = 1);
 
   /// Each of these is `[draws, rows, targets]`, but for the noise's variance, whose draws are
   /// averaged.
@@ -28,7 +27,7 @@ class FunctionSource {
 
   Network network_;
   std::vector<Likelihood> likelihoods_;  // none, one, or one for each draw
-  PosteriorDraws sampled_;
+  NetworkDraws sampled_;
   JointOptions options_;
   double logit_factor_;
   bool has_classes_;

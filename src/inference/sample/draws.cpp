@@ -13,13 +13,12 @@ namespace gvi {
 namespace detail {
 namespace {
 
-std::int64_t count_of(const PosteriorDraws& draws) {
-  if (draws.network.empty()) refuse("gvi::predict_sampled: there are no draws");
+std::int64_t count_of(const NetworkDraws& draws) {
+  if (draws.network.empty()) refuse("gvi::predict: there are no draws");
   return draws.network[0].second.size(0);
 }
 
-PosteriorDraws each_tensor(PosteriorDraws draws,
-                           const std::function<Tensor(const Tensor&)>& change) {
+NetworkDraws each_tensor(NetworkDraws draws, const std::function<Tensor(const Tensor&)>& change) {
   for (NamedTensors* list : {&draws.network, &draws.likelihood}) {
     for (auto& [name, values] : *list) values = change(values);
   }
@@ -34,8 +33,8 @@ class Holder {
     for (const auto& [name, values] : draws) {
       const Tensor* parameter = parameters.find(name);
       if (parameter == nullptr || parameter->sizes() != values.sizes().slice(1))
-        refuse("gvi::predict_sampled: the draws hold \"", name, "\" of shape ",
-               values.sizes().slice(1), ", which ", module.name(), " lacks");
+        refuse("gvi::predict: the draws hold \"", name, "\" of shape ", values.sizes().slice(1),
+               ", which ", module.name(), " lacks");
       held_.emplace_back(parameter->detach(), parameter->detach().clone());
     }
   }
@@ -72,14 +71,14 @@ std::shared_ptr<torch::nn::SequentialImpl> copyable(const Network& network) {
   return sequential;
 }
 
-PosteriorDraws thinned(const PosteriorDraws& draws, std::int64_t count) {
+NetworkDraws thinned(const NetworkDraws& draws, std::int64_t count) {
   const std::int64_t all = count_of(draws);
-  if (positive("gvi::predict_sampled", "draws", count) >= all) return draws;
+  if (positive("gvi::predict", "draws", count) >= all) return draws;
   const Tensor chosen = (torch::arange(1, count + 1) * all).floor_divide(count) - 1;
   return each_tensor(draws, [&](const Tensor& values) { return values.index_select(0, chosen); });
 }
 
-PosteriorDraws shuffled(const PosteriorDraws& draws, std::int64_t count, std::uint64_t seed) {
+NetworkDraws shuffled(const NetworkDraws& draws, std::int64_t count, std::uint64_t seed) {
   const RandomScope scope(seed);
   const Tensor order = normal({count_of(draws)}).argsort();
   const Tensor chosen = order.index_select(0, torch::arange(count).remainder(order.size(0)));
@@ -88,8 +87,7 @@ PosteriorDraws shuffled(const PosteriorDraws& draws, std::int64_t count, std::ui
   });
 }
 
-std::vector<Likelihood> likelihoods_under(const Likelihood& likelihood,
-                                          const PosteriorDraws& draws) {
+std::vector<Likelihood> likelihoods_under(const Likelihood& likelihood, const NetworkDraws& draws) {
   const Likelihood own = likelihood.clone();
   if (draws.likelihood.empty()) return {own};
   const Holder holder(*own.ptr(), draws.likelihood);
@@ -101,13 +99,13 @@ std::vector<Likelihood> likelihoods_under(const Likelihood& likelihood,
   return all;
 }
 
-Latent sampled_latent(const Network& network, const PosteriorDraws& draws, const Tensor& x,
+Latent sampled_latent(const Network& network, const NetworkDraws& draws, const Tensor& x,
                       const PredictOptions& options) {
-  require(x.dim() > 0 && x.size(0) > 0, "gvi::predict_sampled", "x's shape", x.sizes(),
+  require(x.dim() > 0 && x.size(0) > 0, "gvi::predict", "x's shape", x.sizes(),
           "that of one row or more");
   const auto sequential = copyable(network);
   if (options.differentiable && !sequential)
-    refuse("gvi::predict_sampled: only a Sequential's predictions are differentiable");
+    refuse("gvi::predict: only a Sequential's predictions are differentiable");
   const torch::AutoGradMode graph(options.differentiable);
   const Network own = sequential ? copy_of(*sequential) : network;
   const ModeGuard evaluating(*own.ptr(), false);
@@ -130,7 +128,7 @@ Latent sampled_latent(const Network& network, const PosteriorDraws& draws, const
   return all;
 }
 
-Predictive sampled_predictive(const Likelihood& likelihood, const PosteriorDraws& draws,
+Predictive sampled_predictive(const Likelihood& likelihood, const NetworkDraws& draws,
                               const Latent& latent) {
   if (draws.likelihood.empty()) return predictive_of(likelihood, latent, {});
   const Likelihood own = likelihood.clone();
@@ -145,7 +143,7 @@ Predictive sampled_predictive(const Likelihood& likelihood, const PosteriorDraws
 
 // One chain that is lost must not excuse itself by its own wide predictive, so the variance within
 // chains is their median.
-double disagreement(const Network& network, const Loss& loss, const PosteriorDraws& draws,
+double disagreement(const Network& network, const Loss& loss, const NetworkDraws& draws,
                     std::int64_t chains, const Rows& rows) {
   if (chains == 1) return 0;
   const Data some = thinned(Cluster(), by_weight(rows.data, rows.weights), 256);
@@ -154,7 +152,7 @@ double disagreement(const Network& network, const Loss& loss, const PosteriorDra
   std::vector<Tensor> means;
   std::vector<Tensor> variances;
   for (std::int64_t chain = 0; chain < chains; ++chain) {
-    const PosteriorDraws own =
+    const NetworkDraws own =
         thinned(each_tensor(draws, [&](const Tensor& t) { return t.chunk(chains)[chain]; }), 16);
     const Latent latent = rows.positions.as_rows(sampled_latent(network, own, some.x, {}));
     if (!likelihood) {  // the residuals stand in for the noise
@@ -175,11 +173,10 @@ double disagreement(const Network& network, const Loss& loss, const PosteriorDra
 
 }  // namespace detail
 
-Predictive predict_sampled(const Network& network, const Likelihood& likelihood,
-                           const PosteriorDraws& draws, const Tensor& x,
-                           const PredictOptions& options) {
-  if (!likelihood) detail::refuse("gvi::predict_sampled: the likelihood is empty");
-  const PosteriorDraws some = detail::thinned(draws, options.draws);
+Predictive predict(const Network& network, const Likelihood& likelihood, const NetworkDraws& draws,
+                   const Tensor& x, const PredictOptions& options) {
+  if (!likelihood) detail::refuse("gvi::predict: the likelihood is empty");
+  const NetworkDraws some = detail::thinned(draws, options.draws);
   const Latent latent = detail::sampled_latent(network, some, x, options);
   const auto positions = detail::positions_for(network, {x, {}}, latent, *likelihood, options);
   return detail::sampled_predictive(likelihood, some, positions.as_rows(latent));

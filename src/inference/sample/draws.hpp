@@ -3,29 +3,28 @@
 #include "gvi/train/sample.hpp"
 #include "inference/train/rows.hpp"
 
-/// The two halves of gvi::predict_sampled, and the check on the chains.
+/// The two halves of gvi::predict, and the check on the chains.
 namespace gvi::detail {
 
 /// The network if it is a Sequential, whose copies can run; else null.
 std::shared_ptr<torch::nn::SequentialImpl> copyable(const Network& network);
 
 /// At most `count` of the draws, evenly spaced.
-PosteriorDraws thinned(const PosteriorDraws& draws, std::int64_t count);
+NetworkDraws thinned(const NetworkDraws& draws, std::int64_t count);
 
 /// `count` of the draws in a random order. None repeats until all have been taken.
-PosteriorDraws shuffled(const PosteriorDraws& draws, std::int64_t count, std::uint64_t seed);
+NetworkDraws shuffled(const NetworkDraws& draws, std::int64_t count, std::uint64_t seed);
 /// A copy of the likelihood for each draw, or just one if the draws hold none of its parameters.
-std::vector<Likelihood> likelihoods_under(const Likelihood& likelihood,
-                                          const PosteriorDraws& draws);
+std::vector<Likelihood> likelihoods_under(const Likelihood& likelihood, const NetworkDraws& draws);
 
 /// The output under each draw: finite, in float64 on the CPU.
-Latent sampled_latent(const Network& network, const PosteriorDraws& draws, const Tensor& x,
+Latent sampled_latent(const Network& network, const NetworkDraws& draws, const Tensor& x,
                       const PredictOptions& options);
-Predictive sampled_predictive(const Likelihood& likelihood, const PosteriorDraws& draws,
+Predictive sampled_predictive(const Likelihood& likelihood, const NetworkDraws& draws,
                               const Latent& latent);
 
 /// SampleSummary::disagreement.
-double disagreement(const Network& network, const Loss& loss, const PosteriorDraws& draws,
+double disagreement(const Network& network, const Loss& loss, const NetworkDraws& draws,
                     std::int64_t chains, const Rows& rows);
 
 }  // namespace gvi::detail

@@ -48,7 +48,7 @@ NamedTensors sampled_parameters(const std::shared_ptr<torch::nn::Module>& module
   for (const auto& [name, block] : random_tensors(module)) {
     const auto* family = block->family().as<GaussianFamily>();
     if (family == nullptr || family->mixing.defined())
-      refuse("gvi::sample: block \"", name, "\" has ", block->family().describe(),
+      refuse("gvi::sample_network: block \"", name, "\" has ", block->family().describe(),
              ", but only the mean-field family can hold a chain's weights");
     std::erase_if(all, [&](const auto& item) { return item.second.is_same(family->log_variance); });
   }
@@ -129,7 +129,7 @@ void Potential::add_span(const Tensor& parameter) {
     span.is_block = true;
     span.learned = block.tensor->prior().as<LearnedScalePriorImpl>();
     if (span.learned == nullptr && !trainable_parameters(*block.tensor->prior().ptr()).empty())
-      refuse("gvi::sample: the prior of block \"", block.name,
+      refuse("gvi::sample_network: the prior of block \"", block.name,
              "\" has parameters of its own; freeze them");
     const auto gaussian = block.tensor->prior()->gaussian(parameter);
     precision = gaussian && gaussian->diagonal() ? 1 : 0;

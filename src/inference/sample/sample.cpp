@@ -49,7 +49,7 @@ std::int64_t default_sample_steps(std::int64_t rows, std::int64_t batch) {
 
 Itinerary itinerary_for(const SampleOptions& options, std::int64_t rows, double cost_per_row,
                         std::size_t blocks) {
-  constexpr const char* where = "gvi::sample";
+  constexpr const char* where = "gvi::sample_network";
   positive(where, "chains", options.chains);
   const std::int64_t draws = positive(where, "draws", options.draws);
   const std::int64_t batch =
@@ -95,7 +95,7 @@ class ChainRun {
     const TrainingState& saved = *options.resume;
     if (saved.tensors.size() != 1 || saved.tensors[0].sizes() != states_.sizes() ||
         std::ssize(saved.history) > rounds)
-      refuse("gvi::sample: the state to resume from belongs to another run");
+      refuse("gvi::sample_network: the state to resume from belongs to another run");
     states_.copy_(saved.tensors[0]);
     history = saved.history;
   }
@@ -179,8 +179,8 @@ class ChainRun {
 };
 
 /// Names the columns of `flat`, and leaves each parameter at draw number `shown`.
-PosteriorDraws name_draws(const Objective& objective, const Tensor& flat, std::int64_t shown) {
-  PosteriorDraws draws;
+NetworkDraws name_draws(const Objective& objective, const Tensor& flat, std::int64_t shown) {
+  NetworkDraws draws;
   const Likelihood& likelihood = objective->loss()->likelihood();
   std::int64_t first = 0;
   for (const auto& [path, parameter] : sampled_parameters(objective.ptr())) {
@@ -231,8 +231,8 @@ std::int64_t default_sample_batch(std::int64_t rows, double cost_per_row) {
 
 }  // namespace detail
 
-SampleSummary sample(const Network& network, const Objective& objective, const Data& data,
-                     const SampleOptions& options) {
+SampleSummary sample_network(const Network& network, const Objective& objective, const Data& data,
+                             const SampleOptions& options) {
   using namespace detail;
   const Survey survey(network);
   const ModeGuard evaluating(*network.ptr(), false);
@@ -241,18 +241,20 @@ SampleSummary sample(const Network& network, const Objective& objective, const D
   std::unique_ptr<ChainRun> chains;
   together(options.cluster, [&] {
     if (network.ptr() != objective->network())
-      refuse("gvi::sample: the objective was made for another network");
+      refuse("gvi::sample_network: the objective was made for another network");
     if (survey.workload.covariances > 0)
       refuse(
-          "gvi::sample: a GP layer's output is random even given its block, so it cannot be "
+          "gvi::sample_network: a GP layer's output is random even given its block, so it cannot "
+          "be "
           "sampled");
     check_for_sampling(*objective);
     move_beside(objective->blocks().back().tensor->mean(), *objective->loss().ptr());
-    rows =
-        checked_rows(network, *objective, data, options.weights, options.output_dim, "gvi::sample");
-    if (rows.data.y.isnan().all().item<bool>()) refuse("gvi::sample: every target is missing");
-    require(objective->options().rows == data.x.size(0), "gvi::sample", "the objective's rows",
-            objective->options().rows, text("the data's ", data.x.size(0)));
+    rows = checked_rows(network, *objective, data, options.weights, options.output_dim,
+                        "gvi::sample_network");
+    if (rows.data.y.isnan().all().item<bool>())
+      refuse("gvi::sample_network: every target is missing");
+    require(objective->options().rows == data.x.size(0), "gvi::sample_network",
+            "the objective's rows", objective->options().rows, text("the data's ", data.x.size(0)));
     itinerary =
         itinerary_for(options, data.x.size(0), survey.workload.per_row, objective->blocks().size());
     chains = std::make_unique<ChainRun>(network, objective, rows, itinerary, options);

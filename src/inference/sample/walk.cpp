@@ -76,10 +76,11 @@ void Walk::evaluate(std::int64_t batch) {
 void Walk::langevin_step(std::int64_t number, std::int64_t batch, double rate, double temperature) {
   evaluate(batch);
   if (!std::isfinite(now_.loss + dot(gradient_, gradient_))) {
-    if (number == 0) throw NumericalError("gvi::sample: the loss is not finite at the start");
+    if (number == 0)
+      throw NumericalError("gvi::sample_network: the loss is not finite at the start");
     if (++now_.undone > 20)
       throw NumericalError(
-          "gvi::sample: the loss stopped being finite; use a smaller learning rate");
+          "gvi::sample_network: the loss stopped being finite; use a smaller learning rate");
     std::ranges::copy(centre_, position_.begin());
     std::ranges::fill(velocity_, 0);
     now_.loss = now_.prior = 0;

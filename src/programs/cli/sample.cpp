@@ -60,7 +60,7 @@ Action sample_command(CLI::App& app) {
   const auto arguments = std::make_shared<SampleArguments>();
   add_apply_options(app, arguments->apply);
   app.remove_option(app.get_option("--level"));
-  app.add_option("--count", arguments->joint.draws,
+  app.add_option("--draws,--count", arguments->joint.draws,
                  "How many draws. Each is one function across all the rows")
       ->capture_default_str()
       ->check(CLI::Range(1, 20'000));
@@ -72,7 +72,7 @@ Action sample_command(CLI::App& app) {
       ->check(CLI::NonNegativeNumber.description(""));
   add_row_output_options(app, arguments->apply, arguments->output);
   app.footer(
-      "Example:\n  gvi sample sales.gvi next-year.csv --count 1000 --keep month -o futures.csv");
+      "Example:\n  gvi sample sales.gvi next-year.csv --draws 1000 --keep month -o futures.csv");
   return [arguments] { write_draws(*arguments); };
 }
 
