@@ -255,7 +255,7 @@ ModelState train_members(const Dataset& data, const Dataset& held_out, const Ove
     }
     if (k > 0) return;
     state.history = summary.history;
-    state.validation = summary.validation;
+    state.validation = summary.validation_scores;
     state.best_epoch = summary.best_epoch;
     if (summary.best_epoch > 0)
       tell(info("best-epoch", "of ", summary.history.size(), " epochs, number ", summary.best_epoch,

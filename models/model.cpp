@@ -272,7 +272,7 @@ Tensor Model::targets(const Table& table) const {
 const Settings& Model::settings() const { return state_->settings; }
 const Encoding& Model::encoding() const { return state_->encoding; }
 const std::vector<Epoch>& Model::history() const { return state_->history; }
-const std::vector<double>& Model::validation() const { return state_->validation; }
+const std::vector<double>& Model::validation_scores() const { return state_->validation; }
 const std::vector<DiscountedRow>& Model::discounted_rows() const { return state_->discounted; }
 
 torch::nn::Sequential Model::network(std::int64_t member) const {

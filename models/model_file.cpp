@@ -294,9 +294,9 @@ std::string Model::describe() const {
     json["objective"] = {{"loss", history().back().loss},
                          {"divergence", history().back().divergence}};
   }
-  if (!validation().empty()) {
+  if (!validation_scores().empty()) {
     json["best_epoch"] = state_->best_epoch;
-    json["validation_score"] = validation()[state_->best_epoch - 1];
+    json["validation_score"] = validation_scores()[state_->best_epoch - 1];
   }
   json["discounted_rows"] = Json::array();
   for (const auto& [line, weight, target, predicted] : discounted_rows()) {

@@ -112,10 +112,10 @@ TEST_CASE("Validation stops an overfit, and restores the best weights, also afte
   const Tensor best = early.after(data, options);
   const FitSummary& summary = early.summary;
   CHECK(summary.stop == FitSummary::Stop::patience);
-  CHECK(std::ssize(summary.validation) == summary.best_epoch + 100);
-  CHECK(summary.validation.back() > std::ranges::min(summary.validation) + 0.1);
+  CHECK(std::ssize(summary.validation_scores) == summary.best_epoch + 100);
+  CHECK(summary.validation_scores.back() > std::ranges::min(summary.validation_scores) + 0.1);
   CHECK_THAT(regression_metrics(predict(early.net, early.noise, held_out.x), held_out.y).nll,
-             WithinAbs(std::ranges::min(summary.validation), 1e-6));
+             WithinAbs(std::ranges::min(summary.validation_scores), 1e-6));
   options.resume = stopped_after(summary.best_epoch + 50, fresh(), data, options);
   CHECK(fresh().after(data, options).equal(best));
   Fresh warmed = fresh();
@@ -182,7 +182,7 @@ TEST_CASE("A class for each pixel is read along the right dimension", "[train][p
   const Predictive predictive = predict(net, classes, x, {.draws = 8, .output_dim = 1});
   CHECK(classification_metrics(predictive, y.flatten()).accuracy > 0.93);
   CHECK_THAT(classification_metrics(predictive, y.flatten()).nll,
-             WithinAbs(std::ranges::min(summary.validation), 1e-6));
+             WithinAbs(std::ranges::min(summary.validation_scores), 1e-6));
   CHECK_THROWS_WITH(predict(net, classes, x), ContainsSubstring("set output_dim"));
   CHECK_THROWS_WITH(fit(net, objective, {x, y.flatten(1)}),
                     ContainsSubstring("each time step or pixel needs"));

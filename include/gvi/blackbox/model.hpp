@@ -17,7 +17,7 @@ struct BlackBoxModel {
   Prior prior = GaussianPrior();
   double loss_weight = 1;
   /// What to report for `theta`, each `[draws, count]`; by default, theta itself. See named_model.
-  std::function<NamedTensors(const Tensor& theta)> report = {};
+  std::function<NamedTensors(const Tensor& theta)> named_values = {};
 };
 
 /// Each is `[size]`.

@@ -108,7 +108,7 @@ class Model {
   const std::vector<Epoch>& history() const;
   /// Its score on the validation rows after each epoch, in scaled units; empty if none were held
   /// out.
-  const std::vector<double>& validation() const;
+  const std::vector<double>& validation_scores() const;
   /// Lowest weight first. Empty unless the loss is beta or gamma.
   const std::vector<DiscountedRow>& discounted_rows() const;
   /// A deep copy of one member's network, which works on scaled values. If Settings::features are

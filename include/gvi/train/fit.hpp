@@ -94,7 +94,7 @@ struct FitSummary {
   Plan plan = {};                            // what ran fused, and why the rest did not
   /// Each epoch's score on the validation rows: the predictive's under the log loss and the other
   /// scores that apply to it, and else the expected loss.
-  std::vector<double> validation = {};
+  std::vector<double> validation_scores = {};
   std::int64_t best_epoch = 0;  // from 1; 0 if there were no validation rows
 };
 

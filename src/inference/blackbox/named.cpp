@@ -154,7 +154,7 @@ BlackBoxModel named_model(std::function<void(Parameters&)> declare,
                                 torch::kFloat64),
           .loss = detail::NamedLoss{definition},
           .prior = std::make_shared<detail::NamedPrior>(definition),
-          .report = [definition](const Tensor& theta) {
+          .named_values = [definition](const Tensor& theta) {
             return Definition::values(definition->at(theta, false));
           }};
 }

@@ -14,7 +14,7 @@ ParameterDraws::ParameterDraws(const BlackBoxModel& model, const Tensor& theta)
                   detail::text("[chains, draws, ", model.start.size(0), "]"));
   const torch::NoGradGuard no_grad;
   const Tensor flat = theta_.flatten(0, 1).to(model.start.device(), model.start.scalar_type());
-  values_ = model.report ? model.report(flat) : NamedTensors{{"theta", flat}};
+  values_ = model.named_values ? model.named_values(flat) : NamedTensors{{"theta", flat}};
   for (auto& [name, value] : values_)
     value = detail::on_host(value).reshape({theta_.size(0), theta_.size(1), -1});
 }

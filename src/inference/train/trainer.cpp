@@ -108,7 +108,7 @@ class Trainer {
     }
     if (best_) {
       const std::span scores = best_->scores(epochs_done());
-      summary.validation.assign(scores.begin(), scores.end());
+      summary.validation_scores.assign(scores.begin(), scores.end());
       summary.best_epoch = best_->best(epochs_done());
       if (scores[summary.best_epoch - 1] == BestEpoch::failed) {
         add_message(summary,

@@ -1,4 +1,4 @@
-#include "gvi/nn/own_layer.hpp"
+#include "gvi/nn/bayes_layer.hpp"
 
 #include "base/error.hpp"
 #include "layers/nn/pass.hpp"

@@ -66,7 +66,8 @@ std::string training_section(const Model& model, bool is_sampled) {
   };
   add("Expected loss", model.history(), &Epoch::loss);
   add(is_sampled ? "Minus the log prior" : "Divergence", model.history(), &Epoch::divergence);
-  if (!model.validation().empty()) add("Validation score", model.validation(), std::identity());
+  if (!model.validation_scores().empty())
+    add("Validation score", model.validation_scores(), std::identity());
   return "<h2>Training</h2>" + plot::svg(panels, 2);
 }
 
