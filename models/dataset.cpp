@@ -116,7 +116,7 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
         "the model that supplies the prior also supplies the columns, so they cannot be chosen "
         "again");
   }
-  columns.targets_only = !model_traits(settings).has_inputs;
+  columns.targets_only = columns.targets_only || !model_traits(settings).has_inputs;
   columns.mark_missing = columns.mark_missing || Treatments(settings).missing;
   const OnMessage tell = listener(run.notice, run.on_message);
   const Encoding encoding = run.prior_from != nullptr ? run.prior_from->encoding()

@@ -53,8 +53,7 @@ TEST_CASE("Any module is made Bayesian whole, and equals the original at the mea
   const Tensor expected = model->forward(x);
   const Tensor before = flat(model->parameters());
   auto net = make_bayesian(model, widen);
-  CHECK(std::ranges::all_of(net->report(), &ParameterReport::random));
-  CHECK(net->report().size() == model->parameters().size());
+  CHECK(random_tensors(net).size() == model->parameters().size());
   CHECK(!net->is_training());
   CHECK(gap(forward(net, x, {.estimator = Estimator::mean}).mean[0], expected) < 1e-6);
 
@@ -78,7 +77,7 @@ TEST_CASE("Gradients through several draws of a module match finite differences"
   const Tensor x = randn({5, 3, 2});
   const Tensor y = randn({5});
   const std::vector<Tensor> parameters = objective->parameters();
-  CHECK(parameters.size() == 2 * net->report().size() + 1);
+  CHECK(parameters.size() == 2 * net->module()->parameters().size() + 1);
   const auto value = [&] {
     const RandomScope scope(1);
     return objective->forward(forward(net, x, {.draws = 3}), y).total;

@@ -43,12 +43,15 @@ class GpLayerImpl final : public detail::LayerModule<GpLayerImpl> {
   Tensor forward(const Tensor& x);
   /// The posterior's mean, `[rows, outputs]`, and its covariance across the rows, `[outputs, rows,
   /// rows]`. The family must be Gaussian.
-  std::pair<Tensor, Tensor> moments(const Tensor& x) const;
-  /// Makes the posterior the prior, freezes the kernel and the inducing points, and adds `points`,
-  /// which may be undefined. No prediction changes. See also gvi::carry_over.
-  void carry_over(const Tensor& points = {});
+  std::pair<Tensor, Tensor> joint_moments(const Tensor& x) const;
 
  private:
+  friend std::int64_t carry_over(const torch::nn::Sequential& network, const Tensor& x,
+                                 std::optional<std::int64_t> count);
+
+  /// Makes the posterior the prior, freezes the kernel and the inducing points, and adds `points`,
+  /// which may be undefined. No prediction changes.
+  void carry_over(const Tensor& points = {});
   detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
   bool marginalises() const override;
   detail::Workload workload() const override;

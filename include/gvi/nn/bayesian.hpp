@@ -27,15 +27,6 @@ using ParameterFilter = std::function<void(ParameterChoice&)>;
 /// N(weights, scale²) on each coordinate, which holds a posterior near trained weights.
 Prior centred_prior(const Tensor& weights, double scale);
 
-/// What make_bayesian() did with one parameter.
-struct ParameterReport {
-  std::string name;
-  std::int64_t size = 0;
-  std::string reason;  // why it was left as it was; empty if it was made random
-
-  bool random() const { return reason.empty(); }
-};
-
 namespace detail {
 
 /// A posterior over another module's parameters. They share their memory with its mean, and hold a
@@ -51,9 +42,7 @@ class BayesianModule : public torch::nn::Module, public CheckedLoading {
     std::optional<std::int64_t> padding = {};  // an embedding's row that is never drawn
   };
 
-  /// Every parameter of the module, in order.
-  const std::vector<ParameterReport>& report() const { return report_; }
-  /// The report, as a line for each parameter.
+  /// A line for each parameter of the module: that it is random, or why it was left.
   std::string describe() const;
   /// The posterior of the parameter of this name.
   RandomTensor block(const std::string& name) const;
@@ -93,6 +82,12 @@ class BayesianModule : public torch::nn::Module, public CheckedLoading {
 
   /// Keeps a training batch, from which BatchNorm's statistics under a draw are found.
   void remember(const std::vector<Tensor>& inputs);
+
+  struct ParameterReport {
+    std::string name;
+    std::int64_t size = 0;
+    std::string reason;  // why it was left as it was; empty if it was made random
+  };
 
   struct Lock {
     std::recursive_mutex mutex;

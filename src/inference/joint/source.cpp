@@ -127,7 +127,7 @@ std::pair<Tensor, Tensor> FunctionSource::moments(const Tensor& x) const {
   std::vector<Tensor> means;
   Tensor total;
   for (const Tensor& h : inputs.unbind()) {
-    const auto [mean, covariance] = last->moments(h);
+    const auto [mean, covariance] = last->joint_moments(h);
     means.push_back(mean);
     total = total.defined() ? total + covariance : covariance;
   }

@@ -52,7 +52,7 @@ Tensor GpLayerImpl::function_values(const Tensor& h, detail::Pass& pass) const {
   return with_prior_mean(prior.slice(1, points) + cross.matmul(pulls), h);
 }
 
-std::pair<Tensor, Tensor> GpLayerImpl::moments(const Tensor& x) const {
+std::pair<Tensor, Tensor> GpLayerImpl::joint_moments(const Tensor& x) const {
   const auto q = block->family()->gaussian();
   if (!q) detail::refuse("gvi::GpLayer::moments: the family is not Gaussian");
   const Tensor rows = x.to(inducing_.options());
