@@ -34,7 +34,8 @@ struct GuardedFile : OutputFile {
   std::string name;
 };
 
-std::string header_line(std::vector<std::string> names, const Table& table) {
+std::string header_line(std::vector<std::string> names, const Table& table,
+                        const RowOutput& output) {
   std::vector<std::string> kept;  // each gives way to a name that is taken
   for (std::string name : table.kept_names()) {
     while (std::ranges::count(names, name) + std::ranges::count(kept, name) > 0)
@@ -43,7 +44,7 @@ std::string header_line(std::vector<std::string> names, const Table& table) {
   }
   names.insert(names.begin(), kept.begin(), kept.end());
   std::string line;
-  for (const std::string& name : names) line += csv_field(name) + ",";
+  for (const std::string& name : names) line += csv_field(name, !output.exact_text) + ",";
   line.back() = '\n';
   return line;
 }
@@ -72,7 +73,7 @@ void write_rows(const Model& model, const ApplyArguments& arguments, const RowOu
   bool first = true;
   for_each_chunk(model, arguments, [&](const Table& table, const Predictive& predictive) {
     const Cells cells = cells_of(table, predictive);
-    std::string text = std::exchange(first, false) ? header_line(names, table) : "";
+    std::string text = std::exchange(first, false) ? header_line(names, table, output) : "";
     for (std::int64_t row = 0; row < table.rows(); ++row) {
       for (std::int64_t k = 0; k < std::ssize(table.kept_names()); ++k)
         text += csv_field(table.kept(row, k), !output.exact_text) + ",";
