@@ -47,7 +47,7 @@ gvi::Data data_for(const Change& change) {
   const std::string& likelihood = change.settings.likelihood;
   if (likelihood == "bernoulli") return {x, y.gt(0).to(y.dtype())};
   if (likelihood == "categorical") return {x, y.add(1).round().clamp(0, 2)};
-  return {x, likelihood == "poisson" ? y.abs().round() : y};
+  return {x, likelihood == "poisson" || likelihood == "negative-binomial" ? y.abs().round() : y};
 }
 
 /// A step's time over a short fit, after its first epoch. `plan` gets the fit's.
