@@ -20,10 +20,10 @@ int main() {
       .prior = gvi::GaussianPrior(3)};
   const auto q = gvi::fit(model, gvi::KlDivergence(), data, {.family = gvi::full_covariance()});
   const gvi::DrawSummary summary = gvi::summarise(q.posterior->sample(4000));
-  const gvi::Chains chains = gvi::sample_hmc(model, data, {.start_spread = 0.1});
+  const gvi::NutsFit sampled = gvi::sample_nuts(model, data, {.start_spread = 0.1});
   // docs: end
 
-  const gvi::DrawSummary truth = gvi::summarise(chains.draws);
+  const gvi::DrawSummary truth = gvi::summarise(sampled.draws.values());
   std::cout << "height, GVI: " << summary.mean[0].item<double>() << " ± "
             << summary.sd[0].item<double>() << "; HMC: " << truth.mean[0].item<double>() << " ± "
             << truth.sd[0].item<double>() << '\n';
