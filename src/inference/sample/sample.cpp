@@ -38,7 +38,7 @@ void check_for_sampling(const ObjectiveImpl& objective) {
           "the unrestricted family takes one divergence weight: its layers are not independent, "
           "so their divergences cannot be weighed apart");
   }
-  if (objective.loss()->preferred_draws() > 1)
+  if (objective.loss()->preferred_draws() > 1 && objective.loss()->couples_draws())
     refuse("the unrestricted family needs a loss that scores one draw, and ",
            objective.loss().describe(), " scores several together");
 }
