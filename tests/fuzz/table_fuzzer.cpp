@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <optional>
+#include <ranges>
 #include <stdexcept>
 #include <string_view>
 
@@ -14,6 +15,18 @@ namespace {
 
 void require(bool holds) {
   if (!holds) std::abort();
+}
+
+/// Each line is a column in memory, whose cells are parted by semicolons, the name first.
+gvi::Table as_columns(std::string_view text, const gvi::ReadOptions& options) {
+  std::vector<gvi::Column> columns;
+  for (const auto line : std::views::split(text, '\n')) {
+    std::vector<std::string> cells;
+    for (const auto cell : std::views::split(line, ';'))
+      cells.emplace_back(cell.begin(), cell.end());
+    if (!cells.empty()) columns.push_back({cells[0], std::vector(cells.begin() + 1, cells.end())});
+  }
+  return gvi::Table::from_columns(columns, options);
 }
 
 void read_and_encode(std::string_view text, uint8_t choices) {
@@ -29,7 +42,9 @@ void read_and_encode(std::string_view text, uint8_t choices) {
   if (chosen(7)) options.task = gvi::EncodingOptions::Task::classification;
 
   const gvi::Notice notice = [](const std::string& message) { require(!message.empty()); };
-  const auto table = gvi::Table::from_text(text, read);
+  options.mark_missing = text.size() % 2 == 1;
+  const auto table =
+      text.starts_with(';') ? as_columns(text.substr(1), read) : gvi::Table::from_text(text, read);
   const auto encoding = gvi::Encoding::learn(table, options, notice);
   std::optional<gvi::Encoding> loaded;
   try {
