@@ -1,0 +1,159 @@
+"""scikit-learn estimators over gvi::Model and gvi::tune."""
+
+from __future__ import annotations
+
+import json
+from os import PathLike
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from . import _core
+from ._base import TableEstimator
+from ._columns import is_missing, target_columns
+from ._messages import deliver
+from ._predictive import Floats
+from ._settings import parameters_help
+
+_ATTRIBUTES = """
+
+    Attributes
+    ----------
+    settings_
+        The settings that were used, with any that were chosen for you.
+    ranking_
+        With `tune`, each candidate's `settings`, held-out `score`, whether it was a `finalist`, and
+        its `failure`, if any. The winner is first.
+"""
+
+
+class Regressor(RegressorMixin, TableEstimator):
+    """A Bayesian network, deep GP or linear model of numbers or counts: `gvi fit` and `gvi tune`.
+
+    X is an array or a data frame, which may hold text, categories, dates and missing values.
+    A setting that is None takes the command's default or, with `tune`, is searched.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Regressor:
+        """Fits to `y`, `[rows]` or `[rows, targets]`. A row of weight 2 counts as two rows."""
+        deliver(self._fit(X, target_columns(y, self), sample_weight))
+        return self
+
+    @overload
+    def predict(self, X: Any, return_std: Literal[False] = False) -> Floats: ...
+    @overload
+    def predict(self, X: Any, return_std: Literal[True]) -> tuple[Floats, Floats]: ...
+    def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
+        """The predictive's mean, and perhaps its sd, which includes the noise."""
+        predictive = self.predict_distribution(X)
+        return (predictive.mean(), predictive.sd()) if return_std else predictive.mean()
+
+    def sample(self, X: Any, draws: int = 100, *, function: bool = False, seed: int = 0) -> Floats:
+        """Joint draws, `[draws, rows]` or `[draws, rows, targets]`, as `gvi sample` gives.
+
+        Each is one function from the posterior, plus noise unless you ask for the `function` alone.
+        The same seed gives the same functions, on any rows.
+        """
+        values = self._draws(X, draws, seed, function)
+        return values[..., 0] if values.shape[-1] == 1 else values
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class Classifier(ClassifierMixin, TableEstimator):
+    """A Bayesian network, deep GP or linear model of classes: `gvi fit` and `gvi tune`.
+
+    X is an array or a data frame, which may hold text, categories, dates and missing values.
+    A setting that is None takes the command's default or, with `tune`, is searched.
+    """
+
+    classes_: NDArray[Any]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Classifier:
+        """Fits to the labels `y`. A row of weight 2 counts as two rows."""
+        columns = target_columns(y, self)
+        if np.asarray(y).ndim > 1:
+            column_or_1d(y, warn=True)
+        given = columns[0].values.tolist()
+        known = [label for label in given if not is_missing(label)]
+        if np.isinf([label for label in known if isinstance(label, float)]).any():
+            raise ValueError("y holds an infinite value")
+        check_classification_targets(known)
+        messages = self._fit(X, columns, sample_weight)
+
+        # Each of the model's classes takes the first of the user's labels that was read as it.
+        found = self._targets(self._model, columns[0].values).numpy()[:, 0]
+        first = {int(k): label for k, label in zip(found[::-1], given[::-1]) if not np.isnan(k)}
+        labels = _labels_of(self._model).tolist()
+        self._set_classes(np.array([first.get(k, label) for k, label in enumerate(labels)]))
+        deliver(messages)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability, `[rows, classes]`, in the order of `classes_`."""
+        return self.predict_distribution(X).probabilities()
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable label."""
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    def sample(
+        self, X: Any, draws: int = 100, *, function: bool = False, seed: int = 0
+    ) -> NDArray[Any]:
+        """Joint draws of labels, `[draws, rows]`, as `gvi sample` gives.
+
+        With `function`, each draw's probabilities instead: `[draws, rows, classes]`.
+        """
+        values = self._draws(X, draws, seed, function)
+        if function:
+            return values[..., self._order]
+        return self.classes_[self._order.argsort()][values[..., 0].round().astype(int)]
+
+    def _set_classes(self, labels: NDArray[Any]) -> None:
+        """scikit-learn wants them sorted, and the model sorts without regard to case."""
+        self._order = labels.argsort()
+        self.classes_ = labels[self._order]
+
+    def _class_order(self) -> NDArray[np.intp]:
+        return self._order
+
+
+for _kind in (Regressor, Classifier):
+    _kind.__doc__ = f"{_kind.__doc__}{parameters_help()}{_ATTRIBUTES}"
+
+
+def _labels_of(model: _core.Model) -> NDArray[Any]:
+    """A file holds its labels as text. They are booleans or numbers if all read as such."""
+    target = json.loads(model.encoding())["targets"][0]
+    keys = [category["key"] for category in target.get("categories", [])]
+    try:
+        values = [json.loads(key) for key in keys]
+    except ValueError:
+        values = [None]
+    if {type(value) for value in values} in ({bool}, {int}, {float}, {int, float}):
+        return np.array(values)
+    return np.array([category["label"] for category in target.get("categories", [])])
+
+
+def load(path: str | PathLike[str]) -> Regressor | Classifier:
+    """Opens a model file, from the command, C++ or `save`, as a fitted estimator.
+
+    Its parameters are the file's settings. Loading runs no code from the file.
+    """
+    model = _core.Model.load(path)
+    encoding, labels = json.loads(model.encoding()), _labels_of(model)
+    estimator = Classifier() if len(labels) else Regressor()
+    names = [code["name"] if encoding["header"] else "" for code in encoding.get("inputs", [])]
+    estimator._adopt(model, encoding["columns"] - len(encoding["targets"]), names)
+    estimator.set_params(**estimator.settings_).ranking_ = []
+    if isinstance(estimator, Classifier):
+        estimator._set_classes(labels)
+    return estimator
