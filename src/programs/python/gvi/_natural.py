@@ -1,0 +1,139 @@
+"""The natural-gradient optimiser, over any module's parameters."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from . import _core
+from ._pieces import Loss
+
+
+class NaturalGradient(torch.optim.Optimizer):
+    """Trains a mean-field Gaussian posterior over a module's trainable parameters.
+
+    The module keeps the posterior mean, and holds a draw inside `draw()`. `step` adds the
+    divergence's gradient itself, so call `backward` on the batch's mean loss alone.
+
+    >>> optimiser = NaturalGradient(model, loss, rows=len(y), steps=1000)
+    >>> with optimiser.draw():
+    ...     loss(model(x_batch), y_batch).backward()
+    >>> optimiser.step()
+
+    Parameters
+    ----------
+    model
+        Already on its device, and in its dtype.
+    loss
+        What you will call, or None. If it is a module, its parameters, such as a `Loss`'s noise,
+        are trained as points.
+    rows
+        In the whole training set.
+    divergence, divergence_weight
+        As for the command. A weight of 1 is Bayes' rule, which underfits a deep network: try 0.1.
+    prior
+        As for the command. By default it is N(0, s²), where s² is 2 / fan-in for a matrix and 0.1
+        for a vector, or the parameter's own mean square if that is larger.
+    learning_rate
+        Schedulers find it as `lr`. Try 0.01 for a small network.
+    steps
+        In the whole run, which sets the variances' pace. With 0, the pace falls as steps go by.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        loss: Callable[..., Tensor] | None,
+        *,
+        rows: int,
+        divergence: str = "kl",
+        divergence_weight: float = 1,
+        prior: str | None = None,
+        learning_rate: float = 0.003,
+        steps: int = 0,
+    ) -> None:
+        if not isinstance(model, nn.Module):
+            raise TypeError("give NaturalGradient the module itself, and not its parameters()")
+        if not 0 < learning_rate < float("inf"):
+            raise ValueError(f"learning_rate is {learning_rate}, but must be positive")
+        owned = set(loss.parameters()) if isinstance(loss, nn.Module) else set()
+        points = (
+            [p for p in loss.parameters() if p.requires_grad] if isinstance(loss, nn.Module) else []
+        )
+        random = {n: p for n, p in model.named_parameters() if p.requires_grad and p not in owned}
+        padding = {
+            module.weight: module.padding_idx
+            for module in model.modules()
+            if isinstance(module, nn.Embedding | nn.EmbeddingBag)
+        }
+        self._posterior = _core.Posterior(
+            list(random.items()),
+            [padding.get(p) for p in random.values()],
+            points,
+            divergence,
+            divergence_weight,
+            rows,
+            steps,
+            prior,
+        )
+        self._names = list(random)
+        self._losses = [m for m in loss.modules() if isinstance(m, Loss)] if points else []  # type: ignore[union-attr]
+        super().__init__([*random.values(), *points], {"lr": learning_rate})
+        self.zero_grad()
+
+    @contextmanager
+    def draw(self) -> Iterator[None]:
+        """Puts one draw from the posterior into the module's parameters, and then the mean again.
+
+        To train, run both the forward and the backward pass inside it. Gradients from several
+        draws add up.
+        """
+        self._posterior.begin_draw()
+        try:
+            yield
+        finally:
+            self._posterior.end_draw()
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Updates the posterior, and clears the gradients. A closure runs under a draw."""
+        value = None
+        if closure is not None:
+            with torch.enable_grad(), self.draw():
+                value = closure()
+        self._posterior.step(float(self.param_groups[0]["lr"]))
+        for loss in self._losses:
+            loss.project()
+        return value
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Discards the gradients since the last step."""
+        super().zero_grad()
+        self._posterior.zero_grad()
+
+    def sd(self) -> dict[str, Tensor]:
+        """Each parameter's posterior sds, by its name in the module."""
+        return dict(zip(self._names, self._posterior.sd()))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The variances and all else but the means, which are in the module's own state_dict."""
+        posterior = torch.frombuffer(bytearray(self._posterior.save()), dtype=torch.uint8)
+        return super().state_dict() | {"posterior": posterior}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Takes up a saved state. Make the optimiser with the same arguments as before."""
+        if "posterior" not in state_dict:
+            raise ValueError("this state is another optimiser's: it has no posterior")
+        self._posterior.load(state_dict["posterior"].cpu().numpy().tobytes())
+        super().load_state_dict(state_dict)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        if self.param_groups:
+            raise ValueError(
+                "NaturalGradient has one group; give other parameters another optimiser"
+            )
+        super().add_param_group(param_group)
+
+    def __getstate__(self) -> dict[str, Any]:
+        raise TypeError("NaturalGradient cannot be pickled or copied; save its state_dict()")

@@ -1,0 +1,139 @@
+"""Losses and divergences for a PyTorch training loop."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from . import _core
+from ._predictive import Predictive
+
+
+class Loss(nn.Module):
+    """Any of gvi's losses, by the command's name for it, under autograd.
+
+    >>> Loss("gamma:1.25")  # regression that ignores outliers, and learns the noise
+    >>> Loss("gamma:1.5", classes=10)  # classification that ignores wrong labels
+
+    Parameters
+    ----------
+    name
+        nll, beta:B, gamma:G, crps, energy, brier, spherical, interval:A, hyvarinen, absolute,
+        huber:D or quantile:T.
+    likelihood
+        Any of the command's. By default it is categorical if `classes` is given, and else gaussian.
+    targets, classes
+        How many there are.
+    noise
+        A fixed sd. Without it the noise is a parameter of this module, which must be trained.
+    predictive
+        Score the mixture of the output's draws, and not each draw.
+
+    Attributes
+    ----------
+    outputs
+        How many numbers the model must give for each row. For classes they are logits.
+    """
+
+    def __init__(
+        self,
+        name: str = "nll",
+        likelihood: str | None = None,
+        *,
+        targets: int = 1,
+        classes: int = 0,
+        noise: float | None = None,
+        predictive: bool = False,
+    ) -> None:
+        super().__init__()
+        likelihood = likelihood or ("categorical" if classes else "gaussian")
+        classes = classes or (2 if likelihood == "bernoulli" else 0)
+        self._arguments = (name, likelihood, targets, classes, noise, predictive)
+        self._loss = _core.Loss(*self._arguments)
+        self.outputs = self._loss.outputs(targets)
+        for key, tensor in self._loss.tensors():
+            tensor.__class__ = nn.Parameter  # so that both sides keep the very same tensor
+            self.register_parameter(key, tensor)  # type: ignore[arg-type]
+
+    def forward(self, output: Tensor, y: Tensor, variance: Tensor | None = None) -> Tensor:
+        """The mean of `per_row`."""
+        return self.per_row(output, y, variance).mean()
+
+    def per_row(self, output: Tensor, y: Tensor, variance: Tensor | None = None) -> Tensor:
+        """Each row's loss, averaged over draws: `[rows]`.
+
+        `output` is `[rows]`, `[rows, outputs]` or `[draws, rows, outputs]`. `y` is `[rows]` or
+        `[rows, targets]`, with NaN where missing. With a `variance`, the loss is the expected one
+        under a Gaussian around each output.
+        """
+        if any(getattr(self, key) is not tensor for key, tensor in self._loss.tensors()):
+            raise RuntimeError("a gvi.Loss's parameters were replaced; change them in place")
+        return self._loss.per_row(output, y, variance)
+
+    def project(self) -> None:
+        """Keeps learned noise above its floor. Call it after each step of another optimiser."""
+        self._loss.project()
+
+    def predict(self, outputs: Tensor) -> Predictive:
+        """The predictive, with the noise, from draws of the output: `[draws, rows, outputs]`."""
+        whole = self._loss.predict(outputs)
+        return Predictive(
+            len(whole.mean()),
+            lambda: iter([(slice(None), whole)]),
+            lambda y: torch.as_tensor(y, dtype=torch.float64).detach().cpu(),
+        )
+
+    def extra_repr(self) -> str:
+        return f"{self._arguments[0]!r}, {self._arguments[1]!r}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"arguments": self._arguments, "parameters": dict(self.named_parameters())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        name, likelihood, targets, classes, noise, predictive = state["arguments"]
+        Loss.__init__(
+            self,
+            name,
+            likelihood,
+            targets=targets,
+            classes=classes,
+            noise=noise,
+            predictive=predictive,
+        )
+        for key, saved in state["parameters"].items():
+            self.get_parameter(key).requires_grad_(saved.requires_grad).data = saved.data
+
+
+class Divergence:
+    """Any of gvi's divergences between independent Gaussians, in closed form and under autograd.
+
+    `name` is kl, renyi:A, beta:B, gamma:G, alpha:A, joint-beta:B, joint-alpha:A, reverse-kl,
+    jeffreys, fisher or wasserstein.
+    """
+
+    def __init__(self, name: str = "kl") -> None:
+        self._name = name
+        self._divergence = _core.Divergence(name)
+
+    def __call__(
+        self,
+        mean: Tensor,
+        sd: Tensor | float,
+        prior_mean: Tensor | float = 0,
+        prior_sd: Tensor | float = 1,
+    ) -> Tensor:
+        """D(q, prior) over all the coordinates, as a scalar. The arguments broadcast.
+
+        It raises NumericalError where the divergence is infinite.
+        """
+        others = (
+            torch.as_tensor(x, dtype=mean.dtype, device=mean.device)
+            for x in (sd, prior_mean, prior_sd)
+        )
+        return self._divergence.forward(mean, *others)
+
+    def __repr__(self) -> str:
+        return f"Divergence({self._name!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Divergence, (self._name,)
