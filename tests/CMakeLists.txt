@@ -62,3 +62,5 @@ target_link_libraries(gvi_standalone PRIVATE gvi::gvi nlohmann_json::nlohmann_js
 file(GLOB released CONFIGURE_DEPENDS released/0.1/*.cpp)
 gvi_program(gvi_released gvi-released-0.1 ${released})
 add_test(NAME released COMMAND gvi_released)
+
+gvi_program(gvi_python_loop gvi-python-loop python/loop.cpp)
