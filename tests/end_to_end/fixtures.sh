@@ -17,7 +17,7 @@ gvi predict resumed.gvi houses.csv >p.csv
 close p.csv "$old/bnn.csv" 1e-2
 
 old=$root/tests/fixtures/v2
-for name in counts weighted quantile tanh sampled kernels mean; do
+for name in counts weighted quantile tanh sampled kernels mean levels; do
   gvi predict "$old/$name.gvi" houses.csv >p.csv
   close p.csv "$old/$name.csv" 1e-4
 done
