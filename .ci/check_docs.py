@@ -6,12 +6,20 @@ import textwrap
 from pathlib import Path
 
 pages = {page: page.read_text() for page in [Path("README.md"), *Path("docs").glob("*.md")]}
-problems = [
-    f"{page} links to {target}, which does not exist"
-    for page, text in pages.items()
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", re.sub(r"(?s)```.*?```", "", text))
-    if not (page.parent / target).exists()
-]
+prose = {page.resolve(): re.sub(r"(?s)```.*?```", "", text) for page, text in pages.items()}
+
+
+def anchors(page: Path) -> list[str]:
+    headings = re.findall(r"(?m)^#+ (.*)", prose.get(page.resolve(), ""))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+problems = []
+for page, text in prose.items():
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", text):
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            problems.append(f"{page} links to {name}#{anchor}, which does not exist")
 for example in Path("experiments/examples").glob("*.cpp"):
     for part in re.split(r" *// docs: \w+\n", example.read_text())[1::2]:
         if not any(textwrap.dedent(part) in text for text in pages.values()):

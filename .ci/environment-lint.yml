@@ -6,3 +6,4 @@ dependencies:
   - shellcheck
   - ruff
   - mypy
+  - python=3.12

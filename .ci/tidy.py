@@ -1,4 +1,4 @@
-"""tidy.py BUILD_DIR CACHE_DIR: runs clang-tidy on every translation unit that has changed."""
+"""tidy.py BUILD_DIR CACHE_DIR [TARGET]: runs clang-tidy on each unit that has changed."""
 
 import hashlib
 import json
@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path.cwd()
-BUILD, CACHE = (Path(argument).resolve() for argument in sys.argv[1:])
+BUILD, CACHE = (Path(argument).resolve() for argument in sys.argv[1:3])
+TARGET = "".join(f"/{name}.dir/" for name in sys.argv[3:])
 SHARED = [".clang-tidy", "environment.yml", ".ci/environment-lint.yml"]
 
 
@@ -49,7 +50,9 @@ def check(entry: dict[str, str]) -> bool:
 def main() -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    units = {e["file"]: e for e in entries if "cmake_pch" not in e["file"]}
+    units = {
+        e["file"]: e for e in entries if "cmake_pch" not in e["file"] and TARGET in e["output"]
+    }
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(check, units.values()))
     print(f"clang-tidy: {sum(results)} of {len(results)} units are clean")

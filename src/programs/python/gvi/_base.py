@@ -147,7 +147,7 @@ class TableEstimator(Parameters, BaseEstimator):
         self._model = model
         self.settings_ = _core.settings_of(model)
         self.n_features_in_ = width
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if len(names) == width and all(names):
             self.feature_names_in_ = np.array(names, dtype=object)
 

@@ -78,7 +78,7 @@ def _array(data: Any) -> Any:
     if isinstance(data, torch.Tensor):
         return data.numpy(force=True)
     if isinstance(data, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(data), None, data.data.astype(object))
+        return np.where(np.ma.getmaskarray(data), np.array(None), data.data.astype(object))
     return data
 
 

@@ -58,7 +58,14 @@ def settings_help() -> list[tuple[str, str]]: ...
 
 class Loss:
     def __init__(
-        self, name: str, likelihood: str, targets: int, classes: int, noise: float | None, predictive: bool, /
+        self,
+        name: str,
+        likelihood: str,
+        targets: int,
+        classes: int,
+        noise: float | None,
+        predictive: bool,
+        /,
     ) -> None: ...
     def tensors(self) -> list[tuple[str, Tensor]]: ...
     def per_row(self, output: Tensor, y: Tensor, variance: Tensor | None, /) -> Tensor: ...
@@ -68,7 +75,9 @@ class Loss:
 
 class Divergence:
     def __init__(self, name: str, /) -> None: ...
-    def forward(self, mean: Tensor, sd: Tensor, prior_mean: Tensor, prior_sd: Tensor, /) -> Tensor: ...
+    def forward(
+        self, mean: Tensor, sd: Tensor, prior_mean: Tensor, prior_sd: Tensor, /
+    ) -> Tensor: ...
 
 class Posterior:
     def __init__(

@@ -21,7 +21,7 @@ _ROUTINE = {
 
 
 class GviWarning(UserWarning):
-    """Do not trust the result as it stands. The text says what to try, and `code` what kind it is."""
+    """Do not trust the result as it stands. The text says what to try; `code` is its kind."""
 
     code: str
 

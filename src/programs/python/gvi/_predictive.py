@@ -59,7 +59,7 @@ class Predictive:
         return ends[..., 0], ends[..., 1]
 
     def log_density(self, y: Any) -> Floats:
-        """The log density, or log probability, of each row's observed targets together: `[rows]`."""
+        """The log density or probability of each row's observed targets together: `[rows]`."""
         return self._at(_core.Predictive.log_density, y)
 
     def cdf(self, y: Any) -> Floats:
