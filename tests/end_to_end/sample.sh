@@ -16,7 +16,7 @@ gvi sample m.gvi same.csv --count 3 -o y.csv
 [[ $(sort -u y.csv | wc -l) == 2501 ]]
 gvi sample m.gvi same.csv --count 3 | cmp - y.csv
 if gvi sample m.gvi same.csv --count 3 --seed 1 | cmp -s - y.csv; then exit 1; fi
-fails 2 count gvi sample m.gvi same.csv --count 0
+fails 2 draws gvi sample m.gvi same.csv --draws 0
 
 gvi fit houses.csv -o c.gvi --target garden --model linear --epochs 5
 gvi sample c.gvi houses.csv --count 2 --keep id >c.csv
