@@ -112,8 +112,10 @@ std::vector<WildCells> wild_cells(const Tensor& columns, const Extent& extent) {
     const auto count = is_wild.sum().item<std::int64_t>();
     if (count == 0) continue;
     const Tensor seen = values.isnan().logical_not();
-    const Tensor inflation =
-        values.index({seen}).std(false) / values.index({seen & ~is_wild}).std(false);
+    const Tensor ordinary = values.index({seen & ~is_wild});
+    // LibTorch would print a warning for the sd of no values.
+    const Tensor inflation = values.index({seen}).std(false) /
+                             (ordinary.numel() > 0 ? ordinary.std(false) : ordinary.sum());
     found.push_back({.column = j,
                      .count = count,
                      .row = ((values - extent.median[j]).abs().nan_to_num() * is_wild)
