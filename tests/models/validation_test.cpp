@@ -79,4 +79,13 @@ TEST_CASE("Errors that stand apart are outliers, and a tail that thins out is no
   CHECK(number(detail::outliers_among((1.5 * randn({2000})).exp()).sum()) == 0);
 }
 
+TEST_CASE("Row weights fit as a column of them does", "[validation]") {
+  const Table table = Table::from_text("x,w,y\n1,2,2\n2,0,9\n3,1,7\n4,3,8\n");
+  const auto mean = [&](const EncodingOptions& columns) {
+    return Model::fit(table, columns, {.epochs = 5}).predict(table).mean();
+  };
+  CHECK(mean({.weight = "w"}).equal(mean({.ignore = {"w"}, .row_weights = {2, 0, 1, 3}})));
+  CHECK_THROWS_WITH(mean({.row_weights = {1, 1}}), ContainsSubstring("2 weights for 4 rows"));
+}
+
 }  // namespace gvi::test
