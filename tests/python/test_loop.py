@@ -45,6 +45,54 @@ def test_it_finds_the_conjugate_posterior():
     assert optimiser.sd()["weight"][0] == pytest.approx(precision.diag() ** -0.5, rel=0.08)
 
 
+@pytest.mark.parametrize("style", ["scaled", "cleared"])
+def test_accumulated_gradients_may_be_unscaled_or_cleared_between_draws(style):
+    x, y = torch.randn(50, 2), torch.randn(50)
+
+    def sds(style):
+        torch.manual_seed(1)
+        model, loss = nn.Linear(2, 1), gvi.Loss()
+        optimiser = gvi.NaturalGradient(model, loss, rows=50)
+        scaler = torch.amp.GradScaler("cpu", enabled=style == "scaled")
+        for _ in range(100):
+            if style == "cleared":
+                with torch.random.fork_rng(), optimiser.draw():
+                    model(100 * x).sum().backward()
+                model.zero_grad()
+            for _ in range(2):
+                with optimiser.draw():
+                    scaler.scale(loss(model(x), y) / 2).backward()
+            scaler.step(optimiser)
+            scaler.update()
+        return optimiser.sd(), model.state_dict(), loss.state_dict()
+
+    torch.testing.assert_close(sds(style), sds("plain"), rtol=1e-3, atol=1e-5)
+
+
+def test_draws_differ_under_autocast():
+    model, x = nn.Linear(30, 4), torch.randn(5, 30)
+    optimiser = gvi.NaturalGradient(model, None, rows=5)
+    with torch.no_grad(), torch.autocast("cpu"):
+        at_mean = model(x)
+        with optimiser.draw():
+            assert not torch.equal(model(x), at_mean)
+        assert torch.equal(model(x), at_mean)
+
+
+def test_batch_norm_predicts_well_with_statistics_for_each_draw():
+    x = torch.randn(400, 4) + 3
+    y = (x[:, 0] > x[:, 1]).long()
+    model = nn.Sequential(nn.Linear(4, 32), nn.BatchNorm1d(32), nn.ReLU(), nn.Linear(32, 2))
+    loss = gvi.Loss(classes=2)
+    optimiser = gvi.NaturalGradient(model, loss, rows=400, divergence_weight=0.1, steps=400)
+    train(model, loss, optimiser, x, y, 400)
+    model.eval()
+    for _ in range(5):
+        with torch.no_grad(), optimiser.draw():
+            torch.optim.swa_utils.update_bn([x[:200]], model)
+            assert (model(x).argmax(1) == y).float().mean() > 0.9
+
+
 class Tagger(nn.Module):
     def __init__(self):
         super().__init__()
@@ -108,3 +156,9 @@ def test_misuse_names_its_cause_and_keeps_the_weights():
     assert torch.equal(model.weight, before)
     with pytest.raises(TypeError, match="the module itself"):
         gvi.NaturalGradient(model.parameters(), None, rows=4)
+    optimiser = gvi.NaturalGradient(
+        nn.Sequential(nn.Linear(2, 2), model.requires_grad_(False)), None, rows=4
+    )
+    model.requires_grad_(True)
+    with pytest.raises(RuntimeError, match="1.weight has no posterior"):
+        optimiser.step()

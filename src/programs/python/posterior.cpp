@@ -1,5 +1,7 @@
 // A mean-field posterior over the parameters of a Python module, trained by natural gradients.
 
+#include <c10/util/ScopeExit.h>
+
 #include "python/bindings.hpp"
 
 namespace gvi::python {
@@ -7,7 +9,7 @@ namespace {
 
 /// Stands in for the Python module, with copies of its parameters.
 struct Copies : torch::nn::Module {
-  explicit Copies(const NamedTensors& parameters) {
+  explicit Copies(const NamedTensors& parameters) : Module("the module") {
     for (auto [name, parameter] : parameters) {
       std::ranges::replace(name, '.', '/');  // LibTorch keeps dots for itself
       register_parameter(name, parameter.detach().clone(torch::MemoryFormat::Contiguous));
@@ -24,7 +26,7 @@ struct PosteriorOptions {
 };
 
 /// The Python parameters hold the means, and a draw between begin_draw() and end_draw(). The
-/// gradient that they then have is traced back to the posterior by the next draw or step.
+/// gradient that a draw adds to them is traced back to the posterior when it ends.
 class Posterior {
  public:
   /// `points` train by Adam. `padding` has each parameter's row that is never drawn, if any.
@@ -51,7 +53,7 @@ class Posterior {
     const bool trains = torch::GradMode::is_enabled();
     const c10::InferenceMode ordinary(false);
     require_no_draw("draw()");
-    if (trains) trace_gradients();
+    if (trains) follow_gradients();
     read_means();
     for (Slot& slot : slots_) {
       const torch::AutoGradMode graph(trains);
@@ -65,30 +67,41 @@ class Posterior {
 
   void end_draw() {
     show_means();
-    const auto has_gradient = [](const Slot& slot) { return slot.parameter.grad().defined(); };
-    if (std::ranges::none_of(slots_, has_gradient)) {
-      for (Slot& slot : slots_) slot.draw.reset();
-    }
     drawing_ = false;
+    std::vector<Tensor> draws;
+    std::vector<Tensor> added;
+    for (Slot& slot : slots_) {
+      const Tensor draw = std::exchange(slot.draw, {});
+      const Tensor total = slot.gradient();
+      if (!draw.defined() || !total.defined()) continue;
+      draws.push_back(draw);
+      added.push_back(slot.traced.defined() ? total - slot.traced : total);
+      slot.traced = total.clone();
+    }
+    if (!draws.empty()) torch::autograd::backward(draws, added);
   }
 
   void step(double rate) {
     require_no_draw("step()");
-    trace_gradients();
-    if (!std::exchange(traced_, false)) return;
+    follow_gradients();
+    if (std::ranges::none_of(slots_, [](const Slot& slot) { return slot.traced.defined(); }))
+      return;
+    const auto afterwards = c10::make_scope_exit([&] { zero_grad(); });
     read_means();
     const torch::AutoGradMode graph(true);
     objective_->divergence().backward();
     require_finite_gradients();
     optimiser_->param_groups()[0].options().set_lr(rate);
     optimiser_->step();
-    optimiser_->zero_grad();
     show_means();
   }
 
   void zero_grad() {
     optimiser_->zero_grad();
-    traced_ = false;
+    for (Slot& slot : slots_) {
+      slot.parameter.mutable_grad().reset();
+      slot.traced.reset();
+    }
   }
 
   std::vector<Tensor> sd() const {
@@ -133,11 +146,16 @@ class Posterior {
  private:
   struct Slot {
     Tensor mean() const { return block->mean().detach(); }
+    Tensor gradient() const {
+      const Tensor& own = parameter.grad();
+      return own.defined() ? own.detach().to_dense().to(mean().options()) : own;
+    }
 
     Tensor parameter;
     RandomTensor block;
     std::optional<std::int64_t> padding;
-    Tensor draw = {};  // the last one for training, until its gradient is traced
+    Tensor draw = {};    // while the parameter holds it, for training
+    Tensor traced = {};  // the parameter's gradient, as far as the posterior has it
   };
 
   void require_no_draw(const std::string& call) const {
@@ -157,24 +175,26 @@ class Posterior {
     for (const Slot& slot : slots_) slot.parameter.detach().copy_(slot.mean());
   }
 
-  void trace_gradients() {
-    std::vector<Tensor> draws;
-    std::vector<Tensor> gradients;
+  /// Since the last draw, the user may have cleared, unscaled or clipped a parameter's gradient.
+  /// The posterior's gradients are scaled as it was.
+  void follow_gradients() {
     for (Slot& slot : slots_) {
-      const Tensor draw = std::exchange(slot.draw, {});
-      const Tensor gradient = std::exchange(slot.parameter.mutable_grad(), {});
-      if (!gradient.defined()) continue;
-      if (!draw.defined()) {
+      const Tensor now = slot.gradient();
+      if (!slot.traced.defined()) {
+        if (!now.defined() || !now.any().item<bool>()) continue;
         throw std::runtime_error(
             "a gradient came from the posterior mean; compute the loss, and call backward(), "
             "inside `with optimiser.draw():`");
       }
-      draws.push_back(draw);
-      gradients.push_back(gradient.to_dense().to(draw.options()));
+      const Tensor was = std::exchange(slot.traced, now.defined() ? now.clone() : now);
+      const bool is_cleared = !now.defined();
+      if (!is_cleared && now.is_cpu() && now.equal(was)) continue;
+      for (const Tensor& own : slot.block->family().ptr()->parameters()) {
+        if (is_cleared) own.mutable_grad().reset();
+        if (own.grad().defined())
+          own.grad().mul_(now.abs().sum() / was.abs().sum().clamp_min(1e-30));
+      }
     }
-    if (draws.empty()) return;
-    torch::autograd::backward(draws, gradients);
-    traced_ = true;
   }
 
   void require_finite_gradients() {
@@ -183,7 +203,6 @@ class Posterior {
       if (parameter.grad().defined()) total = total + parameter.grad().sum();
     }
     if (total.isfinite().item<bool>()) return;
-    optimiser_->zero_grad();
     throw NumericalError(
         "the gradient is not finite, so no step was taken; check the batch for NaN, or lower the "
         "learning rate");
@@ -193,7 +212,6 @@ class Posterior {
   Objective objective_ = nullptr;
   std::unique_ptr<NaturalGradient> optimiser_;
   bool drawing_ = false;
-  bool traced_ = false;
 };
 
 }  // namespace

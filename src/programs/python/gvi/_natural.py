@@ -1,5 +1,6 @@
 """The natural-gradient optimiser, over any module's parameters."""
 
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -56,12 +57,15 @@ class NaturalGradient(torch.optim.Optimizer):
     ) -> None:
         if not isinstance(model, nn.Module):
             raise TypeError("give NaturalGradient the module itself, and not its parameters()")
+        if not (loss is None or callable(loss)):
+            raise TypeError(f"loss is {loss!r}, but must be what you will call, such as a gvi.Loss")
+        if any(nn.parameter.is_lazy(p) for p in model.parameters()):
+            raise ValueError("the module has lazy parameters; run a forward pass first")
         if not 0 < learning_rate < float("inf"):
             raise ValueError(f"learning_rate is {learning_rate}, but must be positive")
-        owned = set(loss.parameters()) if isinstance(loss, nn.Module) else set()
-        points = (
-            [p for p in loss.parameters() if p.requires_grad] if isinstance(loss, nn.Module) else []
-        )
+        parts = loss if isinstance(loss, nn.Module) else nn.Module()
+        owned = set(parts.parameters())
+        points = [p for p in parts.parameters() if p.requires_grad]
         random = {n: p for n, p in model.named_parameters() if p.requires_grad and p not in owned}
         padding = {
             module.weight: module.padding_idx
@@ -74,12 +78,13 @@ class NaturalGradient(torch.optim.Optimizer):
             points,
             divergence,
             divergence_weight,
-            rows,
-            steps,
+            operator.index(rows),
+            operator.index(steps),
             prior,
         )
         self._names = list(random)
-        self._losses = [m for m in loss.modules() if isinstance(m, Loss)] if points else []  # type: ignore[union-attr]
+        self._frozen = {n: p for n, p in model.named_parameters() if not p.requires_grad}
+        self._losses = [part for part in parts.modules() if isinstance(part, Loss)]
         super().__init__([*random.values(), *points], {"lr": learning_rate})
         self.zero_grad()
 
@@ -92,17 +97,26 @@ class NaturalGradient(torch.optim.Optimizer):
         """
         self._posterior.begin_draw()
         try:
+            torch.clear_autocast_cache()  # it holds casts of the weights as they were
             yield
         finally:
             self._posterior.end_draw()
+            torch.clear_autocast_cache()
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates the posterior, and clears the gradients. A closure runs under a draw."""
+        for name, parameter in self._frozen.items():
+            if parameter.requires_grad:
+                raise RuntimeError(
+                    f"{name} has no posterior, as it was frozen when the optimiser was made; "
+                    "freeze it only afterwards"
+                )
         value = None
         if closure is not None:
             with torch.enable_grad(), self.draw():
                 value = closure()
         self._posterior.step(float(self.param_groups[0]["lr"]))
+        torch.clear_autocast_cache()
         for loss in self._losses:
             loss.project()
         return value

@@ -68,14 +68,16 @@ class Loss(nn.Module):
         """
         if any(getattr(self, key) is not tensor for key, tensor in self._loss.tensors()):
             raise RuntimeError("a gvi.Loss's parameters were replaced; change them in place")
-        return self._loss.per_row(output, y, variance)
+        return self._loss.per_row(output, torch.as_tensor(y), variance)
 
     def project(self) -> None:
         """Keeps learned noise above its floor. Call it after each step of another optimiser."""
         self._loss.project()
 
-    def predict(self, outputs: Tensor) -> Predictive:
-        """The predictive, with the noise, from draws of the output: `[draws, rows, outputs]`."""
+    def predict(self, outputs: Tensor | list[Tensor]) -> Predictive:
+        """The predictive, with the noise, from a list of draws or `[draws, rows, outputs]`."""
+        if isinstance(outputs, list):
+            outputs = torch.stack([draw.reshape(len(draw), -1) for draw in outputs])
         whole = self._loss.predict(outputs)
         return Predictive(
             len(whole.mean()),
