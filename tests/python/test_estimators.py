@@ -54,6 +54,32 @@ def test_frames_match_by_name_and_arrays_by_position():
         model.predict(FRAME[["a"]])
 
 
+def test_names_need_not_be_text_and_targets_match_by_name_too():
+    x, y = FRAME.set_axis([2021, 0], axis=1), pd.DataFrame({"up": Y, 0: -Y})
+    p = gvi.Regressor().fit(x, y[["up"]].assign(down=-Y)).predict_distribution(x[[0, 2021]])
+    assert p.log_density(pd.DataFrame({"down": -Y, "up": Y})).mean() > -1
+    assert gvi.Regressor().fit(x, y).score(x, y) > 0.95
+
+
+def test_a_target_may_be_made_from_a_column():
+    y = 2 * FRAME["a"] + 0.1 * Y
+    assert gvi.Regressor().fit(FRAME, y.rename("a")).score(FRAME, y) > 0.95
+
+
+def test_labels_that_look_like_something_else():
+    labels = np.array(["007", "010", "NA"])[np.digitize(Y, [0, 2])]
+    with pytest.warns(gvi.GviWarning, match="'NA'.* read as missing"):
+        gvi.Classifier().fit(X, labels).save("model.gvi")
+    assert gvi.load("model.gvi").classes_.tolist() == ["007", "010"]
+
+
+def test_the_library_prints_nothing(capfd):
+    model = gvi.Regressor().fit(X, Y)
+    with pytest.warns(gvi.GviWarning, match="far outside"):
+        model.predict(X + 100)
+    assert capfd.readouterr() == ("", "")
+
+
 def test_missing_cells_and_targets():
     y = np.c_[Y, -Y]
     y[0, 0] = y[1] = np.nan
@@ -83,6 +109,7 @@ def test_missing_cells_and_targets():
         ({}, np.where(X > 2, np.inf, X), Y, r"row \d+ \(from 0\).*is infinite"),
         ({}, FRAME.assign(c=["1.5"] * 199 + ["1.5x"]), Y, 'row 199.*"1.5x" is not a number'),
         ({}, FRAME, FRAME["a"], "both the target and a column"),
+        ({}, FRAME.set_axis(["x", " x"], axis=1), Y, '2 columns are named "x"'),
         ({}, X, Y[1:], "200 rows, but y has 199"),
     ],
 )

@@ -10,7 +10,10 @@ void read_setting(const SettingInfo& setting, const py::handle& given, Value& va
   const bool is_text = py::isinstance<py::str>(given);
   if constexpr (std::same_as<Value, std::vector<std::string>>) {
     value = (is_text ? given.attr("split")(",") : given).cast<Value>();
-  } else if constexpr (std::ranges::range<Value> && !std::same_as<Value, std::string>) {
+  } else if constexpr (std::same_as<Value, std::string>) {
+    const bool is_list = setting.name == "prior" && !is_text;
+    value = is_list ? c10::Join(",", given.cast<std::vector<std::string>>()) : given.cast<Value>();
+  } else if constexpr (std::ranges::range<Value>) {
     value = py::isinstance<py::iterable>(given) ? given.cast<Value>()
                                                 : Value{given.cast<typename Value::value_type>()};
   } else {

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import operator
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
@@ -95,6 +96,10 @@ class TableEstimator(Parameters, BaseEstimator):
 
     def _fit(self, X: Any, targets: list[Column], sample_weight: Any) -> list[_core.Message]:
         inputs = input_columns(X, self)
+        if self.tune not in (True, False):
+            raise ValueError(f"tune is {self.tune!r}, but must be True or False")
+        if not isinstance(self.prior_from, str | PathLike | None):
+            raise ValueError("prior_from must be the path of a model file; save() writes one")
         if not self.tune and (self.tails != "auto" or self.budget is not None):
             raise ValueError("tails and budget are for the search, so they need tune=True")
         weights = np.asarray([] if sample_weight is None else sample_weight, dtype=np.float64)
@@ -134,10 +139,10 @@ class TableEstimator(Parameters, BaseEstimator):
             self._table(columns),
             options,
             {name: value for name, value in settings.items() if value is not None},
-            (self.tails, self.budget or 0) if self.tune else None,
+            (self.tails, float(self.budget or 0)) if self.tune else None,
             prior,
-            self.device,
-            self.threads or 0,
+            str(self.device),
+            operator.index(self.threads or 0),
         )
         self._adopt(model, len(inputs), [column.name for column in inputs])
         self.ranking_ = ranking
@@ -164,6 +169,9 @@ class TableEstimator(Parameters, BaseEstimator):
             raise ValueError(
                 f"y has {len(targets)} columns, but the model has {len(encoding['targets'])}"
             )
+        named = {column.name: column for column in targets}
+        if named.keys() == {code["name"] for code in encoding["targets"]}:
+            targets = [named[code["name"]] for code in encoding["targets"]]
         pairs = list(zip(encoding["targets"], targets))
         if encoding["header"] and any(column.name for column in inputs):
             return [replace(column, name=code["name"]) for code, column in pairs] + inputs
@@ -205,7 +213,7 @@ class TableEstimator(Parameters, BaseEstimator):
 
     def _draws(self, X: Any, draws: int, seed: int, function: bool) -> Floats:
         x, size = self._inputs(X), self._chunk_rows()
-        joint = self._model.predict_joint(draws, seed)
+        joint = self._model.predict_joint(operator.index(draws), operator.index(seed))
         parts = [
             joint.function(rows) if function else joint.targets(rows, k)
             for k, rows in enumerate(x.split(size))
@@ -224,7 +232,8 @@ def _joined(inputs: list[Column], targets: list[Column]) -> list[Column]:
         return inputs + [replace(column, name="") for column in targets]
     columns = list(inputs)
     for k, column in enumerate(targets):
-        if column.name and column.name in [other.name for other in inputs]:
+        twins = [other for other in inputs if other.name == column.name]
+        if twins and np.array_equal(twins[0].cells(), column.cells()):
             raise ValueError(
                 f'"{column.name}" is both the target and a column of X; drop it from X'
             )

@@ -3,6 +3,8 @@
 import datetime
 import numbers
 import sys
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,13 +66,24 @@ def is_missing(value: object) -> bool:
     return isinstance(value, numbers.Number | np.generic) and bool(value != value)
 
 
-def _column(name: object, series: Any) -> Column:
-    dtype = str(series.dtype).lower()
-    return Column(
-        name if isinstance(name, str) else "",
-        np.asarray(series),
-        dtype.startswith(("category", "categorical", "enum")),
-    )
+def _is_a(data: object, package: str, kind: str) -> bool:
+    """None of these packages is required, or imported."""
+    return package in sys.modules and isinstance(data, getattr(sys.modules[package], kind))
+
+
+def _named(pairs: Iterable[tuple[object, Any]]) -> list[Column]:
+    columns = []
+    for name, series in pairs:
+        dtype = str(series.dtype if hasattr(series, "dtype") else series.type).lower()
+        is_categorical = dtype.startswith(("categor", "enum", "dictionary"))
+        values = np.asarray(series)
+        if is_categorical and values.dtype == np.float32:  # 0.4, and not 0.4000000059604645
+            values = values.astype(str)
+        columns.append(Column(str(name).strip(), values, is_categorical))
+    for name, count in Counter(column.name for column in columns).items():
+        if count > 1:
+            raise ValueError(f'{count} columns are named "{name}", so they cannot be told apart')
+    return columns
 
 
 def _array(data: Any) -> Any:
@@ -83,11 +96,13 @@ def _array(data: Any) -> Any:
 
 
 def input_columns(data: Any, estimator: object) -> list[Column]:
-    """The columns of a pandas or Polars frame, or of anything that is two-dimensional."""
-    if hasattr(data, "items") and hasattr(data, "columns"):
-        return [_column(name, series) for name, series in data.items()]
-    if hasattr(data, "get_columns"):
-        return [_column(series.name, series) for series in data.get_columns()]
+    """The columns of a pandas, Polars or Arrow table, or of anything that is two-dimensional."""
+    if _is_a(data, "pyarrow", "Table"):
+        return _named(zip(data.column_names, data.columns))
+    if _is_a(data, "pandas", "DataFrame"):
+        return _named(data.items())
+    if _is_a(data, "polars", "DataFrame"):
+        return _named(zip(data.columns, data.get_columns()))
     array = check_array(
         _array(data), dtype=None, ensure_all_finite=False, estimator=estimator, input_name="X"
     )
@@ -100,6 +115,8 @@ def target_columns(data: Any, estimator: object) -> list[Column]:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None"
         )
+    if isinstance(data, str):
+        raise ValueError(f"y is {data!r}, but must be the targets themselves, and not their name")
     if hasattr(data, "columns"):
         return input_columns(data, estimator)
     array = np.asarray(_array(data))

@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from . import _core
 from ._base import TableEstimator
 from ._columns import is_missing, target_columns
-from ._messages import deliver
+from ._messages import GviWarning, deliver, warn
 from ._predictive import Floats
 from ._settings import parameters_help
 
@@ -94,6 +94,11 @@ class Classifier(ClassifierMixin, TableEstimator):
         labels = _labels_of(self._model).tolist()
         self._set_classes(np.array([first.get(k, label) for k, label in enumerate(labels)]))
         deliver(messages)
+        if lost := {x for k, x in zip(found, given) if np.isnan(k) and not is_missing(x)} - {""}:
+            text = (
+                f"the labels {sorted(lost)} were read as missing; if they are classes, rename them"
+            )
+            warn(GviWarning(text), "no-target")
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -133,14 +138,13 @@ for _kind in (Regressor, Classifier):
 def _labels_of(model: _core.Model) -> NDArray[Any]:
     """A file holds its labels as text. They are booleans or numbers if all read as such."""
     target = json.loads(model.encoding())["targets"][0]
-    keys = [category["key"] for category in target.get("categories", [])]
+    labels = [category["label"] for category in target.get("categories", [])]
     try:
-        values = [json.loads(key) for key in keys]
+        values = [json.loads(label.lower()) for label in labels]
     except ValueError:
-        values = [None]
-    if {type(value) for value in values} in ({bool}, {int}, {float}, {int, float}):
-        return np.array(values)
-    return np.array([category["label"] for category in target.get("categories", [])])
+        return np.array(labels)
+    kinds = {type(value) for value in values}
+    return np.array(values if kinds == {bool} or kinds <= {int, float} else labels)
 
 
 def load(path: str | PathLike[str]) -> Regressor | Classifier:

@@ -32,15 +32,18 @@ class GviNotice(UserWarning):
     code: str
 
 
-def deliver(messages: Iterable[_core.Message]) -> None:
+def warn(warning: GviWarning | GviNotice, code: str) -> None:
     """Warns at the line that called into the package."""
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__package__") == __package__:
         level, frame = level + 1, frame.f_back
+    warning.code = code
+    warnings.warn(warning, stacklevel=level)
+
+
+def deliver(messages: Iterable[_core.Message]) -> None:
     for message in messages:
         if message.code in _ROUTINE:
             logging.getLogger("gvi").info("%s", message.text)
-            continue
-        warning = (GviWarning if message.is_warning else GviNotice)(message.text)
-        warning.code = message.code
-        warnings.warn(warning, stacklevel=level)
+        else:
+            warn((GviWarning if message.is_warning else GviNotice)(message.text), message.code)

@@ -51,11 +51,11 @@ class Predictive:
 
     def quantile(self, level: float) -> Floats:
         """The value below which a target falls with this probability."""
-        return self._each(lambda part: part.quantile(level))
+        return self._each(lambda part: part.quantile(float(level)))
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper ends of the central interval with this probability."""
-        ends = self._each(lambda part: torch.stack(part.interval(level), 2))
+        ends = self._each(lambda part: torch.stack(part.interval(float(level)), 2))
         return ends[..., 0], ends[..., 1]
 
     def log_density(self, y: Any) -> Floats:
@@ -63,7 +63,7 @@ class Predictive:
         return self._at(_core.Predictive.log_density, y)
 
     def cdf(self, y: Any) -> Floats:
-        """The probability of a target of at most `y`."""
+        """The probability of a target of at most `y`, which may be one value for all rows."""
         return self._at(_core.Predictive.cdf, y)
 
     def crps(self, y: Any) -> Floats:
@@ -88,7 +88,7 @@ class Predictive:
     def _at(
         self, method: Callable[[_core.Predictive, torch.Tensor], torch.Tensor], y: Any
     ) -> Floats:
-        targets = self._encode(y)
+        targets = self._encode(np.full(self._rows, y) if np.isscalar(y) else y)
         if len(targets) != self._rows:
             raise ValueError(f"y has {len(targets)} rows, but the predictive has {self._rows}")
         values = self._gather(lambda rows, part: method(part, targets[rows]))

@@ -26,7 +26,7 @@ class Settings:
     predictive: bool | None = None
     divergence: str | Sequence[str] | None = None
     divergence_weight: float | Sequence[float] | None = None
-    prior: str | None = None
+    prior: str | Sequence[str] | None = None
     prior_mean: float | None = None
     family: str | None = None
     ensemble: int | None = None
