@@ -45,14 +45,17 @@ TEST_CASE("Calibrating by groups covers new groups", "[validation]") {
     const Tensor y = randn({count}).repeat_interleave(10) + 0.1 * randn({10 * count});
     return table_of(torch::cat({group.unsqueeze(1), x}, 1), y);
   };
-  const Table train = sites(100);
-  const Table test = sites(200);
   const auto coverage = [&](const std::string& group) {
+    const Table train = sites(100);
+    const Table test = sites(200);
     const Model model = Model::fit(train, {.ignore = {"a"}, .group = group}, {.calibrate = true});
     return regression_metrics(model.predict(test), model.targets(test)).coverage;
   };
   CHECK(coverage("") < 0.7);
-  CHECK(coverage("a") > 0.85);
+  // With only 100 groups, one table's coverage has an sd of about 0.04.
+  double total = 0;
+  for (int table = 0; table < 5; ++table) total += coverage("a");
+  CHECK(total / 5 > 0.88);
 }
 
 TEST_CASE("Calibration spares the rows that are not zero", "[validation]") {
