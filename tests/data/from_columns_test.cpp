@@ -39,6 +39,12 @@ TEST_CASE("Bad columns in memory are refused by row", "[table]") {
         "row 2 (from 0), column \"y\": is infinite");
   CHECK(refused({"y", Names{"1", "2x", "3"}}) ==
         "row 1 (from 0), column \"y\": \"2x\" is not a number");
+  for (const std::string& bad : {std::string("caf\xe9"), std::string("1\0", 2)}) {
+    CHECK(refused({"y", Names{"caf\xc3\xa9", bad, "a"}}) ==
+          "row 1 (from 0), column \"y\": is not UTF-8 text, or holds a zero byte");
+    CHECK(refused({bad, Values{1, 2, 3}}) ==
+          "the name of column 2: is not UTF-8 text, or holds a zero byte");
+  }
   CHECK_THAT(refused({"y", Values{1, 2}}), ContainsSubstring("has 2 rows, but the first has 3"));
   CHECK_THAT(refusal([] { return Table::from_columns({}); }), ContainsSubstring("has 0 columns"));
 }

@@ -45,7 +45,8 @@ class Table {
   static Table from_text(std::string_view text, const ReadOptions& options = {});
 
   /// Every row is data: none is taken for a title, a comment or totals. Of the options, only
-  /// `decimal` and `dates` apply. Messages count its rows from 0, and line() from 1.
+  /// `decimal` and `dates` apply. Text must be UTF-8. Messages count its rows from 0, and line()
+  /// from 1.
   static Table from_columns(const std::vector<Column>& columns, const ReadOptions& options = {});
 
   /// The name of the file, as messages give it.

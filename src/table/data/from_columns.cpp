@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <numeric>
+#include <tuple>
 
 #include "gvi/data/table.hpp"
 #include "table/data/limits.hpp"
@@ -25,6 +27,18 @@ void settle_decimal(const std::vector<Column>& columns, TableData& table) {
   table.decimal_is_assumed = shown[Decimal::comma] + shown[Decimal::point] == 0;
 }
 
+/// Names and categories must be able to go into a model file, whose description is JSON.
+bool is_text(std::string_view text) {
+  try {
+    std::ignore = nlohmann::json(text).dump();
+  } catch (const nlohmann::json::type_error&) {
+    return false;
+  }
+  return text.find('\0') == std::string_view::npos;
+}
+
+constexpr const char* not_text = "is not UTF-8 text, or holds a zero byte";
+
 Cell cell_of(double value, size_t row, size_t column, const TableData& table) {
   if (std::isinf(value)) refuse_at(table.where(row, column), "is infinite");
   return std::isnan(value) ? Cell::missing() : Cell::of_number(value);
@@ -32,9 +46,8 @@ Cell cell_of(double value, size_t row, size_t column, const TableData& table) {
 
 Cell cell_of(const std::string& written, size_t row, size_t column, TableData& table) {
   const std::string_view text = trim(written);
-  if (text.find('\0') != std::string_view::npos)
-    refuse_at(table.where(row, column), "holds a zero byte, so it is not text");
   if (const auto number = table.plain_cell(text, column)) return *number;
+  if (!is_text(text)) refuse_at(table.where(row, column), not_text);
   if (is_missing(text)) return Cell::missing();
   DateOrder& order = table.date_orders[column];
   if (order == DateOrder::unknown) order = order_shown_by(text);
@@ -52,7 +65,11 @@ Table Table::from_columns(const std::vector<Column>& columns, const ReadOptions&
     refuse_at(table.source, "has " + counted(columns.size(), "column") +
                                 ", but must have from 1 to " + std::to_string(max_columns));
   }
-  for (const Column& column : columns) table.names.emplace_back(trim(column.name));
+  for (const Column& column : columns) {
+    table.names.emplace_back(trim(column.name));
+    if (!is_text(column.name))
+      refuse_at("the name of column " + std::to_string(table.names.size()), not_text);
+  }
   table.has_header = !std::ranges::all_of(table.names, &std::string::empty);
   table.names = distinct_names(std::move(table.names));
   table.decimal = decimal_option(options.decimal);
