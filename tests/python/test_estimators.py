@@ -110,6 +110,8 @@ def test_missing_cells_and_targets():
         ({}, FRAME.assign(c=["1.5"] * 199 + ["1.5x"]), Y, 'row 199.*"1.5x" is not a number'),
         ({}, FRAME, FRAME["a"], "both the target and a column"),
         ({}, FRAME.set_axis(["x", " x"], axis=1), Y, '2 columns are named "x"'),
+        ({}, FRAME.assign(c=b"caf\xe9"), Y, 'row 0 .* column "c": is not UTF-8'),
+        ({}, np.full((200, 1), "caf\udce9"), Y, "row 0 .* is not UTF-8"),
         ({}, X, Y[1:], "200 rows, but y has 199"),
     ],
 )

@@ -18,7 +18,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from . import _core
-from ._columns import Column, input_columns, target_columns
+from ._columns import Column, encoded, input_columns, target_columns
 from ._messages import deliver
 from ._predictive import Floats, Predictive
 from ._settings import Parameters, Settings
@@ -157,7 +157,7 @@ class TableEstimator(Parameters, BaseEstimator):
             self.feature_names_in_ = np.array(names, dtype=object)
 
     def _table(self, columns: list[Column]) -> _core.Table:
-        cells = [(column.name, column.cells()) for column in columns]
+        cells = [(encoded(column.name), column.cells()) for column in columns]
         return _core.Table(cells, self.decimal or "", self.dates or "")
 
     def _arranged(

@@ -20,7 +20,7 @@ class Column:
     values: NDArray[Any]
     is_categorical: bool = False
 
-    def cells(self) -> NDArray[np.float64] | list[str]:
+    def cells(self) -> NDArray[np.float64] | list[bytes]:
         """Numbers, or else the text that a CSV file would hold."""
         values, kind = self.values, self.values.dtype.kind
         if kind == "c":
@@ -29,18 +29,17 @@ class Column:
             return values / np.timedelta64(1, "s")
         if kind == "M":  # in microseconds, as a year alone would read as a number
             dates = values if "ns" in values.dtype.name else values.astype("datetime64[us]")
-            return np.where(np.isnat(values), "", np.datetime_as_string(dates)).tolist()
+            text = np.where(np.isnat(values), "", np.datetime_as_string(dates))
+            return text.astype(bytes).tolist()
         if kind == "f" or (kind in "iu" and _is_exact(values)):
             return values.astype(np.float64)
-        return [self._text(value, row) for row, value in enumerate(values.tolist())]
+        return [encoded(self._text(value, row)) for row, value in enumerate(values.tolist())]
 
-    def _text(self, value: object, row: int) -> str:
-        if isinstance(value, str):
+    def _text(self, value: object, row: int) -> str | bytes:
+        if isinstance(value, str | bytes):
             return value
         if is_missing(value):
             return ""
-        if isinstance(value, bytes):
-            return value.decode()
         if isinstance(value, datetime.timedelta):
             return str(value.total_seconds())
         if isinstance(value, dict | list | set | tuple | np.ndarray):
@@ -52,6 +51,11 @@ class Column:
                 f"not a {type(value).__name__}"
             )
         return str(value)
+
+
+def encoded(text: str | bytes) -> bytes:
+    """What is not UTF-8 passes, for the reader to refuse with its row and column."""
+    return text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
 
 
 def _is_exact(whole: NDArray[Any]) -> bool:
