@@ -144,6 +144,7 @@ def test_ctrl_c_stops_a_fit_and_keeps_the_last(tune):
     """The timer is Python code, so it fires only if the fit has released the GIL."""
     model = gvi.Regressor().fit(X, Y)
     before = model.predict(X)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         model.set_params(epochs=10_000_000, tune=tune).fit(X, Y)
