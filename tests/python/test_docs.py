@@ -8,4 +8,3 @@ def test_the_samples_run_in_order_with_no_warning():
     for sample in doc_samples():
         exec(sample, names)
     assert names["coverage"] == pytest.approx(0.9, abs=0.07)
-    assert names["accuracy"] > 0.87

@@ -23,7 +23,20 @@ def test_the_documented_loop_matches_cpp():
     theirs = np.array(run("gvi-python-loop").split(), dtype=float).reshape(-1, 10)
     print("largest gap from C++:", np.abs(ours - theirs).max())
     assert ours == pytest.approx(theirs, abs=1e-3)
-    assert (ours.argmax(1) == names["digits"][1400:].numpy()).mean() > 0.87
+
+
+def test_the_documented_loop_learns_the_true_digits():
+    """One run's accuracy has an sd of 0.012, and a processor's rounding moves it as a seed does."""
+    loop, average = (sample for sample in doc_samples() if "optimiser.draw()" in sample)
+    of_mean, of_draws = [], []
+    for seed in range(5):
+        names = {}
+        exec(loop.replace("manual_seed(0)", f"manual_seed({seed})") + average, names)
+        guesses = names["model"](names["images"][1400:]).argmax(1)
+        of_mean.append((guesses == names["digits"][1400:]).numpy().mean())
+        of_draws.append(names["accuracy"])
+    assert np.mean(of_mean) > 0.87
+    assert np.mean(of_draws) > 0.87
 
 
 def test_it_finds_the_conjugate_posterior():
