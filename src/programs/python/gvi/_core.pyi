@@ -12,7 +12,9 @@ class Message:
     is_warning: bool
 
 class Table:
-    def __init__(self, columns: Sequence[tuple[bytes, Any]], decimal: str, dates: str, /) -> None: ...
+    def __init__(
+        self, columns: Sequence[tuple[bytes, Any]], decimal: str, dates: str, /
+    ) -> None: ...
 
 class Predictive:
     def mean(self) -> Tensor: ...
