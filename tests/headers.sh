@@ -7,7 +7,8 @@ flags=(-std=c++20 -Wall -Wextra -Werror -Iinclude -isystem "$1/include"
   -isystem "$1/include/torch/csrc/api/include")
 
 # Nearly every header brings in piece.hpp, so it is precompiled for those that do.
-"$CXX" "${flags[@]}" -c -x c++-header -include gvi/piece.hpp /dev/null -o "$2/piece.pch"
+"$CXX" "${flags[@]}" -fpch-instantiate-templates -c -x c++-header -include gvi/piece.hpp /dev/null \
+  -o "$2/piece.pch"
 find include -name '*.hpp' | while read -r header; do
   echo "#include <${header#include/}>" >"$2/alone.cpp"
   precompiled=()
