@@ -6,7 +6,7 @@
 #include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
 #include "pieces/family/gaussian_algebra.hpp"
-#include "table/data/schema.hpp"
+#include "table/encode/schema.hpp"
 #include "table/io/json.hpp"
 
 namespace gvi::detail {

@@ -6,8 +6,8 @@
 #include "base/messages.hpp"
 #include "base/numerics.hpp"
 #include "catalogue/catalogue.hpp"
-#include "table/data/keys.hpp"
-#include "table/data/text.hpp"
+#include "table/cell/text.hpp"
+#include "table/encode/keys.hpp"
 
 namespace gvi::detail {
 

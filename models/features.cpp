@@ -7,7 +7,7 @@
 #include "base/seed.hpp"
 #include "catalogue/shelf.hpp"
 #include "serialise.hpp"
-#include "table/data/schema.hpp"
+#include "table/encode/schema.hpp"
 #include "table/io/json.hpp"
 
 namespace gvi::detail {

@@ -8,7 +8,7 @@
 #include "catalogue/catalogue.hpp"
 #include "catalogue/kernel_formula.hpp"
 #include "inference/train/cluster.hpp"
-#include "table/data/schema.hpp"
+#include "table/encode/schema.hpp"
 
 namespace gvi::detail {
 namespace {

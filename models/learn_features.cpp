@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "features.hpp"
-#include "table/data/schema.hpp"
+#include "table/encode/schema.hpp"
 
 namespace gvi::detail {
 namespace {

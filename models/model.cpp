@@ -14,7 +14,7 @@
 #include "overview.hpp"
 #include "scaling.hpp"
 #include "state.hpp"
-#include "table/data/text.hpp"
+#include "table/cell/text.hpp"
 #include "update.hpp"
 #include "validation.hpp"
 

@@ -7,7 +7,7 @@
 #include "gvi/random.hpp"
 #include "sampling.hpp"
 #include "serialise.hpp"
-#include "table/data/schema.hpp"
+#include "table/encode/schema.hpp"
 #include "table/io/json.hpp"
 
 namespace gvi {

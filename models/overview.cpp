@@ -4,7 +4,7 @@
 #include "catalogue/catalogue.hpp"
 #include "scaling.hpp"
 #include "state.hpp"
-#include "table/data/text.hpp"
+#include "table/cell/text.hpp"
 
 namespace gvi::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include "inference/train/rows.hpp"
 #include "layers/nn/survey.hpp"
 #include "layers/step.hpp"
-#include "table/data/schema.hpp"
+#include "table/encode/schema.hpp"
 
 namespace gvi::detail {
 

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "support.hpp"
-#include "table/data/limits.hpp"
+#include "table/read/limits.hpp"
 
 namespace gvi::data_test {
 namespace {

@@ -8,8 +8,8 @@
 #include "gvi/data/output.hpp"
 #include "property.hpp"
 #include "support.hpp"
-#include "table/data/text.hpp"
-#include "table/data/values.hpp"
+#include "table/cell/text.hpp"
+#include "table/cell/values.hpp"
 
 namespace gvi::data_test {
 namespace {

@@ -1,5 +1,5 @@
 #include "support.hpp"
-#include "table/data/limits.hpp"
+#include "table/read/limits.hpp"
 
 namespace gvi::data_test {
 

@@ -1,8 +1,8 @@
-#include "table/data/values.hpp"
+#include "table/cell/values.hpp"
 
 #include "gvi/data/output.hpp"
 #include "support.hpp"
-#include "table/data/dates.hpp"
+#include "table/cell/dates.hpp"
 
 namespace gvi::data_test {
 

@@ -1,0 +1,219 @@
+#include "table/cell/values.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <initializer_list>
+#include <limits>
+#include <string>
+
+#include "base/parse.hpp"
+#include "table/cell/dates.hpp"
+#include "table/cell/text.hpp"
+
+namespace gvi::detail {
+namespace {
+
+using Spellings = std::initializer_list<std::string_view>;
+
+constexpr size_t exact_digits = 15;
+
+constexpr std::array<std::string_view, 10> currency_signs{"$", "€", "£", "¥",  "₹",
+                                                          "₩", "₽", "₺", "R$", "US$"};
+
+bool is_one_of(std::string_view text, Spellings words) {
+  constexpr size_t longest_word = 8;
+  return text.size() <= longest_word && std::ranges::find(words, fold(text)) != words.end();
+}
+
+bool take_one_of(std::string_view& text, Spellings prefixes) {
+  return std::ranges::any_of(prefixes, [&](auto prefix) { return take_prefix(text, prefix); });
+}
+
+std::string_view take_digits(std::string_view& text) {
+  const auto count = static_cast<size_t>(std::ranges::find_if_not(text, is_digit) - text.begin());
+  const std::string_view digits = text.substr(0, count);
+  text.remove_prefix(count);
+  return digits;
+}
+
+/// A number of up to 15 digits and no exponent, or else NaN. Its digits and its power of ten are
+/// both exact as doubles, so one division rounds it correctly (Clinger, 1990).
+double short_decimal(std::string_view text, char mark) {
+  static constexpr std::array<double, exact_digits> powers{
+      1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+  constexpr double declined = std::numeric_limits<double>::quiet_NaN();
+  if (text.empty()) return declined;
+  const int64_t negative = text[0] == '-' ? 1 : 0;
+  text.remove_prefix(static_cast<size_t>(negative));
+  if (text.empty() || text.size() > exact_digits || !is_digit(text[0])) return declined;
+  int64_t digits = 0;
+  size_t at = 0;
+  const auto take_run = [&] {
+    for (; at < text.size() && is_digit(text[at]); ++at) digits = (10 * digits) + (text[at] - '0');
+  };
+  take_run();
+  if (at < text.size() && text[at] == mark) ++at;
+  const size_t decimals = text.size() - at;
+  take_run();
+  if (at < text.size()) return declined;
+  return static_cast<double>(1 - (2 * negative)) * static_cast<double>(digits) / powers[decimals];
+}
+
+/// Takes the digits before the decimal mark: 1234567, 1,234,567 or the Indian 12,34,567.
+std::optional<std::string> take_grouped_digits(std::string_view& text, std::string_view mark) {
+  std::string digits(take_digits(text));
+  if (digits.empty() || digits.size() > 3 || digits[0] == '0') return digits;
+  size_t last_group = 3;
+  std::string_view separator;
+  for (std::string_view rest = text;
+       take_one_of(rest, {mark, " ", "'", "\u00a0", "\u202f", "\u2009", "\u2019"}); text = rest) {
+    const std::string_view taken = text.substr(0, text.size() - rest.size());
+    const std::string_view group = take_digits(rest);
+    if (group.empty()) break;
+    if (!separator.empty() && taken != separator) return std::nullopt;
+    separator = taken;
+    last_group = group.size();
+    if (last_group != 3 && (last_group != 2 || separator != ",")) return std::nullopt;
+    digits += group;
+  }
+  return last_group == 3 ? std::optional(digits) : std::nullopt;
+}
+
+std::optional<double> take_magnitude(std::string_view& text, Decimal decimal) {
+  const bool point = decimal == Decimal::point;
+  auto plain = take_grouped_digits(text, point ? "," : ".");
+  if (!plain) return std::nullopt;
+  if (take_prefix(text, point ? "." : ",")) plain->append(".").append(take_digits(text));
+  if (std::string_view rest = text; take_one_of(rest, {"e", "E"})) {
+    const bool negative = take_one_of(rest, {"-", "\u2212"});
+    if (!negative) take_prefix(rest, "+");
+    if (const std::string_view exponent = take_digits(rest); !exponent.empty()) {
+      plain->append(negative ? "e-" : "e").append(exponent);
+      text = rest;
+    }
+  }
+  return parse_double(*plain);
+}
+
+bool is_unit(std::string_view text) {
+  constexpr size_t longest_unit = 12;
+  const auto is_symbol = [](char c) {
+    return is_letter(c) || c == '/' || static_cast<unsigned char>(c) >= 0x80;
+  };
+  return text == "%" || is_currency(text) ||
+         (text.size() <= longest_unit && std::ranges::all_of(text, is_symbol));
+}
+
+std::optional<Number> parse_with_mark(std::string_view text, Decimal decimal) {
+  int minus_signs = 0;
+  const auto take_sign = [&] {
+    if (take_one_of(text, {"-", "\u2212", "\u2013"})) {
+      ++minus_signs;
+    } else {
+      take_prefix(text, "+");
+    }
+  };
+  const auto take_brackets = [&] {
+    if (!text.starts_with('(') || !text.ends_with(')')) return;
+    text = trim(text.substr(1, text.size() - 2));
+    ++minus_signs;
+  };
+
+  Number number;
+  take_brackets();
+  take_sign();
+  for (const std::string_view sign : currency_signs) {
+    if (!take_prefix(text, sign)) continue;
+    number.unit = sign;
+    text = trim(text);
+    take_brackets();
+    take_sign();
+    break;
+  }
+  const auto magnitude = take_magnitude(text, decimal);
+  if (!magnitude) return std::nullopt;
+  if (text == "-") {
+    ++minus_signs;
+  } else if (!text.empty()) {
+    if (!number.unit.empty() || !is_unit(trim(text))) return std::nullopt;
+    number.unit = trim(text);
+  }
+  if (minus_signs > 1) return std::nullopt;
+  number.value = minus_signs == 1 ? -*magnitude : *magnitude;
+  return number;
+}
+
+}  // namespace
+
+std::optional<Number> parse_number(std::string_view text, Decimal decimal) {
+  if (std::ranges::none_of(text, is_digit)) return std::nullopt;
+  if (decimal != Decimal::unknown) return parse_with_mark(text, decimal);
+  const auto point = parse_with_mark(text, Decimal::point);
+  const auto comma = parse_with_mark(text, Decimal::comma);
+  return point && comma && point->value == comma->value ? point : std::nullopt;
+}
+
+std::optional<double> parse_plain_number(std::string_view text, Decimal decimal) {
+  if (text.size() > 1 && text[0] == '0' && is_digit(text[1])) return std::nullopt;
+  if (decimal != Decimal::unknown) {
+    const double value = short_decimal(text, decimal == Decimal::point ? '.' : ',');
+    if (!std::isnan(value)) return value;
+  }
+  if (text.size() > exact_digits && std::ranges::all_of(text, is_digit)) return std::nullopt;
+  if (decimal == Decimal::point) return parse_double(text);
+
+  std::array<char, 32> copy{};
+  if (text.size() > copy.size()) return std::nullopt;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '.') return std::nullopt;
+    copy[at] = text[at] == ',' && decimal == Decimal::comma ? '.' : text[at];
+  }
+  return parse_double({copy.data(), text.size()});
+}
+
+Decimal decimal_shown_by(std::string_view text) {
+  if (text.find_first_of(".,") == std::string_view::npos) return Decimal::unknown;
+  const bool point = parse_number(text, Decimal::point).has_value();
+  const bool comma = parse_number(text, Decimal::comma).has_value();
+  if (point == comma) return Decimal::unknown;
+  return point ? Decimal::point : Decimal::comma;
+}
+
+bool depends_on_decimal(std::string_view text) {
+  const auto point = parse_number(text, Decimal::point);
+  const auto comma = parse_number(text, Decimal::comma);
+  return point && comma && point->value != comma->value;
+}
+
+bool is_currency(std::string_view unit) {
+  return std::ranges::find(currency_signs, unit) != currency_signs.end();
+}
+
+std::optional<bool> parse_boolean(std::string_view text) {
+  if (is_one_of(text, {"true", "yes", "t", "y"})) return true;
+  if (is_one_of(text, {"false", "no", "f", "n"})) return false;
+  return std::nullopt;
+}
+
+bool is_missing(std::string_view text) {
+  return is_one_of(text,
+                   {"", "na", "n/a", "nan", "-nan", "null", "?", "#n/a", "<na>", "\\n", "nat"}) &&
+         text != "Na" && text != "Nat";
+}
+
+bool is_placeholder(std::string_view text) {
+  return is_one_of(text, {"none", "nil", "missing", "n.a.", "-", "--", "\u2013", "\u2014", "."});
+}
+
+bool looks_like_value(std::string_view text) {
+  for (const Decimal decimal : {Decimal::point, Decimal::comma}) {
+    const auto number = parse_number(text, decimal);
+    if (number && (number->unit.empty() || number->unit == "%" || is_currency(number->unit))) {
+      return true;
+    }
+  }
+  return is_one_of(text, {"true", "false"}) || is_date(text) || parse_time(text);
+}
+
+}  // namespace gvi::detail

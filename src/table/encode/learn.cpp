@@ -1,0 +1,280 @@
+#include "table/encode/learn.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <optional>
+#include <stdexcept>
+#include <unordered_set>
+
+#include "base/messages.hpp"
+#include "table/encode/column_profile.hpp"
+#include "table/encode/column_reader.hpp"
+#include "table/read/limits.hpp"
+
+namespace gvi::detail {
+namespace {
+
+class SchemaLearner {
+  using Kind = ColumnCode::Kind;
+  using Task = EncodingOptions::Task;
+
+ public:
+  SchemaLearner(const TableData& table, const EncodingOptions& options, const OnMessage& tell)
+      : table_(table),
+        options_(options),
+        tell_(tell),
+        index_(table.source, table.names),
+        is_ignored_(chosen(options.ignore, "--ignore")),
+        is_categorical_(chosen(options.categorical, "--categorical")),
+        rows_(table.rows()) {
+    std::iota(rows_.begin(), rows_.end(), size_t{0});
+    if (!options.group.empty()) is_ignored_[index_.choose(options.group, "--group")] = true;
+    if (!options.weight.empty()) is_ignored_[index_.choose(options.weight, "--weight")] = true;
+  }
+
+  Schema learn() {
+    schema_.columns = table_.names.size();
+    schema_.has_header = table_.has_header;
+    schema_.decimal = table_.decimal;
+    schema_.imputes = options_.missing == "impute";
+    const std::vector<size_t> targets = target_columns();
+    for (const size_t column : targets) {
+      schema_.targets.push_back(learn_target(column, targets.size()));
+      is_ignored_[column] = true;
+    }
+    keep_rows_with_targets();
+    if (options_.targets_only) return std::move(schema_);
+
+    size_t width = 0;
+    for (size_t column = 0; column < schema_.columns; ++column) {
+      auto input = is_ignored_[column] ? std::nullopt : learn_input(column);
+      if (!input) continue;
+      input->marks_missing =
+          options_.mark_missing && schema_.imputes && has_missing(column, *input);
+      width += input->width();
+      if (width > max_columns) {
+        refuse_at(table_.source, "its categories make more than the limit of " +
+                                     counted(max_columns, "input") +
+                                     "; leave some out with --ignore");
+      }
+      schema_.inputs.push_back(*std::move(input));
+    }
+    if (width == 0) {
+      refuse_at(table_.source, schema_.columns == 1
+                                   ? "has one column, so there are no inputs; is the --delimiter "
+                                     "right? --model mean needs none"
+                                   : "has no inputs: every column is a target, is ignored, is "
+                                     "constant or is an identifier");
+    }
+    return std::move(schema_);
+  }
+
+ private:
+  [[nodiscard]] std::vector<bool> chosen(const std::vector<std::string>& choices,
+                                         std::string_view option) const {
+    std::vector<bool> is_chosen(table_.names.size());
+    for (const size_t column : index_.choose(choices, option)) is_chosen[column] = true;
+    return is_chosen;
+  }
+
+  [[nodiscard]] std::vector<size_t> target_columns() const {
+    if (options_.target.empty()) {
+      for (size_t column = table_.names.size(); column-- > 0;) {
+        if (!is_ignored_[column]) return {column};
+      }
+      refuse_at(table_.source, "--ignore leaves no columns");
+    }
+    std::vector<size_t> columns;
+    for (const size_t column : index_.choose(options_.target, "--target")) {
+      if (is_ignored_[column])
+        refuse_at(table_.where(column), "is in both --target and --ignore, --group or --weight");
+      if (std::ranges::count(columns, column) > 0) {
+        refuse_at(table_.where(column), "is in --target twice");
+      }
+      columns.push_back(column);
+    }
+    return columns;
+  }
+
+  [[nodiscard]] ColumnCode learn_target(size_t column, size_t targets) const {
+    ColumnCode code = infer_kind(table_, column, rows_);
+    const bool is_text = code.kind == Kind::category || is_categorical_[column];
+    const bool is_label = is_text || (code.kind == Kind::boolean && targets == 1);
+    if (options_.task == Task::regression || (options_.task == Task::automatic && !is_label)) {
+      if (is_categorical_[column]) {
+        refuse_at(table_.where(column), "is --categorical, but this model needs a numeric target");
+      }
+      if (is_text) code.kind = Kind::number;  // so that its first word is refused, with its line
+      return code;
+    }
+    if (targets > 1) {
+      refuse_at(table_.where(column), "holds classes, so it must be the only --target");
+    }
+    // Numeric labels are read as numbers first, so that a stray word does not become a class.
+    std::vector<size_t> labelled = rows_;
+    if (!is_text && !has_recurring_word(column)) {
+      ColumnReader reader(table_, column, code);
+      std::erase_if(labelled, [&](size_t row) { return std::isnan(reader.value(row)); });
+    }
+    const CategoryCensus census = count_categories(table_, column, labelled);
+    const size_t classes = census.distinct;
+    if (classes > max_categories) {
+      refuse_at(table_.where(column), "has more than the limit of " +
+                                          std::to_string(max_categories) +
+                                          " classes; is it the right --target?");
+    }
+    if (classes < 2 || is_nearly_distinct(census)) {
+      refuse_at(table_.where(column),
+                "has " + counted(classes, "distinct value") + " in " +
+                    counted(census.cells, "cell") +
+                    ", which are not classes to learn; is it the right --target?");
+    }
+    return category_code(column, census);
+  }
+
+  /// Whether numbered classes have one such as "3+" or "None" among them.
+  [[nodiscard]] bool has_recurring_word(size_t column) const {
+    std::unordered_set<std::string> words;
+    return std::ranges::any_of(table_.columns[column], [&](Cell cell) {
+      if (!cell.is_text() || parse_number(table_.text(cell), table_.decimal) ||
+          parse_boolean(table_.text(cell)).has_value())
+        return false;
+      const std::string word = fold(table_.text(cell));
+      return (!is_placeholder(word) || word == "none") && !words.insert(word).second;
+    });
+  }
+
+  /// A row with some of several targets is kept, since the rest can be left out of the loss.
+  void keep_rows_with_targets() {
+    std::vector<bool> has_target(table_.rows());
+    for (const ColumnCode& target : schema_.targets) {
+      ColumnReader reader(table_, target.position, target);
+      size_t present = 0;
+      for (const size_t row : rows_) {
+        if (!std::isnan(reader.value(row))) {
+          has_target[row] = true;
+          ++present;
+        } else if (!schema_.imputes) {
+          refuse_at(table_.where(row, target.position), "is missing, and --missing is error");
+        }
+      }
+      if (present == 0) {
+        refuse_at(table_.where(target.position), "has no values; is it the right --target?");
+      }
+    }
+    const size_t skipped = std::erase_if(rows_, [&](size_t row) { return !has_target[row]; });
+    if (skipped > 0) {
+      tell_(info("no-target", table_.source, ": skipped ", counted(skipped, "row"),
+                 " with no target"));
+    }
+  }
+
+  [[nodiscard]] std::optional<ColumnCode> learn_input(size_t column) const {
+    if (is_categorical_[column]) return learn_categories(column);
+    ColumnCode code = infer_kind(table_, column, rows_);
+    const bool is_key = (column == 0 && table_.starts_with_index) || is_identifier_name(code.name);
+    if (code.kind == Kind::category) return learn_categories(column);
+    if (is_key && code.kind == Kind::number && holds_keys(column)) {
+      return leave_out(column, "it is an identifier");
+    }
+
+    ColumnReader reader(table_, column, code);
+    std::vector<double> values;
+    values.reserve(rows_.size());
+    for (const size_t row : rows_) {
+      if (const double value = reader.value(row); !std::isnan(value)) values.push_back(value);
+    }
+    if (values.empty()) return leave_out(column, "it is empty");
+    if (std::ranges::all_of(values, [&](double value) { return value == values[0]; })) {
+      return leave_out(column, "it is constant");
+    }
+    const auto middle = values.begin() + ((std::ssize(values) - 1) / 2);
+    std::ranges::nth_element(values, middle);
+    code.fill = *middle;
+    return code;
+  }
+
+  [[nodiscard]] bool has_missing(size_t column, const ColumnCode& code) const {
+    ColumnReader reader(table_, column, code);
+    return std::ranges::any_of(rows_, [&](size_t row) { return std::isnan(reader.value(row)); });
+  }
+
+  [[nodiscard]] std::optional<ColumnCode> learn_categories(size_t column) const {
+    const CategoryCensus census = count_categories(table_, column, rows_);
+    const size_t count = census.distinct;
+    if (count < 2) return leave_out(column, count == 0 ? "it is empty" : "it is constant");
+    const bool is_key = count == census.cells && is_identifier_name(table_.names[column]);
+    if (!is_categorical_[column] && (is_key || is_nearly_distinct(census))) {
+      return leave_out(column,
+                       "nearly every row differs, as in an identifier; --categorical keeps it");
+    }
+    if (count > max_categories) {
+      refuse_at(table_.where(column), "has more than the limit of " +
+                                          std::to_string(max_categories) +
+                                          " categories; leave it out with --ignore");
+    }
+    return category_code(column, census);
+  }
+
+  [[nodiscard]] ColumnCode category_code(size_t column, const CategoryCensus& census) const {
+    if (!census.merged_numbers.empty()) {
+      tell_(
+          about(table_.names[column],
+                warning("merged-numbers", table_.where(column), ": ", listed(census.merged_numbers),
+                        " are equal as numbers, so they count as one category. If they differ, put "
+                        "a letter before each label")));
+    } else if (!census.merged.empty()) {
+      tell_(about(table_.names[column],
+                  info("merged-spellings", table_.where(column), ": spellings such as ",
+                       listed(census.merged), " count as one category")));
+    }
+    return {.name = table_.names[column],
+            .position = column,
+            .kind = Kind::category,
+            .categories = census.categories};
+  }
+
+  static bool is_nearly_distinct(const CategoryCensus& census) {
+    constexpr size_t fewest_cells = 8;
+    return census.cells >= fewest_cells && 10 * census.distinct > 9 * census.cells;
+  }
+
+  /// Whether a column has no fractions, and hardly a value twice.
+  [[nodiscard]] bool holds_keys(size_t column) const {
+    const bool has_fraction = std::ranges::any_of(rows_, [&](size_t row) {
+      const Cell cell = table_.columns[column][row];
+      return cell.is_number() && cell.number() != std::floor(cell.number());
+    });
+    if (has_fraction) return false;
+    const CategoryCensus census = count_categories(table_, column, rows_);
+    return (census.cells > 1 && census.distinct == census.cells) || is_nearly_distinct(census);
+  }
+
+  [[nodiscard]] std::nullopt_t leave_out(size_t column, const std::string& reason) const {
+    tell_(about(table_.names[column],
+                info("column-left-out", table_.where(column), ": left out, because ", reason)));
+    return std::nullopt;
+  }
+
+  const TableData& table_;
+  const EncodingOptions& options_;
+  const OnMessage& tell_;
+  NameIndex index_;
+  std::vector<bool> is_ignored_;
+  std::vector<bool> is_categorical_;
+  std::vector<size_t> rows_;
+  Schema schema_;
+};
+
+}  // namespace
+
+Schema learn_schema(const TableData& table, const EncodingOptions& options, const OnMessage& tell) {
+  if (options.missing != "impute" && options.missing != "error") {
+    throw std::invalid_argument("--missing is " + in_quotes(options.missing) +
+                                ", but must be impute or error");
+  }
+  return SchemaLearner(table, options, tell).learn();
+}
+
+}  // namespace gvi::detail

@@ -1,0 +1,150 @@
+#include "table/encode/schema_json.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <unordered_set>
+
+#include "table/cell/text.hpp"
+#include "table/read/limits.hpp"
+
+namespace gvi::detail {
+namespace {
+
+constexpr size_t schema_version = 1;
+/// Each input's name repeats its column's, so a small text could otherwise ask for a vast memory.
+constexpr size_t max_input_name_bytes = size_t{256} << 20U;
+
+// In the order of their enumerators.
+constexpr std::array<std::string_view, 5> column_kind_names{"number", "boolean", "date", "time",
+                                                            "category"};
+constexpr std::array<std::string_view, 3> date_order_names{"", "dmy", "mdy"};
+
+void require_of_schema(bool holds, const std::string& fault) {
+  if (!holds) refuse_at("column encoding", fault);
+}
+
+size_t json_count(const nlohmann::json& object, const std::string& key, size_t most) {
+  const nlohmann::json& value = object.at(key);
+  require_of_schema(value.is_number_unsigned() && value.get<size_t>() <= most,
+                    key + " must be a whole number from 0 to " + std::to_string(most));
+  return value.get<size_t>();
+}
+
+const nlohmann::json& json_list(const nlohmann::json& object, const char* key, size_t most) {
+  const nlohmann::json& list = object.at(key);
+  require_of_schema(list.is_array() && !list.empty() && list.size() <= most,
+                    std::string(key) + " must be a list of 1 to " + counted(most, "item"));
+  return list;
+}
+
+template <typename Enum, size_t count>
+Enum enumerator_named(const std::string& name, const std::array<std::string_view, count>& names) {
+  const auto found = std::ranges::find(names, name);
+  require_of_schema(found != names.end(), in_quotes(name) + " is unknown to this version");
+  return static_cast<Enum>(found - names.begin());
+}
+
+nlohmann::json column_to_json(const ColumnCode& code) {
+  nlohmann::json column{{"name", code.name},
+                        {"position", code.position},
+                        {"kind", column_kind_names[static_cast<size_t>(code.kind)]}};
+  if (code.kind != ColumnCode::Kind::category) column["fill"] = code.fill;
+  if (code.marks_missing) column["marks_missing"] = true;
+  if (!code.unit.empty()) column["unit"] = code.unit;
+  if (code.date_order != DateOrder::unknown) {
+    column["dates"] = date_order_names[static_cast<size_t>(code.date_order)];
+  }
+  for (const Category& category : code.categories) {
+    column["categories"].push_back(
+        {{"key", category.key}, {"label", category.label}, {"share", category.share}});
+  }
+  return column;
+}
+
+ColumnCode column_from_json(const nlohmann::json& column, size_t columns) {
+  ColumnCode code{
+      .name = column.at("name").get<std::string>(),
+      .position = json_count(column, "position", columns - 1),
+      .kind = enumerator_named<ColumnCode::Kind>(column.at("kind").get<std::string>(),
+                                                 column_kind_names),
+      .unit = column.value("unit", ""),
+      .date_order = enumerator_named<DateOrder>(column.value("dates", ""), date_order_names),
+      .marks_missing = column.value("marks_missing", false)};
+  if (code.kind != ColumnCode::Kind::category) {
+    code.fill = column.at("fill").get<double>();
+    require_of_schema(std::isfinite(code.fill), "fill must be finite");
+    return code;
+  }
+  std::unordered_set<std::string> keys;
+  for (const nlohmann::json& item : json_list(column, "categories", max_categories)) {
+    Category category{.key = item.at("key").get<std::string>(),
+                      .label = item.at("label").get<std::string>(),
+                      .share = item.at("share").get<double>()};
+    require_of_schema(category.share >= 0 && category.share <= 1, "share must be from 0 to 1");
+    require_of_schema(keys.insert(category.key).second, "a category is listed twice");
+    code.categories.push_back(std::move(category));
+  }
+  require_of_schema(keys.size() > 1, "a column needs at least two categories");
+  return code;
+}
+
+void check_schema(const Schema& schema) {
+  std::unordered_set<std::string_view> names;
+  std::unordered_set<size_t> positions;
+  size_t name_bytes = 0;
+  for (const auto* codes : {&schema.inputs, &schema.targets}) {
+    for (const ColumnCode& code : *codes) {
+      require_of_schema(names.insert(code.name).second && positions.insert(code.position).second,
+                        "two columns share a name or a position");
+      name_bytes += code.name.size() * code.width();
+    }
+  }
+  require_of_schema(name_bytes <= max_input_name_bytes, "the names of its inputs are too long");
+  require_of_schema(schema.width() <= max_columns,
+                    "has more than the limit of " + counted(max_columns, "input"));
+  for (const ColumnCode& target : schema.targets) {
+    require_of_schema(target.categories.empty() || schema.targets.size() == 1,
+                      "a target with classes must be the only one");
+  }
+}
+
+}  // namespace
+
+std::string schema_to_json(const Schema& schema) {
+  nlohmann::json root{{"version", schema_version},
+                      {"columns", schema.columns},
+                      {"header", schema.has_header},
+                      {"impute", schema.imputes}};
+  if (schema.decimal == Decimal::comma) root["decimal"] = ",";
+  for (const ColumnCode& input : schema.inputs) root["inputs"].push_back(column_to_json(input));
+  for (const ColumnCode& target : schema.targets) root["targets"].push_back(column_to_json(target));
+  return root.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+Schema schema_from_json(std::string_view text) {
+  try {
+    const auto root = nlohmann::json::parse(text);
+    require_of_schema(root.at("version") == schema_version, "was written by another version");
+    Schema schema;
+    schema.columns = json_count(root, "columns", max_columns);
+    require_of_schema(schema.columns > 0, "needs at least one column");
+    schema.has_header = root.at("header").get<bool>();
+    if (root.value("decimal", "") == ",") schema.decimal = Decimal::comma;
+    schema.imputes = root.at("impute").get<bool>();
+    if (root.contains("inputs")) {
+      for (const nlohmann::json& input : json_list(root, "inputs", schema.columns))
+        schema.inputs.push_back(column_from_json(input, schema.columns));
+    }
+    for (const nlohmann::json& target : json_list(root, "targets", schema.columns)) {
+      schema.targets.push_back(column_from_json(target, schema.columns));
+    }
+    check_schema(schema);
+    return schema;
+  } catch (const nlohmann::json::exception& error) {
+    refuse_at("column encoding", std::string("is malformed: ") + error.what());
+  }
+}
+
+}  // namespace gvi::detail

@@ -1,0 +1,227 @@
+#include "table/read/layout.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "table/cell/text.hpp"
+#include "table/read/limits.hpp"
+
+namespace gvi::detail {
+namespace {
+
+using SampleRows = std::span<const SampleRecord>;
+
+constexpr size_t max_title_rows = 50;
+constexpr size_t rows_per_vote = 100;
+
+/// Years are the numbers that most often head a column.
+bool is_year(std::string_view text) {
+  return text.size() == 4 && (text.starts_with("19") || text.starts_with("20")) &&
+         std::ranges::all_of(text, is_digit);
+}
+
+bool looks_absent(std::string_view text) { return is_missing(text) || is_placeholder(text); }
+
+size_t count_values(const Record& record) {
+  return static_cast<size_t>(std::ranges::count_if(record.fields, [](const Field& field) {
+    return looks_like_value(field.text) && !is_year(field.text);
+  }));
+}
+
+/// The number of columns that the usual rows use.
+size_t used_width(SampleRows rows, size_t field_count) {
+  size_t width = 0;
+  for (const Record& row : rows) {
+    if (row.fields.size() == field_count) width = std::max(width, row.extent());
+  }
+  return width;
+}
+
+/// Whether `row` is the upper row of a header of two, with gaps where its cells were merged.
+bool is_group_row(const Record& row, const Record& next, size_t width) {
+  const auto is_name = [](const Field& field) {
+    return !looks_absent(field.text) && !looks_like_value(field.text);
+  };
+  const size_t index_gap = row.fields[0].text.empty() ? 1 : 0;
+  return row.filled() + index_gap < width && next.extent() == width &&
+         std::ranges::all_of(std::span(next.fields).first(width), is_name);
+}
+
+size_t count_title_rows(SampleRows rows, size_t width) {
+  const auto has_names = [&](const Record& row) {
+    const auto filled = static_cast<size_t>(std::ranges::count_if(
+        row.fields, [](const Field& field) { return !looks_absent(field.text); }));
+    const bool is_full = filled == width || (filled + 1 == width && row.extent() == width);
+    return (is_full || (2 * filled > width && row.fields.size() >= width)) &&
+           row.extent() <= width && count_values(row) == 0;
+  };
+  const size_t reach = std::min(rows.size() - 1, max_title_rows);
+  const bool has_values = count_values(rows.back()) > 0;
+  for (size_t i = 0; i < reach; ++i) {
+    const Record& row = rows[i];
+    if (has_names(row)) {
+      return has_values && i + 1 < reach && is_group_row(row, rows[i + 1], width) ? i + 1 : i;
+    }
+    const bool is_data = row.fields.size() >= width && row.extent() <= width &&
+                         count_values(row) > 0 && 2 * row.filled() > width;
+    if (is_data || looks_like_value(row.fields[0].text)) break;
+  }
+  size_t titles = 0;
+  while (titles < reach && rows[titles].fields.size() < width && rows[titles].extent() == 1 &&
+         count_values(rows[titles]) == 0) {
+    ++titles;
+  }
+  return titles;
+}
+
+/// What the first row looks like, column by column, against the rows below it.
+struct HeaderVotes {
+  size_t names = 0;       ///< Words above numbers.
+  size_t years = 0;       ///< Years above numbers that are not years.
+  size_t values = 0;      ///< Numbers above numbers.
+  size_t repeats = 0;     ///< Words that occur again below.
+  size_t counts = 0;      ///< 0, 1, 2, ... above fractions, as a data frame labels its columns.
+  std::string_view word;  ///< One of the words above numbers.
+
+  void add(std::string_view top, SampleRows below, size_t column) {
+    size_t present = 0;
+    size_t valued = 0;
+    bool has_year = false;
+    bool has_fraction = false;
+    bool is_repeated = false;
+    for (const Record& row : below) {
+      if (column >= row.fields.size() || looks_absent(row.fields[column].text)) continue;
+      const std::string_view cell = row.fields[column].text;
+      ++present;
+      if (looks_like_value(cell)) ++valued;
+      has_year = has_year || is_year(cell);
+      has_fraction = has_fraction || cell.find_first_of(".,") != std::string_view::npos;
+      is_repeated = is_repeated || cell == top;
+    }
+    if (has_fraction && top == std::to_string(column)) ++counts;
+    if (looks_absent(top)) return;
+    if (looks_like_value(top)) {
+      const bool is_lone_year = is_year(top) && !has_year && below.size() > 1;
+      (is_lone_year ? years : values) += 1;
+    } else if (2 * valued > present) {
+      ++names;
+      word = top;
+    } else if (is_repeated) {
+      ++repeats;
+    }
+  }
+};
+
+bool detect_header(const Sample& sample, SampleRows rows, size_t width) {
+  const SampleRecord& first = rows.front();
+  const SampleRows below = rows.subspan(1, std::min(rows.size() - 1, rows_per_vote));
+  HeaderVotes votes;
+  for (size_t column = 0; column < std::min(width, first.fields.size()); ++column) {
+    votes.add(first.fields[column].text, below, column);
+  }
+  bool counts_columns = width > 2 && votes.counts > 0;
+  for (size_t column = 0; counts_columns && column < first.extent(); ++column) {
+    counts_columns = first.fields[column].text == std::to_string(column);
+  }
+  if (votes.values == 0 && (votes.names > 0 || votes.years > 1)) return true;
+  if (votes.names > votes.values) return true;
+  if (votes.values == 0 && votes.years == 0) return 2 * votes.repeats <= first.filled();
+  if (votes.names == 0 && votes.values > 0 && !counts_columns) return false;
+  refuse_at(
+      at_line(sample.source, first.line),
+      "this row " +
+          (votes.word.empty() ? "" : "has " + in_quotes(votes.word) + " above numbers, and ") +
+          "could be column names or data; say which with --header or --no-header");
+}
+
+/// NumPy and gnuplot write the names as a comment just above the data.
+std::optional<Record> header_in_comment(const SampleRecord& comment, const SampleRecord& first,
+                                        char delimiter, size_t width) {
+  if (!comment.is_comment || comment.line + 1 != first.line) return std::nullopt;
+  const std::string_view text = comment.fields[0].text;
+  Record names;
+  split_record(text, true, delimiter, names);
+  const bool fits = names.fault == Record::Fault::none && names.filled() == width &&
+                    names.extent() == width && count_values(names) == 0;
+  const bool is_remark = width == 1 || text.find(": ") != std::string_view::npos;
+  return fits && !is_remark ? std::optional(names) : std::nullopt;
+}
+
+void name_columns(Layout& layout, const std::optional<Record>& header, size_t width) {
+  std::vector<std::string> written(width);
+  for (size_t column = 0; header && column < std::min(width, header->extent()); ++column)
+    written[column] = header->fields[column].unescaped();
+  layout.starts_with_index = header && width > 0 && written[0].empty();
+  layout.names = distinct_names(std::move(written));
+  layout.has_header = header.has_value();
+}
+
+/// "price" above "1,5" is one column with decimal commas as much as a title above two columns.
+void check_not_one_column(const Sample& sample, const SampleRecord& title, SampleRows rows) {
+  const bool all_numbers = std::ranges::all_of(rows, [&](const SampleRecord& row) {
+    return parse_number(trim(sample.text.substr(row.offset, row.bytes)), Decimal::comma)
+        .has_value();
+  });
+  if (!all_numbers) return;
+  refuse_at(at_line(sample.source, title.line),
+            "this could be the name of one column with commas in its numbers (give --delimiter "
+            "semicolon), or a title above two columns (give --skip " +
+                std::to_string(title.line) + ")");
+}
+
+}  // namespace
+
+Layout detect_layout(const Sample& sample, std::vector<SampleRecord> records, char delimiter,
+                     std::optional<bool> header, bool find_titles) {
+  const size_t field_count = usual_field_count(records);
+  size_t width = used_width(records, field_count);
+  std::vector<SampleRecord> comments;
+  std::erase_if(records, [&](const SampleRecord& record) {
+    if (record.is_comment) comments.push_back(record);
+    return record.fault == Record::Fault::none && record.is_filler(width);
+  });
+  if (records.empty()) refuse_at(sample.source, "has no rows");
+
+  Layout layout;
+  layout.title_rows = find_titles ? count_title_rows(records, width) : 0;
+  const SampleRows rows = SampleRows(records).subspan(layout.title_rows);
+  const SampleRecord& first = rows.front();
+  check_record(first, sample.source, first.line);
+  if (layout.title_rows > 0 && delimiter == ',') check_not_one_column(sample, records[0], rows);
+  width = std::max(first.extent(), std::min(first.fields.size(), used_width(rows, field_count)));
+  if (width == 0) refuse_at(sample.source, "has no rows");
+
+  layout.offset = first.offset;
+  layout.line = first.line;
+  std::optional<Record> names;
+  const bool first_is_names = header ? *header : detect_header(sample, rows, width);
+  if (header != false && (!first_is_names || count_values(first) == first.filled())) {
+    for (const SampleRecord& comment : comments) {
+      if (!names) names = header_in_comment(comment, first, delimiter, width);
+    }
+  }
+  if (!names && first_is_names) {
+    names = static_cast<const Record&>(first);
+    layout.offset += first.bytes;
+    layout.line += first.lines;
+  }
+  name_columns(layout, names, width);
+  return layout;
+}
+
+void check_record(const Record& record, const std::string& source, int64_t line) {
+  if (record.fault == Record::Fault::unclosed_quote) {
+    refuse_at(at_line(source, line), "a quote is opened and never closed");
+  }
+  if (record.fault == Record::Fault::text_after_quote) {
+    refuse_at(at_line(source, line),
+              "text follows a closing quote. A quote inside a quoted cell must be doubled, and the "
+              "--delimiter must come next");
+  }
+  if (record.fields.size() > max_columns) {
+    refuse_at(at_line(source, line),
+              "has more than the limit of " + counted(max_columns, "column"));
+  }
+}
+
+}  // namespace gvi::detail

@@ -1,0 +1,61 @@
+#include "gvi/data/table.hpp"
+
+#include <limits>
+#include <stdexcept>
+#include <utility>
+
+#include "table/read/table_data.hpp"
+#include "table/read/table_parser.hpp"
+
+namespace gvi {
+
+Table::Table(detail::TableData data)
+    : data_(std::make_shared<const detail::TableData>(std::move(data))) {}
+
+Table Table::from_text(std::string_view text, const ReadOptions& options) {
+  detail::TableParser parser(detail::TextSource::from_memory(text, options.encoding), options, {});
+  return Table(parser.parse(std::numeric_limits<size_t>::max()));
+}
+
+const std::string& Table::source() const { return data_->source; }
+int64_t Table::rows() const { return static_cast<int64_t>(data_->rows()); }
+const std::vector<std::string>& Table::names() const { return data_->names; }
+bool Table::has_header() const { return data_->has_header; }
+int64_t Table::line(int64_t row) const { return data_->lines.at(static_cast<size_t>(row)); }
+const std::vector<std::string>& Table::kept_names() const { return data_->kept_names; }
+
+const std::string& Table::kept(int64_t row, int64_t k) const {
+  const auto width = static_cast<int64_t>(data_->kept_names.size());
+  if (row < 0 || row >= rows() || k < 0 || k >= width) {
+    throw std::out_of_range("gvi::Table::kept: there is no row " + std::to_string(row) +
+                            " of kept column " + std::to_string(k));
+  }
+  return data_->kept[static_cast<size_t>((row * width) + k)];
+}
+
+Table read_table(const std::filesystem::path& path, const ReadOptions& options) {
+  auto table = TableReader(path, options).next(std::numeric_limits<int64_t>::max());
+  if (!table) detail::refuse_at(path.string(), "has no rows");
+  return *std::move(table);
+}
+
+TableReader::TableReader(const std::filesystem::path& path, const ReadOptions& options,
+                         const std::vector<std::string>& keep)
+    : parser_(std::make_unique<detail::TableParser>(
+          detail::TextSource::from_file(path, options.encoding), options, keep)) {}
+
+TableReader::TableReader(TableReader&&) noexcept = default;
+TableReader& TableReader::operator=(TableReader&&) noexcept = default;
+TableReader::~TableReader() = default;
+
+std::optional<Table> TableReader::next(int64_t max_rows) {
+  if (max_rows < 1) {
+    detail::refuse_at("gvi::TableReader",
+                      "max_rows is " + std::to_string(max_rows) + ", but must be at least 1");
+  }
+  detail::TableData data = parser_->parse(static_cast<size_t>(max_rows));
+  if (data.rows() == 0) return std::nullopt;
+  return Table(std::move(data));
+}
+
+}  // namespace gvi

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gvi/message.hpp"
+#include "table/cell/dates.hpp"
+#include "table/cell/text.hpp"
+#include "table/cell/values.hpp"
+#include "table/read/limits.hpp"
+
+namespace gvi::detail {
+
+/// A finite number, a piece of text or nothing, in eight bytes.
+///
+/// What is not a number is a NaN whose payload is 0, or 1 plus an offset into `TableData::texts`.
+class Cell {
+ public:
+  static Cell of_number(double value) { return Cell(std::bit_cast<uint64_t>(value)); }
+  static Cell of_text(size_t offset) { return Cell(nan_bits + 1 + offset); }
+  static Cell missing() { return Cell(nan_bits); }
+
+  [[nodiscard]] bool is_number() const { return (bits_ & nan_bits) != nan_bits; }
+  [[nodiscard]] bool is_missing() const { return bits_ == nan_bits; }
+  [[nodiscard]] bool is_text() const { return !is_number() && !is_missing(); }
+  [[nodiscard]] double number() const { return std::bit_cast<double>(bits_); }
+  [[nodiscard]] size_t text_offset() const { return bits_ - nan_bits - 1; }
+
+ private:
+  static constexpr uint64_t nan_bits = 0x7ff8000000000000U;
+  explicit Cell(uint64_t bits) : bits_(bits) {}
+  uint64_t bits_;
+};
+
+/// How a fraction that ends in 0, such as 1.10, was first written.
+struct PaddedFraction {
+  std::string text;
+  size_t count = 0;
+  std::string rival = {};  ///< Another such spelling of the same number.
+};
+
+inline void note_padding(std::map<double, PaddedFraction>& known, double value,
+                         std::string_view text) {
+  if (known.size() > max_padded_fractions || value == std::floor(value)) return;
+  PaddedFraction& first =
+      known.try_emplace(value, PaddedFraction{.text = std::string(text)}).first->second;
+  if (first.text == text) {
+    ++first.count;
+  } else {
+    first.rival = text;
+  }
+}
+
+/// What a `Table` holds. Plain numbers are parsed as they are read. Any other cell stays text until
+/// the kind of its column is known.
+struct TableData {
+  std::string source;
+  std::vector<std::string> names;
+  bool starts_with_index = false;  ///< The first name is blank, as above a data frame's index.
+  bool has_header = false;
+  Decimal decimal = Decimal::unknown;
+  bool decimal_is_assumed = false;  ///< No option and no cell settled it, so it is a point.
+  bool split_at_spaces = false;
+  std::vector<DateOrder> date_orders;  ///< For each column, as given or as its cells have shown.
+  std::vector<Message> remarks;        ///< What the reader assumed or left out.
+  /// The line and first cell of the first few rows that were taken for comments or totals.
+  std::vector<std::pair<int64_t, std::string>> left_out;
+  std::vector<std::map<double, PaddedFraction>> padded_fractions;  ///< For each column.
+
+  std::vector<int64_t> lines;
+  std::vector<std::vector<Cell>> columns;
+  std::string texts;  ///< The text cells, each followed by a zero byte.
+
+  std::vector<std::string> kept_names;
+  std::vector<std::string> kept;  ///< Row-major.
+
+  [[nodiscard]] size_t rows() const { return lines.size(); }
+  [[nodiscard]] std::string_view text(Cell cell) const { return &texts[cell.text_offset()]; }
+
+  /// The cell of a plain number. While the decimal mark is only assumed, one such as 10.500 is left
+  /// for the encoding to judge.
+  std::optional<Cell> plain_cell(std::string_view text, size_t column) {
+    if (decimal_is_assumed && text.size() > 4 && text[text.size() - 4] == '.' &&
+        depends_on_decimal(text))
+      return std::nullopt;
+    const auto number = parse_plain_number(text, decimal);
+    if (!number) return std::nullopt;
+    if (text.back() == '0') note_padding(padded_fractions[column], *number, text);
+    return Cell::of_number(*number);
+  }
+
+  Cell text_cell(std::string_view text) {
+    const Cell cell = Cell::of_text(texts.size());
+    texts.append(text).push_back('\0');
+    return cell;
+  }
+
+  /// `sales.csv, column "price"`.
+  [[nodiscard]] std::string where(size_t column) const {
+    return source + ", column " + in_quotes(names[column]);
+  }
+  /// `sales.csv, line 14, column "price"`.
+  [[nodiscard]] std::string where(size_t row, size_t column) const {
+    return at_line(source, lines[row]) + ", column " + in_quotes(names[column]);
+  }
+};
+
+}  // namespace gvi::detail

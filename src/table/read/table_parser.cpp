@@ -1,0 +1,273 @@
+#include "table/read/table_parser.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "base/messages.hpp"
+#include "table/read/layout.hpp"
+#include "table/read/limits.hpp"
+#include "table/read/read_options.hpp"
+
+namespace gvi::detail {
+namespace {
+
+constexpr size_t sample_bytes = size_t{1} << 18U;
+constexpr size_t sample_lines = 10;
+constexpr size_t sample_records = 1000;
+
+/// The delimiter that Excel's hint, a first line such as "sep=;", names.
+std::optional<char> hinted_delimiter(std::string_view line) {
+  take_prefix(line, "\"");
+  if (!take_prefix(line, "sep=") || line.empty()) return std::nullopt;
+  if (std::string_view(",;\t|").find(line[0]) == std::string_view::npos) return std::nullopt;
+  return line[0];
+}
+
+std::string delimiter_name(char delimiter) {
+  if (delimiter == any_spaces) return "spaces";
+  return delimiter == '\t' ? "tabs" : in_quotes({&delimiter, 1});
+}
+
+}  // namespace
+
+TableParser::TableParser(TextSource source, const ReadOptions& options,
+                         const std::vector<std::string>& keep)
+    : source_(std::move(source)) {
+  blank_.source = source_.name();
+  for (const std::string& label : options.labels) labels_.insert(fold(label));
+  detect(options);
+  const NameIndex index(blank_.source, blank_.names);
+  kept_columns_ = index.choose(keep, "--keep");
+  for (const size_t column : kept_columns_) blank_.kept_names.push_back(blank_.names[column]);
+}
+
+/// For when the unread text holds no whole record. Doubling it keeps a long line's cost linear.
+void TableParser::read_more() {
+  text_.erase(0, std::exchange(at_, 0));
+  if (text_.size() > max_line_bytes) {
+    refuse_at(at_line(blank_.source, line_), "is longer than the limit of " +
+                                                 std::to_string(max_line_bytes >> 20U) +
+                                                 " MiB, or opens a quote that is never closed");
+  }
+  const size_t wanted = std::min(2 * text_.size(), max_line_bytes);
+  while (has_more_text_ && text_.size() <= wanted) has_more_text_ = source_.append_to(text_);
+}
+
+void TableParser::skip_line() {
+  while (has_more_text_ && line_length(unread()) == unread().size()) read_more();
+  at_ += line_length(unread());
+  ++line_;
+}
+
+Sample TableParser::take_sample() {
+  const auto is_enough = [&] {
+    std::string_view rest = unread();
+    for (size_t line = 0; line < sample_lines; ++line) rest.remove_prefix(line_length(rest));
+    return unread().size() >= sample_bytes && !rest.empty();
+  };
+  while (has_more_text_ && !is_enough()) {
+    if (unread().size() > max_line_bytes && line_length(unread()) <= max_line_bytes) break;
+    read_more();
+  }
+  return {.source = blank_.source,
+          .text = unread(),
+          .is_whole_file = !has_more_text_,
+          .first_line = line_};
+}
+
+void TableParser::detect(const ReadOptions& options) {
+  std::optional<char> delimiter = delimiter_option(options.delimiter);
+  blank_.decimal = decimal_option(options.decimal);
+  const DateOrder date_order = dates_option(options.dates);
+  const int64_t skip = options.skip.value_or(0);
+  if (skip < 0) {
+    throw std::invalid_argument("--skip is " + std::to_string(skip) + ", but must be at least 0");
+  }
+  while (line_ <= skip && (has_more_text_ || !unread().empty())) skip_line();
+  if (const auto hint = hinted_delimiter(take_sample().text)) {
+    delimiter = delimiter.value_or(*hint);
+    skip_line();
+  }
+
+  const Sample sample = take_sample();
+  delimiter_ = delimiter ? *delimiter : detect_delimiter(sample);
+  const auto records = split_sample(sample, delimiter_, sample_records);
+  Layout layout = detect_layout(sample, records, delimiter_, options.header, !options.skip);
+  if (blank_.decimal == Decimal::unknown) {
+    const DecimalEvidence decimal = detect_decimal(records, delimiter_);
+    blank_.decimal = decimal.mark;
+    blank_.decimal_is_assumed = decimal.is_assumed;
+  }
+  blank_.split_at_spaces = delimiter_ == any_spaces;
+  blank_.names = std::move(layout.names);
+  blank_.starts_with_index = layout.starts_with_index;
+  blank_.has_header = layout.has_header;
+  blank_.columns.resize(blank_.names.size());
+  blank_.padded_fractions.resize(blank_.names.size());
+  find_recurring_labels(sample, records, layout.offset);
+  blank_.date_orders.assign(blank_.names.size(), date_order);
+  if (layout.title_rows > 0) {
+    blank_.remarks.push_back(info("title-rows", blank_.source, ": passed over ",
+                                  counted(layout.title_rows, "row"),
+                                  " above the table; --skip sets where it starts"));
+  }
+  for (const SampleRecord& record : records) {
+    if (record.offset < layout.offset || record.is_comment) continue;
+    for (size_t column = 0; column < std::min(record.extent(), blank_.names.size()); ++column) {
+      note_conventions(record.fields[column].text, column);
+    }
+  }
+  at_ += layout.offset;
+  line_ = layout.line;
+}
+
+std::string TableParser::hash_label(std::string_view text) const {
+  if (!text.starts_with('#')) return "";
+  Record row;
+  split_record(text.substr(0, line_length(text)), true, delimiter_, row, /*find_comments=*/false);
+  const size_t width = blank_.names.size();
+  return row.fields.size() >= width && row.extent() <= width ? row.fields[0].unescaped() : "";
+}
+
+/// In a first column of text, a label that starts with "#" and recurs is a category, unless it is
+/// another row's label, commented out.
+void TableParser::find_recurring_labels(const Sample& sample,
+                                        const std::vector<SampleRecord>& records, size_t offset) {
+  if (blank_.names.size() < 2) return;
+  std::map<std::string, int> hashed;
+  std::unordered_set<std::string> plain;
+  for (const SampleRecord& record : records) {
+    if (record.offset < offset) continue;
+    if (record.is_filler(blank_.names.size())) {
+      ++hashed[fold(hash_label(sample.text.substr(record.offset)))];
+    } else if (looks_like_value(record.fields[0].text)) {
+      return;
+    } else {
+      plain.insert(fold(record.fields[0].text));
+    }
+  }
+  for (const auto& [label, count] : hashed) {
+    if (count > 1 && label.size() > 1 && !plain.contains(fold(label.substr(1))))
+      labels_.insert(label);
+  }
+}
+
+TableData TableParser::parse(size_t max_rows) {
+  TableData table = blank_;
+  blank_.remarks.clear();
+  while (table.rows() < max_rows && peek_row()) {
+    if (line_passed_over_ > 0 && !std::exchange(has_noted_passing_, true)) {
+      table.remarks.push_back(
+          info("row-passed-over", at_line(table.source, line_passed_over_),
+               ": passed over a row that is empty or commented out, and any later ones"));
+    }
+    append_row(table);
+    const bool is_total = is_first_total();
+    const std::string total = is_total ? record_.fields[0].unescaped() : "";
+    at_ += record_.bytes;
+    line_ += record_.lines;
+    if (is_total && rows_read_ > 1 && !peek_row()) {
+      table.remarks.push_back(info("totals-row", at_line(table.source, table.lines.back()),
+                                   ": left out the row of totals"));
+      left_out_.emplace_back(table.lines.back(), total);
+      table.lines.pop_back();
+      for (auto& column : table.columns) column.pop_back();
+      table.kept.resize(table.kept.size() - kept_columns_.size());
+    }
+    ++rows_read_;
+  }
+  if (rows_read_ == 0) {
+    refuse_at(table.source,
+              "has column names but no rows; if its one row is data, give --no-header");
+  }
+  if (source_.assumed_windows_1252() && !std::exchange(has_noted_encoding_, true)) {
+    table.remarks.push_back(
+        info("windows-1252", table.source,
+             ": is not UTF-8, so it was read as Windows-1252; --encoding sets another"));
+  }
+  table.left_out = std::exchange(left_out_, {});
+  table.date_orders = blank_.date_orders;
+  return table;
+}
+
+/// Moves to the next row of data and splits it into `record_`. False at the end of the text.
+bool TableParser::peek_row() {
+  while (has_more_text_ || !unread().empty()) {
+    if (!split_record(unread(), !has_more_text_, delimiter_, record_)) {
+      if (record_.fields.size() > max_columns) return true;
+      read_more();
+    } else if (record_.is_filler(blank_.names.size())) {
+      if (record_.fault != Record::Fault::none && record_.extent() == 0) return true;
+      const std::string label = hash_label(unread());
+      if (!label.empty() && labels_.contains(fold(label))) {
+        split_record(unread().substr(0, line_length(unread())), true, delimiter_, record_,
+                     /*find_comments=*/false);
+        return true;
+      }
+      if (!label.empty() && left_out_.size() < 100) left_out_.emplace_back(line_, label);
+      if (line_passed_over_ == 0 && is_shaped_like_row()) line_passed_over_ = line_;
+      at_ += record_.bytes;
+      line_ += record_.lines;
+    } else {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Whether a blank or comment record has the table's cells, so that someone may count it as a row.
+bool TableParser::is_shaped_like_row() const {
+  const size_t width = blank_.names.size();
+  if (!record_.is_comment)
+    return record_.fields.size() == width && (width > 1 || record_.fields[0].is_quoted);
+  return width > 1 &&
+         std::cmp_equal(std::ranges::count(record_.fields[0].text, delimiter_) + 1, width);
+}
+
+void TableParser::append_row(TableData& table) {
+  const size_t width = table.names.size();
+  check_record(record_, table.source, line_);
+  if (record_.fields.size() < width || record_.extent() > width) {
+    const size_t count = record_.fields.size() < width ? record_.fields.size() : record_.extent();
+    refuse_at(
+        at_line(table.source, line_),
+        "has " + counted(count, "cell") + " when split at " + delimiter_name(delimiter_) +
+            ", but the table has " + counted(width, "column") +
+            ". If the table was misjudged, give its --delimiter, or --skip the lines above it");
+  }
+  table.lines.push_back(line_);
+  for (size_t column = 0; column < width; ++column) {
+    table.columns[column].push_back(parse_cell(record_.fields[column], column, table));
+  }
+  for (const size_t column : kept_columns_)
+    table.kept.push_back(record_.fields[column].unescaped());
+}
+
+Cell TableParser::parse_cell(const Field& field, size_t column, TableData& table) {
+  if (const auto number = table.plain_cell(field.text, column)) return *number;
+  if (is_missing(field.text)) return Cell::missing();
+  note_conventions(field.text, column);
+  table.decimal = blank_.decimal;
+  return field.is_quoted ? table.text_cell(field.unescaped()) : table.text_cell(field.text);
+}
+
+/// The first cell that shows the decimal mark, or its column's order of dates, settles it.
+void TableParser::note_conventions(std::string_view cell, size_t column) {
+  if (blank_.decimal == Decimal::unknown) blank_.decimal = decimal_shown_by(cell);
+  DateOrder& order = blank_.date_orders[column];
+  if (order == DateOrder::unknown) order = order_shown_by(cell);
+}
+
+/// Whether this is the first row labelled "Total". In a table with several, it is a category.
+bool TableParser::is_first_total() {
+  const std::string_view first = record_.fields[0].text;
+  if (has_seen_total_ || first.empty() || !is_letter(first[0])) return false;
+  std::string label = fold(first);
+  if (labels_.contains(label)) return false;
+  if (label.ends_with(':')) label.pop_back();
+  has_seen_total_ = label == "total" || label == "totals" || label == "grand total";
+  return has_seen_total_;
+}
+
+}  // namespace gvi::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "gvi/data/table.hpp"
+#include "table/read/record.hpp"
+#include "table/read/sample.hpp"
+#include "table/read/table_data.hpp"
+#include "table/read/text_source.hpp"
+
+namespace gvi::detail {
+
+/// Detects a table's layout from the start of its text, and then parses its rows on demand.
+class TableParser {
+ public:
+  TableParser(TextSource source, const ReadOptions& options, const std::vector<std::string>& keep);
+
+  /// Up to `max_rows` rows; none at the end of the text. Throws if the text has no rows at all.
+  TableData parse(size_t max_rows);
+
+ private:
+  [[nodiscard]] std::string_view unread() const { return std::string_view(text_).substr(at_); }
+  void read_more();
+  void skip_line();
+  Sample take_sample();
+  void detect(const ReadOptions& options);
+
+  void find_recurring_labels(const Sample& sample, const std::vector<SampleRecord>& records,
+                             size_t offset);
+  /// The first cell of a line that starts with "#", if the line has the table's cells; else empty.
+  [[nodiscard]] std::string hash_label(std::string_view text) const;
+
+  bool peek_row();
+  [[nodiscard]] bool is_shaped_like_row() const;
+  void append_row(TableData& table);
+  Cell parse_cell(const Field& field, size_t column, TableData& table);
+  void note_conventions(std::string_view cell, size_t column);
+  bool is_first_total();
+
+  TextSource source_;
+  std::string text_;
+  size_t at_ = 0;
+  int64_t line_ = 1;
+  bool has_more_text_ = true;
+
+  char delimiter_ = ',';
+  TableData blank_;  // a table of no rows, with what is known of the file so far
+  std::vector<size_t> kept_columns_;
+  std::unordered_set<std::string> labels_;  // folded first cells that make a row data
+  std::vector<std::pair<int64_t, std::string>> left_out_;
+  Record record_;
+  size_t rows_read_ = 0;
+  int64_t line_passed_over_ = 0;
+  bool has_noted_passing_ = false;
+  bool has_seen_total_ = false;
+  bool has_noted_encoding_ = false;
+};
+
+}  // namespace gvi::detail
