@@ -41,7 +41,7 @@ foreach(layer ${gvi_layers})
 endforeach()
 # The table reader sees no Torch header, but must share Torch's string ABI.
 target_compile_options(gvi_table_layer PRIVATE $<TARGET_PROPERTY:torch,INTERFACE_COMPILE_OPTIONS>)
-target_link_libraries(gvi_table_layer PRIVATE Iconv::Iconv ZLIB::ZLIB nlohmann_json::nlohmann_json)
+target_link_libraries(gvi_table_layer PRIVATE ${gvi_text_libraries} nlohmann_json::nlohmann_json)
 target_link_libraries(gvi_models_layer PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(gvi_models_layer PRIVATE models)
 
@@ -55,7 +55,7 @@ foreach(target gvi gvi_table)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${target} PRIVATE Iconv::Iconv ZLIB::ZLIB)
+  target_link_libraries(${target} PRIVATE ${gvi_text_libraries})
 endforeach()
 target_link_libraries(gvi PUBLIC torch PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(gvi_table INTERFACE "$<FILTER:${TORCH_CXX_FLAGS},INCLUDE,CXX11_ABI>")

@@ -17,3 +17,4 @@ dependencies:
   - indicators=2.3
   - openmpi=5.0
   - zlib=1.3
+  - libutf8proc=2

@@ -12,7 +12,7 @@ configure_package_config_file(cmake/gviConfig.cmake.in gviConfig.cmake
                               INSTALL_DESTINATION ${package_dir})
 write_basic_package_version_file(gviConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/gviConfig.cmake ${PROJECT_BINARY_DIR}/gviConfigVersion.cmake
-        DESTINATION ${package_dir})
+              cmake/FindUtf8proc.cmake DESTINATION ${package_dir})
 
 if(TARGET gvi_cli)
   install(TARGETS gvi_cli)

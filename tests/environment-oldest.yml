@@ -14,3 +14,4 @@ dependencies:
   - nlohmann_json
   - indicators
   - zlib=1.3
+  - libutf8proc=2

@@ -102,4 +102,9 @@ TEST_CASE("A path to an open descriptor is appended to, never replaced", "[data]
   CHECK(std::filesystem::file_size(file.path()) == 14);
 }
 
+TEST_CASE("Letter case and composed accents fold in every alphabet", "[data]") {
+  const std::string rows = "ŁÓDŹ,1\nłódź,2\nŁo\u0301dz\u0301,3\nԵրևան,4\nԵՐԵՒԱՆ,5\nերևան,6\n";
+  CHECK(learned("town,y\n" + rows).input_names() == Names{"town=ŁÓDŹ", "town=Երևան"});
+}
+
 }  // namespace gvi::data_test

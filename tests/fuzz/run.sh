@@ -19,9 +19,9 @@ compile() {
 compile readers "$root"/src/table/*/*.cpp &
 compile loader "$root"/models/{.,catalogue}/*.cpp "$root/tests/fuzz/model_fuzzer.cpp"
 wait $!
-"$CXX" "${flags[@]}" "$root/tests/fuzz/table_fuzzer.cpp" readers.o -liconv -lz -o table-fuzzer
+"$CXX" "${flags[@]}" "$root/tests/fuzz/table_fuzzer.cpp" readers.o -liconv -lutf8proc -lz -o table-fuzzer
 "$CXX" "${flags[@]}" -fuse-ld=lld -Wl,--allow-multiple-definition loader.o readers.o \
-  "$root/build/libgvi.a" -liconv -lz -ltorch_cpu -lc10 -o model-fuzzer
+  "$root/build/libgvi.a" -liconv -lutf8proc -lz -ltorch_cpu -lc10 -o model-fuzzer
 
 cp "$root"/tests/fixtures/v*/*.gvi model/
 (printf '\0' && head -n 8 "$root/tests/fixtures/houses.csv") >table/houses

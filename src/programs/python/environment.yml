@@ -6,6 +6,8 @@ dependencies:
   - libblas=*=*openblas
   - scikit-learn=1.9
   - pandas=3.0
+  - pyarrow-core
+  - polars
   - pytest
   - pip
   - scikit-build-core=1.1
@@ -17,3 +19,4 @@ dependencies:
   - ccache=4.14
   - nlohmann_json=3.12
   - zlib=1.3
+  - libutf8proc=2

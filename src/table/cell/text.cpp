@@ -1,7 +1,11 @@
 #include "table/cell/text.hpp"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
+#include <memory>
 #include <stdexcept>
 #include <unordered_set>
 #include <utility>
@@ -14,27 +18,24 @@ constexpr std::string_view no_break_space = "\u00a0";
 constexpr bool is_white(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 constexpr unsigned byte_of(char c) { return static_cast<unsigned char>(c); }
 constexpr bool is_continuation(char c) { return (byte_of(c) & 0xc0U) == 0x80U; }
-
-/// Lower case for the alphabets that UTF-8 writes in two bytes.
-unsigned lower_case(unsigned point) {
-  const bool latin = point >= 0xc0 && point <= 0xde && point != 0xd7;
-  const bool greek = point >= 0x391 && point <= 0x3a9;
-  const bool cyrillic = point >= 0x410 && point <= 0x42f;
-  if (latin || greek || cyrillic) return point + 0x20;
-  return point >= 0x400 && point <= 0x40f ? point + 0x50 : point;
+const uint8_t* bytes_of(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
 }
 
-/// Appends a two-byte character. An accented Latin-1 letter is written as its base and a combining
-/// accent, as macOS often stores it, so that both forms compare equal.
-void append_decomposed(std::string& text, unsigned point) {
-  constexpr std::string_view bases = "aaaaaa ceeeeiiii nooooo  uuuuy y";    // from U+00E0
-  constexpr std::string_view accents = "01238: W01280128 301238  01281 8";  // '0' is U+0300
-  if (point >= 0xe0 && point <= 0xff && bases[point - 0xe0] != ' ') {
-    text += bases[point - 0xe0];
-    point = 0x300 + byte_of(accents[point - 0xe0]) - '0';
+/// `text` with single plain spaces, and mapped by utf8proc's `options` unless it is ASCII.
+std::string normalised(std::string_view text, unsigned options) {
+  std::string spaced;
+  for (text = trim(text); !text.empty();) {
+    const bool is_space = is_white(text[0]) || text.starts_with(no_break_space);
+    spaced += is_space ? ' ' : text[0];
+    text = is_space ? trim(text) : text.substr(1);
   }
-  text += static_cast<char>(0xc0U | (point >> 6U));
-  text += static_cast<char>(0x80U | (point & 0x3fU));
+  if (is_ascii(spaced)) return spaced;
+  utf8proc_uint8_t* mapped = nullptr;
+  const auto size = utf8proc_map(bytes_of(spaced), std::ssize(spaced), &mapped,
+                                 static_cast<utf8proc_option_t>(options));
+  const std::unique_ptr<void, decltype(&std::free)> owner(mapped, &std::free);
+  return size < 0 ? spaced : std::string(mapped, mapped + size);
 }
 
 /// Names also match across "unit_price" and "Unit Price".
@@ -60,22 +61,22 @@ std::string_view trim(std::string_view text) {
   return text;
 }
 
+bool is_ascii(std::string_view text) {
+  unsigned bits = 0;
+  for (const char c : text) bits |= byte_of(c);
+  return bits < 0x80;
+}
+
+int32_t take_character(std::string_view& text) {
+  int32_t character = -1;
+  const auto size = utf8proc_iterate(bytes_of(text), std::ssize(text), &character);
+  text.remove_prefix(size < 0 ? 1 : static_cast<size_t>(size));
+  return character;
+}
+
 std::string fold(std::string_view text) {
-  text = trim(text);
-  std::string folded;
-  while (!text.empty()) {
-    const unsigned lead = byte_of(text[0]);
-    if (is_white(text[0]) || text.starts_with(no_break_space)) {
-      folded += ' ';
-      text = trim(text);
-    } else if (lead >= 0xc2 && lead < 0xe0 && text.size() > 1 && is_continuation(text[1])) {
-      append_decomposed(folded, lower_case(((lead & 0x1fU) << 6U) | (byte_of(text[1]) & 0x3fU)));
-      text.remove_prefix(2);
-    } else {
-      folded += static_cast<char>(lead >= 'A' && lead <= 'Z' ? lead + 0x20 : lead);
-      text.remove_prefix(1);
-    }
-  }
+  std::string folded = normalised(text, UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD);
+  for (char& c : folded) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c + ('a' - 'A')) : c;
   return folded;
 }
 

@@ -22,8 +22,13 @@ constexpr bool take_prefix(std::string_view& text, std::string_view prefix) {
 /// Removes outer white space, including no-break spaces.
 std::string_view trim(std::string_view text);
 
-/// The form in which names and categories are compared: trimmed, with single plain spaces, and with
-/// Latin-1, Greek and Cyrillic letters in lower case.
+bool is_ascii(std::string_view text);
+
+/// Removes the first character, and returns its code point. That is negative if it is not UTF-8.
+int32_t take_character(std::string_view& text);
+
+/// The form in which names are compared: trimmed, with single plain spaces, composed (Unicode's
+/// NFC) and without letter case.
 std::string fold(std::string_view text);
 
 /// Text in double quotes for a message: shortened, and free of control characters.

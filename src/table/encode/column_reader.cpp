@@ -53,8 +53,9 @@ ColumnReader::ColumnReader(const TableData& table, size_t column, const ColumnCo
       code_(code),
       takes_plain_numbers_(code.kind == ColumnCode::Kind::number && units_agree("", code.unit)) {
   if (code.kind == ColumnCode::Kind::date) date_order_ = date_order_of(table, column);
-  for (const Category& category : code.categories) {
-    indices_.emplace(category.key, static_cast<double>(indices_.size()));
+  for (size_t index = 0; index < code.categories.size(); ++index) {
+    labels_.emplace(code.categories[index].label, index);
+    keys_.emplace(code.categories[index].key, index);
   }
 }
 
@@ -63,8 +64,10 @@ double ColumnReader::convert(Cell cell, size_t row) {
   constexpr double absent = std::numeric_limits<double>::quiet_NaN();
   if (cell.is_missing()) return absent;
   if (code_.kind == Kind::category) {
-    const auto entry = indices_.find(category_key(table_, cell));
-    if (entry != indices_.end()) return entry->second;
+    if (const auto entry = labels_.find(cell_text(table_, cell)); entry != labels_.end())
+      return entry->second;
+    if (const auto entry = keys_.find(category_key(table_, cell)); entry != keys_.end())
+      return entry->second;
   }
   if (cell.is_text() && is_placeholder(table_.text(cell))) return absent;
   if (code_.kind == Kind::category) return unseen;

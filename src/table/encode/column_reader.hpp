@@ -48,7 +48,8 @@ class ColumnReader {
   bool takes_plain_numbers_;
   DateOrder date_order_ = DateOrder::unknown;
   bool assumed_date_order_ = false;
-  std::unordered_map<std::string, double> indices_;
+  std::unordered_map<std::string, double> labels_;  // the index of each category
+  std::unordered_map<std::string, double> keys_;
 };
 
 }  // namespace gvi::detail

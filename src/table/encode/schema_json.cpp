@@ -84,6 +84,7 @@ ColumnCode column_from_json(const nlohmann::json& column, size_t columns) {
                       .share = item.at("share").get<double>()};
     require_of_schema(category.share >= 0 && category.share <= 1, "share must be from 0 to 1");
     require_of_schema(keys.insert(category.key).second, "a category is listed twice");
+    category.key = fold(category.key);  // earlier releases folded fewer alphabets
     code.categories.push_back(std::move(category));
   }
   require_of_schema(keys.size() > 1, "a column needs at least two categories");

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <numeric>
-#include <tuple>
 
 #include "gvi/data/table.hpp"
 #include "table/read/limits.hpp"
@@ -29,12 +27,10 @@ void settle_decimal(const std::vector<Column>& columns, TableData& table) {
 
 /// Names and categories must be able to go into a model file, whose description is JSON.
 bool is_text(std::string_view text) {
-  try {
-    std::ignore = nlohmann::json(text).dump();
-  } catch (const nlohmann::json::type_error&) {
-    return false;
+  while (!text.empty()) {
+    if (take_character(text) <= 0) return false;
   }
-  return text.find('\0') == std::string_view::npos;
+  return true;
 }
 
 constexpr const char* not_text = "is not UTF-8 text, or holds a zero byte";

@@ -39,12 +39,6 @@ std::string iconv_name(const std::string& name) {
   return "UTF-" + name.substr(std::min(name.find_first_of("1378"), name.size()));
 }
 
-bool is_ascii(std::string_view text) {
-  unsigned bits = 0;
-  for (const char c : text) bits |= static_cast<unsigned char>(c);
-  return bits < 0x80;
-}
-
 }  // namespace
 
 void TextSource::FileCloser::operator()(std::FILE* file) const {
