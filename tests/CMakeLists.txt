@@ -6,7 +6,7 @@ file(GLOB table_tests CONFIGURE_DEPENDS data/*.cpp)
 add_library(gvi_table_tests OBJECT ${table_tests})
 gvi_configure(gvi_table_tests)
 target_include_directories(gvi_table_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(gvi_table_tests PRIVATE gvi::table Catch2::Catch2 rapidcheck nlohmann_json::nlohmann_json)
+target_link_libraries(gvi_table_tests PRIVATE gvi::table Catch2::Catch2 rapidcheck ZLIB::ZLIB nlohmann_json::nlohmann_json)
 
 # The fast path's tests are linked twice: with the library, and with sanitized vector loops.
 file(GLOB cpu_tests CONFIGURE_DEPENDS cpu/*.cpp)

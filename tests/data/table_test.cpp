@@ -1,3 +1,5 @@
+#include <zlib.h>
+
 #include "support.hpp"
 #include "table/read/limits.hpp"
 
@@ -22,7 +24,7 @@ TEST_CASE("A re-saved table reads like its clean twin", "[data]") {
   CHECK(encoded(text) == Values{1.5, -2, 1234.5, 4, 3, 6});
 }
 
-TEST_CASE("Encodings are detected or named", "[data]") {
+TEST_CASE("Text is UTF-8, unless a byte-order mark or the user names another encoding", "[data]") {
   const std::string latin = "caf\xe9,y\n1,2\n";
   std::string little;
   std::string big;
@@ -30,17 +32,30 @@ TEST_CASE("Encodings are detected or named", "[data]") {
     little += {c, '\0'};
     big += {'\0', c};
   }
-  for (const std::string& bytes : {latin, "\xff\xfe" + little, "\xfe\xff" + big}) {
+  for (const std::string& bytes :
+       {std::string("café,y\n1,2\n"), "\xff\xfe" + little, "\xfe\xff" + big}) {
     CHECK(Table::from_text(bytes).names() == Names{"café", "y"});
   }
   CHECK(Table::from_text(latin, {.encoding = "windows-1251"}).names()[0] == "cafй");
   CHECK(Table::from_text(big, {.encoding = "utf-16be"}).names()[0] == "café");
   std::string late = "a,y\n";  // the first byte that is not ASCII comes after several blocks
   for (int row = 0; row < 200'000; ++row) late += "b,1\n";
-  CHECK(learned(late + "\xe9,2\n").input_names() == Names{"a=b", "a=é"});
-  for (const std::string& bytes : {little, big, std::string("é,\xe9\n1,2\n")}) {
+  CHECK_THAT(refusal([&] { return Table::from_text(late + "\xe9,2\n"); }),
+             ContainsSubstring("line 200002: is not valid UTF-8"));
+  for (const std::string& bytes : {latin, little, big, std::string("é,\xe9\n1,2\n")}) {
     CHECK_THAT(refusal([&] { return Table::from_text(bytes); }), ContainsSubstring("--encoding"));
   }
+}
+
+TEST_CASE("A gzip file reads like the plain one, unless it is cut short", "[data]") {
+  const std::string text = "a,y\n1,2\n3,4\n";
+  const ScratchFile file("");
+  gzFile packed = gzopen(file.path().c_str(), "wb");
+  gzputs(packed, text.c_str());
+  gzclose(packed);
+  CHECK(learned(text).inputs(read_table(file.path())).values == Values{1, 3});
+  std::filesystem::resize_file(file.path(), std::filesystem::file_size(file.path()) - 9);
+  CHECK_THAT(refusal([&] { return read_table(file.path()); }), ContainsSubstring("cut short"));
 }
 
 TEST_CASE("Columns are named by the header, by a comment or by number", "[data]") {

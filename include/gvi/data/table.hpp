@@ -21,7 +21,7 @@ class TableParser;
 struct ReadOptions {
   std::string delimiter = {};        ///< One character, or comma, semicolon, tab, space or pipe.
   std::string decimal = {};          ///< "." or ",", also spelled point and comma.
-  std::string encoding = {};         ///< Any name that iconv knows.
+  std::string encoding = {};         ///< Any name that iconv knows. UTF-8 if empty.
   std::string dates = {};            ///< "dmy" or "mdy": how to read 01/02/2024.
   std::optional<bool> header = {};   ///< Whether the first row holds the column names.
   std::optional<int64_t> skip = {};  ///< The number of lines above the table.
@@ -72,8 +72,8 @@ class Table {
   std::shared_ptr<const detail::TableData> data_;
 };
 
-/// Reads a whole file; "-" is standard input. Throws `std::invalid_argument` on bad input, which
-/// includes a file with no rows.
+/// Reads a whole file, which may be compressed with gzip; "-" is standard input. Throws
+/// `std::invalid_argument` on bad input, which includes a file with no rows.
 Table read_table(const std::filesystem::path& path, const ReadOptions& options = {});
 
 /// Reads a file a chunk at a time, in memory that does not grow with the file.

@@ -51,7 +51,11 @@ void TableParser::read_more() {
                                                  " MiB, or opens a quote that is never closed");
   }
   const size_t wanted = std::min(2 * text_.size(), max_line_bytes);
-  while (has_more_text_ && text_.size() <= wanted) has_more_text_ = source_.append_to(text_);
+  while (has_more_text_ && text_.size() <= wanted && source_.fault().empty())
+    has_more_text_ = source_.append_to(text_);
+  if (source_.fault().empty()) return;
+  for (text_ += '?'; line_length(unread()) < unread().size(); ++line_) at_ += line_length(unread());
+  refuse_at(at_line(blank_.source, line_), source_.fault());
 }
 
 void TableParser::skip_line() {
@@ -180,11 +184,6 @@ TableData TableParser::parse(size_t max_rows) {
   if (rows_read_ == 0) {
     refuse_at(table.source,
               "has column names but no rows; if its one row is data, give --no-header");
-  }
-  if (source_.assumed_windows_1252() && !std::exchange(has_noted_encoding_, true)) {
-    table.remarks.push_back(
-        info("windows-1252", table.source,
-             ": is not UTF-8, so it was read as Windows-1252; --encoding sets another"));
   }
   table.left_out = std::exchange(left_out_, {});
   table.date_orders = blank_.date_orders;

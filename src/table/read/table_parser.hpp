@@ -56,7 +56,6 @@ class TableParser {
   int64_t line_passed_over_ = 0;
   bool has_noted_passing_ = false;
   bool has_seen_total_ = false;
-  bool has_noted_encoding_ = false;
 };
 
 }  // namespace gvi::detail

@@ -1,6 +1,7 @@
 #include "table/read/text_source.hpp"
 
 #include <iconv.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -25,10 +26,11 @@ constexpr std::array<Signature, 5> byte_order_marks{{{"\xef\xbb\xbf", "UTF-8"},
                                                      {"\xff\xfe", "UTF-16LE"},
                                                      {"\xfe\xff", "UTF-16BE"}}};
 
-constexpr std::array<Signature, 6> binary_formats{
+constexpr std::array<Signature, 7> binary_formats{
     {{"PK\x03\x04", "a workbook or a zip archive; save the sheet as CSV"},
      {"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"},
-     {"\x1f\x8b", "compressed with gzip; decompress it, or pipe it in as \"-\""},
+     {"\xfd\x37zXZ", "compressed with xz; decompress it"},
+     {"\x28\xb5\x2f\xfd", "compressed with zstd; decompress it"},
      {"PAR1\x15", "a Parquet file; export it as CSV"},
      {"\x93NUMPY", "a NumPy array; export it as CSV"},
      {"%PDF-", "a PDF document, not a table of text"}}};
@@ -41,47 +43,36 @@ std::string iconv_name(const std::string& name) {
 
 }  // namespace
 
-void TextSource::FileCloser::operator()(std::FILE* file) const {
-  if (file != stdin) std::fclose(file);
-}
+TextSource::TextSource(std::string name, const std::string& encoding)
+    : name_(std::move(name)), encoding_(encoding.empty() ? "UTF-8" : iconv_name(encoding)) {}
 
-void TextSource::ConverterCloser::operator()(void* converter) const {
-  iconv_close(static_cast<iconv_t>(converter));
-}
-
-TextSource TextSource::from_file(const std::filesystem::path& path, std::string encoding) {
-  TextSource source;
-  source.encoding_ = std::move(encoding);
-  source.name_ = path == "-" ? "standard input" : path.string();
-  source.file_.reset(path == "-" ? stdin : std::fopen(source.name_.c_str(), "rb"));
-  if (!source.file_) {
+TextSource TextSource::from_file(const std::filesystem::path& path, const std::string& encoding) {
+  TextSource source(path == "-" ? "standard input" : path.string(), encoding);
+  gzFile file = path == "-" ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rb");
+  if (file == nullptr)
     refuse_at(source.name_, "cannot be opened: " + std::generic_category().message(errno));
-  }
+  source.file_.reset(file, gzclose);
   return source;
 }
 
-TextSource TextSource::from_memory(std::string_view bytes, std::string encoding) {
-  TextSource source;
-  source.encoding_ = std::move(encoding);
-  source.name_ = "text";
+TextSource TextSource::from_memory(std::string_view bytes, const std::string& encoding) {
+  TextSource source("text", encoding);
   source.memory_ = bytes;
   return source;
 }
 
 bool TextSource::append_to(std::string& text) {
   const bool more = read_block();
-  if (!std::exchange(started_, true)) choose_encoding();
+  if (!converter_) open_converter();
   const size_t start = text.size();
-  if (undecided_ && is_ascii(bytes_)) text += std::exchange(bytes_, {});
-  while (!convert(text, more)) {
-    if (!undecided_) {
-      refuse_at(name_, "is not valid " + encoding_ + " throughout; give its --encoding");
-    }
-    assumed_windows_1252_ = true;
-    open_converter("WINDOWS-1252");
+  if (encoding_ == "UTF-8" && is_ascii(bytes_)) text += std::exchange(bytes_, {});
+  if (!convert(text, more)) {
+    fault_ = "is not valid " + encoding_ +
+             "; save the file as UTF-8, or give its --encoding, such as windows-1252";
   }
-  if (text.find('\0', start) != std::string::npos) {
-    refuse_at(name_, "holds zero bytes, so it is not a text file. If it is, give its --encoding");
+  if (const size_t zero = text.find('\0', start); zero != std::string::npos) {
+    text.resize(zero);
+    fault_ = "holds zero bytes, so this is not a text file. If it is, give its --encoding";
   }
   return more;
 }
@@ -95,15 +86,17 @@ bool TextSource::read_block() {
   }
   const size_t held = bytes_.size();
   bytes_.resize(held + block_bytes);
-  const size_t count = std::fread(&bytes_[held], 1, block_bytes, file_.get());
-  if (std::ferror(file_.get()) != 0) {
+  const size_t count = gzfread(&bytes_[held], 1, block_bytes, file_.get());
+  int error = Z_OK;
+  gzerror(file_.get(), &error);
+  if (error == Z_ERRNO)
     refuse_at(name_, "cannot be read: " + std::generic_category().message(errno));
-  }
+  if (error != Z_OK) refuse_at(name_, "is a gzip file that is damaged or cut short");
   bytes_.resize(held + count);
   return count == block_bytes;
 }
 
-void TextSource::choose_encoding() {
+void TextSource::open_converter() {
   for (const auto& [signature, format] : binary_formats) {
     if (bytes_.starts_with(signature)) refuse_at(name_, std::string("is ") + format);
   }
@@ -113,43 +106,30 @@ void TextSource::choose_encoding() {
     encoding_ = encoding;
     break;
   }
-  const bool is_known = !encoding_.empty();
-  open_converter(is_known ? encoding_ : "UTF-8");
-  undecided_ = !is_known;
-}
-
-void TextSource::open_converter(std::string encoding) {
-  encoding_ = std::move(encoding);
-  undecided_ = false;
-  iconv_t converter = iconv_open("UTF-8", iconv_name(encoding_).c_str());
+  iconv_t converter = iconv_open("UTF-8", encoding_.c_str());
   if (reinterpret_cast<intptr_t>(converter) == -1) {
     refuse_at(name_, "--encoding is " + in_quotes(encoding_) +
                          ", but must be a name such as utf-8, utf-16 or windows-1252");
   }
-  converter_.reset(converter);
+  converter_.reset(converter, iconv_close);
 }
 
 bool TextSource::convert(std::string& text, bool more) {
   char* in = bytes_.data();
   size_t in_left = bytes_.size();
-  std::array<char, 16384> block;
-  int error = E2BIG;
-  while (error == E2BIG) {
+  const auto run = [&](char** from) {
+    std::array<char, 16384> block;
     char* out = block.data();
-    size_t out_left = block.size();
+    size_t room = block.size();
     const size_t result =
-        iconv(static_cast<iconv_t>(converter_.get()), &in, &in_left, &out, &out_left);
-    error = result == SIZE_MAX ? errno : 0;
-    if (error == 0 && !more) {  // some converters hold a letter back, in case an accent follows
-      error = iconv(static_cast<iconv_t>(converter_.get()), nullptr, nullptr, &out, &out_left) ==
-                      SIZE_MAX
-                  ? errno
-                  : 0;
-    }
-    const std::string_view converted(block.data(), block.size() - out_left);
-    undecided_ = undecided_ && is_ascii(converted);
-    text += converted;
-  }
+        iconv(static_cast<iconv_t>(converter_.get()), from, &in_left, &out, &room);
+    const int error = result == SIZE_MAX ? errno : 0;
+    text.append(block.data(), out);
+    return error;
+  };
+  int error = E2BIG;
+  while (error == E2BIG) error = run(&in);
+  if (error == 0 && !more) error = run(nullptr);  // a letter may be held back for an accent
   bytes_.erase(0, bytes_.size() - in_left);
   const bool cut_character = error == EINVAL && more;
   return error == 0 || cut_character;
