@@ -4,15 +4,6 @@
 #include "support.hpp"
 
 namespace gvi::data_test {
-namespace {
-
-std::string repeated(const std::string& rows, int times) {
-  std::string text;
-  for (int i = 0; i < times; ++i) text += rows;
-  return text;
-}
-
-}  // namespace
 
 TEST_CASE("A converter's last character is flushed, and utf8 is UTF-8", "[data]") {
   const Table table = Table::from_text("x,y\n1,cao\n2,thap\n3,cao", {.encoding = "windows-1258"});

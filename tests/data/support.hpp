@@ -33,6 +33,12 @@ inline Encoding learned(const std::string& text, const EncodingOptions& options 
   return Encoding::learn(Table::from_text(text), options, notice);
 }
 
+inline std::string repeated(const std::string& rows, size_t times) {
+  std::string text;
+  for (size_t i = 0; i < times; ++i) text += rows;
+  return text;
+}
+
 /// The message of the `std::invalid_argument` that `action` throws, or "accepted".
 template <typename Action>
 std::string refusal(const Action& action) {

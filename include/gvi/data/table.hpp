@@ -76,7 +76,8 @@ class Table {
 /// `std::invalid_argument` on bad input, which includes a file with no rows.
 Table read_table(const std::filesystem::path& path, const ReadOptions& options = {});
 
-/// Reads a file a chunk at a time, in memory that does not grow with the file.
+/// Reads a file a chunk at a time, in memory that does not grow with the file. Where a date or a
+/// number has two readings it looks ahead, so every chunk reads as it would in the whole table.
 ///
 ///     gvi::TableReader reader("sales.csv");
 ///     while (const auto chunk = reader.next(10'000)) use(encoding.inputs(*chunk));

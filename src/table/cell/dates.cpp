@@ -154,13 +154,14 @@ bool is_date(std::string_view text) {
   return parse_date(text, DateOrder::dmy) || parse_date(text, DateOrder::mdy);
 }
 
-DateOrder order_shown_by(std::string_view text) {
+std::optional<DateOrder> order_shown_by(std::string_view text) {
   const bool may_show = text.size() >= 6 && is_digit(text[0]) &&
                         text.substr(1, 2).find_first_of("/-.") != std::string_view::npos;
-  if (!may_show) return DateOrder::unknown;
-  const bool day_first = parse_date(text, DateOrder::dmy).has_value();
-  const bool month_first = parse_date(text, DateOrder::mdy).has_value();
-  if (day_first == month_first) return DateOrder::unknown;
+  if (!may_show) return std::nullopt;
+  const auto day_first = parse_date(text, DateOrder::dmy);
+  const auto month_first = parse_date(text, DateOrder::mdy);
+  if (day_first == month_first) return std::nullopt;
+  if (day_first && month_first) return DateOrder::unknown;
   return day_first ? DateOrder::dmy : DateOrder::mdy;
 }
 

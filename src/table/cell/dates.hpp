@@ -19,8 +19,9 @@ std::optional<double> parse_date(std::string_view text, DateOrder order);
 /// Whether `text` is a date in either order.
 bool is_date(std::string_view text);
 
-/// The only order in which `text` is a date, if there is just one.
-DateOrder order_shown_by(std::string_view text);
+/// The only order in which `text` is a date, or `unknown` if it is a different date in each.
+/// Nothing if the order makes no difference.
+std::optional<DateOrder> order_shown_by(std::string_view text);
 
 /// Seconds since midnight, from 14:30, 14:30:15.5 or 2:30 PM.
 std::optional<double> parse_time(std::string_view text);

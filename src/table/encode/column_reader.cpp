@@ -40,7 +40,8 @@ std::string category_key(const TableData& table, Cell cell) {
 }
 
 DateOrder date_order_of(const TableData& table, size_t column) {
-  if (table.date_orders[column] != DateOrder::unknown) return table.date_orders[column];
+  if (table.date_orders[column] != DateOrder::unknown || table.may_settle_later)
+    return table.date_orders[column];
   const bool day_first = std::ranges::count(table.date_orders, DateOrder::dmy) > 0;
   const bool month_first = std::ranges::count(table.date_orders, DateOrder::mdy) > 0;
   if (day_first == month_first) return DateOrder::unknown;
@@ -108,18 +109,16 @@ double ColumnReader::number(Cell cell, size_t row) const {
 }
 
 double ColumnReader::date(const std::string& text, size_t row) {
-  if (const auto seconds = parse_date(text, date_order_)) return *seconds;
+  const bool is_open = date_order_ == DateOrder::unknown && order_shown_by(text).has_value();
+  assumed_date_order_ = assumed_date_order_ || (is_open && code_.date_order != DateOrder::unknown);
+  const auto seconds = parse_date(text, is_open ? code_.date_order : date_order_);
+  if (seconds && !(is_open && table_.may_settle_later)) return *seconds;
+  if (is_open)
+    refuse_cell(row, "could have the day or the month first; give --dates dmy or --dates mdy");
   if (!is_date(text)) refuse_cell(row, "is not a date");
-  if (date_order_ != DateOrder::unknown) {
-    refuse_cell(row, std::string("is not a date with the ") +
-                         (date_order_ == DateOrder::dmy ? "day" : "month") +
-                         " first; --dates sets the order for the whole file");
-  }
-  if (const auto seconds = parse_date(text, code_.date_order)) {
-    assumed_date_order_ = true;
-    return *seconds;
-  }
-  refuse_cell(row, "could have the day or the month first; give --dates dmy or --dates mdy");
+  refuse_cell(row, std::string("is not a date with the ") +
+                       (date_order_ == DateOrder::dmy ? "day" : "month") +
+                       " first; --dates sets the order for the whole file");
 }
 
 void ColumnReader::refuse_cell(size_t row, const std::string& complaint) const {

@@ -45,9 +45,7 @@ Cell cell_of(const std::string& written, size_t row, size_t column, TableData& t
   if (const auto number = table.plain_cell(text, column)) return *number;
   if (!is_text(text)) refuse_at(table.where(row, column), not_text);
   if (is_missing(text)) return Cell::missing();
-  DateOrder& order = table.date_orders[column];
-  if (order == DateOrder::unknown) order = order_shown_by(text);
-  return table.text_cell(text);
+  return table.text_cell(text, column);
 }
 
 }  // namespace

@@ -8,6 +8,8 @@ namespace gvi::detail {
 inline constexpr size_t max_columns = 100'000;
 /// One row of a file, counting the line breaks inside its quotes.
 inline constexpr size_t max_line_bytes = size_t{16} << 20U;
+/// How far ahead a reader of chunks looks for a cell that settles how to read earlier ones.
+inline constexpr size_t max_look_ahead_bytes = size_t{32} << 20U;
 /// Categories in one column, and classes.
 inline constexpr size_t max_categories = 10'000;
 /// A column with more distinct fractions that end in 0 holds measurements, not labels.

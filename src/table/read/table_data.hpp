@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -57,18 +58,42 @@ inline void note_padding(std::map<double, PaddedFraction>& known, double value,
   }
 }
 
+/// How a file writes numbers and dates. An option or the first cell that shows one settles it for
+/// the whole file.
+struct Conventions {
+  Decimal decimal = Decimal::unknown;
+  bool decimal_is_assumed = false;     ///< No option and no cell settled it, so it is a point.
+  std::vector<DateOrder> date_orders;  ///< For each column.
+  /// The columns with a date, and the file with a number, whose reading is not yet settled.
+  std::set<size_t> open_dates;
+  bool is_decimal_open = false;
+  bool may_settle_later = false;  ///< In rows that were too far ahead to look at.
+
+  [[nodiscard]] bool is_open() const { return is_decimal_open || !open_dates.empty(); }
+
+  void note(std::string_view cell, size_t column) {
+    if (decimal == Decimal::unknown) {
+      decimal = decimal_shown_by(cell);
+      is_decimal_open =
+          decimal == Decimal::unknown && (is_decimal_open || depends_on_decimal(cell));
+    }
+    if (date_orders[column] != DateOrder::unknown) return;
+    const auto shown = order_shown_by(cell);
+    if (shown == DateOrder::unknown) open_dates.insert(column);
+    date_orders[column] = shown.value_or(DateOrder::unknown);
+    if (date_orders[column] != DateOrder::unknown) open_dates.erase(column);
+  }
+};
+
 /// What a `Table` holds. Plain numbers are parsed as they are read. Any other cell stays text until
 /// the kind of its column is known.
-struct TableData {
+struct TableData : Conventions {
   std::string source;
   std::vector<std::string> names;
   bool starts_with_index = false;  ///< The first name is blank, as above a data frame's index.
   bool has_header = false;
-  Decimal decimal = Decimal::unknown;
-  bool decimal_is_assumed = false;  ///< No option and no cell settled it, so it is a point.
   bool split_at_spaces = false;
-  std::vector<DateOrder> date_orders;  ///< For each column, as given or as its cells have shown.
-  std::vector<Message> remarks;        ///< What the reader assumed or left out.
+  std::vector<Message> remarks;  ///< What the reader assumed or left out.
   /// The line and first cell of the first few rows that were taken for comments or totals.
   std::vector<std::pair<int64_t, std::string>> left_out;
   std::vector<std::map<double, PaddedFraction>> padded_fractions;  ///< For each column.
@@ -95,10 +120,17 @@ struct TableData {
     return Cell::of_number(*number);
   }
 
-  Cell text_cell(std::string_view text) {
+  Cell text_cell(std::string_view text, size_t column) {
+    note(text, column);
     const Cell cell = Cell::of_text(texts.size());
     texts.append(text).push_back('\0');
     return cell;
+  }
+
+  void drop_last_row() {
+    lines.pop_back();
+    for (auto& column : columns) column.pop_back();
+    kept.resize(kept.size() - kept_names.size());
   }
 
   /// `sales.csv, column "price"`.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/messages.hpp"
+#include "table/encode/column_reader.hpp"
 #include "table/read/layout.hpp"
 #include "table/read/limits.hpp"
 #include "table/read/read_options.hpp"
@@ -44,14 +45,15 @@ TableParser::TableParser(TextSource source, const ReadOptions& options,
 
 /// For when the unread text holds no whole record. Doubling it keeps a long line's cost linear.
 void TableParser::read_more() {
-  text_.erase(0, std::exchange(at_, 0));
-  if (text_.size() > max_line_bytes) {
+  text_.erase(0, mark_.at);
+  at_ -= std::exchange(mark_.at, 0);
+  if (unread().size() > max_line_bytes) {
     refuse_at(at_line(blank_.source, line_), "is longer than the limit of " +
                                                  std::to_string(max_line_bytes >> 20U) +
                                                  " MiB, or opens a quote that is never closed");
   }
-  const size_t wanted = std::min(2 * text_.size(), max_line_bytes);
-  while (has_more_text_ && text_.size() <= wanted && source_.fault().empty())
+  const size_t wanted = std::min(2 * unread().size(), max_line_bytes);
+  while (has_more_text_ && unread().size() <= wanted && source_.fault().empty())
     has_more_text_ = source_.append_to(text_);
   if (source_.fault().empty()) return;
   for (text_ += '?'; line_length(unread()) < unread().size(); ++line_) at_ += line_length(unread());
@@ -61,7 +63,7 @@ void TableParser::read_more() {
 void TableParser::skip_line() {
   while (has_more_text_ && line_length(unread()) == unread().size()) read_more();
   at_ += line_length(unread());
-  ++line_;
+  mark_ = {at_, ++line_};
 }
 
 Sample TableParser::take_sample() {
@@ -116,12 +118,6 @@ void TableParser::detect(const ReadOptions& options) {
                                   counted(layout.title_rows, "row"),
                                   " above the table; --skip sets where it starts"));
   }
-  for (const SampleRecord& record : records) {
-    if (record.offset < layout.offset || record.is_comment) continue;
-    for (size_t column = 0; column < std::min(record.extent(), blank_.names.size()); ++column) {
-      note_conventions(record.fields[column].text, column);
-    }
-  }
   at_ += layout.offset;
   line_ = layout.line;
 }
@@ -160,34 +156,50 @@ void TableParser::find_recurring_labels(const Sample& sample,
 TableData TableParser::parse(size_t max_rows) {
   TableData table = blank_;
   blank_.remarks.clear();
-  while (table.rows() < max_rows && peek_row()) {
+  // One row too many is read, since a row is known to be the file's totals only once it is last.
+  bool is_total = false;
+  while (table.rows() <= max_rows && peek_row()) {
     if (line_passed_over_ > 0 && !std::exchange(has_noted_passing_, true)) {
       table.remarks.push_back(
           info("row-passed-over", at_line(table.source, line_passed_over_),
                ": passed over a row that is empty or commented out, and any later ones"));
     }
+    mark_ = {at_, line_};
     append_row(table);
-    const bool is_total = is_first_total();
-    const std::string total = is_total ? record_.fields[0].unescaped() : "";
-    at_ += record_.bytes;
-    line_ += record_.lines;
-    if (is_total && rows_read_ > 1 && !peek_row()) {
-      table.remarks.push_back(info("totals-row", at_line(table.source, table.lines.back()),
-                                   ": left out the row of totals"));
-      left_out_.emplace_back(table.lines.back(), total);
-      table.lines.pop_back();
-      for (auto& column : table.columns) column.pop_back();
-      table.kept.resize(table.kept.size() - kept_columns_.size());
-    }
-    ++rows_read_;
+    is_total = is_first_total() && rows_read_ + table.rows() > 2;
+    advance();
   }
+  if (is_total && !peek_row()) {
+    table.remarks.push_back(info("totals-row", at_line(table.source, table.lines.back()),
+                                 ": left out the row of totals"));
+    left_out_.emplace_back(table.lines.back(), cell_text(table, table.columns[0].back()));
+    table.drop_last_row();
+  } else if (table.rows() > max_rows) {
+    table.drop_last_row();
+    look_ahead(table);
+  }
+  rows_read_ += table.rows();
   if (rows_read_ == 0) {
     refuse_at(table.source,
               "has column names but no rows; if its one row is data, give --no-header");
   }
   table.left_out = std::exchange(left_out_, {});
-  table.date_orders = blank_.date_orders;
+  static_cast<Conventions&>(blank_) = table;
   return table;
+}
+
+/// Reads on until the cells so far have one reading, and then goes back to the mark.
+void TableParser::look_ahead(Conventions& conventions) {
+  while (conventions.is_open() && !has_looked_far_) {
+    has_looked_far_ = !peek_row();
+    if (has_looked_far_) break;
+    for (size_t column = 0; column < std::min(record_.extent(), blank_.names.size()); ++column)
+      conventions.note(record_.fields[column].text, column);
+    advance();
+    has_looked_far_ = conventions.may_settle_later = at_ - mark_.at > max_look_ahead_bytes;
+  }
+  at_ = mark_.at;
+  line_ = mark_.line;
 }
 
 /// Moves to the next row of data and splits it into `record_`. False at the end of the text.
@@ -206,8 +218,7 @@ bool TableParser::peek_row() {
       }
       if (!label.empty() && left_out_.size() < 100) left_out_.emplace_back(line_, label);
       if (line_passed_over_ == 0 && is_shaped_like_row()) line_passed_over_ = line_;
-      at_ += record_.bytes;
-      line_ += record_.lines;
+      advance();
     } else {
       return true;
     }
@@ -246,27 +257,19 @@ void TableParser::append_row(TableData& table) {
 Cell TableParser::parse_cell(const Field& field, size_t column, TableData& table) {
   if (const auto number = table.plain_cell(field.text, column)) return *number;
   if (is_missing(field.text)) return Cell::missing();
-  note_conventions(field.text, column);
-  table.decimal = blank_.decimal;
-  return field.is_quoted ? table.text_cell(field.unescaped()) : table.text_cell(field.text);
-}
-
-/// The first cell that shows the decimal mark, or its column's order of dates, settles it.
-void TableParser::note_conventions(std::string_view cell, size_t column) {
-  if (blank_.decimal == Decimal::unknown) blank_.decimal = decimal_shown_by(cell);
-  DateOrder& order = blank_.date_orders[column];
-  if (order == DateOrder::unknown) order = order_shown_by(cell);
+  return field.is_quoted ? table.text_cell(field.unescaped(), column)
+                         : table.text_cell(field.text, column);
 }
 
 /// Whether this is the first row labelled "Total". In a table with several, it is a category.
 bool TableParser::is_first_total() {
   const std::string_view first = record_.fields[0].text;
-  if (has_seen_total_ || first.empty() || !is_letter(first[0])) return false;
+  if (total_line_ < line_ || first.empty() || !is_letter(first[0])) return false;
   std::string label = fold(first);
   if (labels_.contains(label)) return false;
   if (label.ends_with(':')) label.pop_back();
-  has_seen_total_ = label == "total" || label == "totals" || label == "grand total";
-  return has_seen_total_;
+  if (label == "total" || label == "totals" || label == "grand total") total_line_ = line_;
+  return total_line_ == line_;
 }
 
 }  // namespace gvi::detail

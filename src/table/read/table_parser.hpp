@@ -34,16 +34,24 @@ class TableParser {
   [[nodiscard]] std::string hash_label(std::string_view text) const;
 
   bool peek_row();
+  void advance() {
+    at_ += record_.bytes;
+    line_ += record_.lines;
+  }
   [[nodiscard]] bool is_shaped_like_row() const;
   void append_row(TableData& table);
   Cell parse_cell(const Field& field, size_t column, TableData& table);
-  void note_conventions(std::string_view cell, size_t column);
+  void look_ahead(Conventions& conventions);
   bool is_first_total();
 
   TextSource source_;
   std::string text_;
   size_t at_ = 0;
   int64_t line_ = 1;
+  struct {
+    size_t at = 0;
+    int64_t line = 1;
+  } mark_;  // the text from here on is kept
   bool has_more_text_ = true;
 
   char delimiter_ = ',';
@@ -55,7 +63,8 @@ class TableParser {
   size_t rows_read_ = 0;
   int64_t line_passed_over_ = 0;
   bool has_noted_passing_ = false;
-  bool has_seen_total_ = false;
+  int64_t total_line_ = INT64_MAX;
+  bool has_looked_far_ = false;  // to the end of the text, or as far as is allowed
 };
 
 }  // namespace gvi::detail
