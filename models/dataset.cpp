@@ -23,7 +23,7 @@ Dataset all_rows(const Table& table, const Encoding& encoding, const std::string
                .source = table.source()};
   auto* lines = data.lines.data_ptr<std::int64_t>();
   for (std::int64_t row = 0; row < table.rows(); ++row) lines[row] = table.line(row);
-  if (!weight.empty()) data.weights = torch::tensor(Keys::weights(table, weight), torch::kFloat64);
+  if (!weight.empty()) data.weights = torch::tensor(row_weights(table, weight), torch::kFloat64);
   return data;
 }
 
@@ -134,7 +134,7 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
   if (!columns.row_weights.empty()) data.weights = checked_weights(columns, table.rows());
   if (data.weights.defined()) report_weights(data, columns.weight, tell);
   if (!columns.group.empty()) {
-    data.groups = torch::tensor(Keys::groups(table, columns.group), torch::kFloat64);
+    data.groups = torch::tensor(group_keys(table, columns.group), torch::kFloat64);
     tell(about(
         columns.group,
         info(
@@ -142,7 +142,7 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
             "\" is not an input, since validation asks about groups that the model has not seen")));
   }
   if (!columns.time.empty())
-    data.times = torch::tensor(Keys::times(table, columns.time), torch::kFloat64);
+    data.times = torch::tensor(time_keys(table, columns.time), torch::kFloat64);
   return with_targets(data);
 }
 

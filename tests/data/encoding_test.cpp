@@ -151,12 +151,12 @@ TEST_CASE("An encoding survives JSON, and altered JSON is refused", "[data]") {
   CHECK(Encoding::from_json(json).inputs(Table::from_text(shop)).values == shop_inputs(shop));
 
   const auto [from, to] = GENERATE(table<std::string, std::string>({
-      {"\"version\":1", "\"version\":2"},
+      {"\"version\":2", "\"version\":3"},
       {"\"columns\":7", "\"columns\":-7"},
       {"\"position\":6", "\"position\":7"},
       {"\"position\":6", "\"position\":1"},
       {"\"boolean\"", "\"complex\""},
-      {"\"key\":\"red\"", "\"key\":\"blue\""},
+      {"\"label\":\"red\"", "\"label\":\"blue\""},
       {"\"share\":0.25", "\"share\":25"},
       {"\"fill\":3.0", "\"fill\":null"},
       {"\"targets\"", "\"other\""},

@@ -13,20 +13,6 @@ TEST_CASE("A converter's last character is flushed, and utf8 is UTF-8", "[data]"
   }
 }
 
-TEST_CASE("Labels that are equal only as numbers get a warning", "[data]") {
-  const auto log_of = [](const std::string& first, const std::string& second) {
-    std::string log;
-    learned("v,y\n" + repeated(first + ",1\n" + second + ",2\n7,3\n", 3), {.categorical = {"v"}},
-            into(log));
-    return log;
-  };
-  CHECK_THAT(log_of("1.1", "1.10"), ContainsSubstring("warning") && ContainsSubstring("\"1.10\""));
-  CHECK_THAT(log_of("2.50", "2.500"), ContainsSubstring("warning"));
-  CHECK_THAT(log_of("1", "01"), ContainsSubstring("warning"));
-  CHECK_THAT(log_of("1", "1.0"), !ContainsSubstring("warning"));
-  CHECK(log_of("1.10", "1.20").empty());
-}
-
 TEST_CASE("After decimal commas, a number that shows no mark is not guessed", "[data]") {
   const Encoding commas = Encoding::from_json(learned("a;y\n0,5;1\n2,25;2\n").to_json());
   for (const std::string cell : {"\"10,500\"", "10.500"}) {

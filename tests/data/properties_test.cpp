@@ -104,7 +104,8 @@ TEST_CASE("Numbers are rounded as the standard library rounds them", "[data][pro
     const std::string text(digits.data(), end);
     double expected = 0;
     std::from_chars(digits.data(), end, expected);
-    RC_ASSERT(detail::parse_plain_number(text, detail::Decimal::point).value() == expected);
+    if (text.find('.') != std::string::npos)
+      RC_ASSERT(detail::parse_plain_number(text, detail::Decimal::point).value() == expected);
     RC_ASSERT(detail::parse_number(text, detail::Decimal::point).value().value == expected);
   });
 }

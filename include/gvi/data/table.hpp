@@ -11,10 +11,12 @@
 
 namespace gvi {
 
+class Table;
+
 namespace detail {
-struct Keys;
 struct TableData;
 class TableParser;
+const TableData& data_of(const Table& table);
 }  // namespace detail
 
 /// How a file is written. Whatever is left empty is detected.
@@ -31,9 +33,14 @@ struct ReadOptions {
 
 /// One column of a table that is already in memory.
 struct Column {
+  /// Categories that are taken exactly as they are, with nothing where one is missing.
+  using Labels = std::vector<std::optional<std::string>>;
+  enum class Type : uint8_t { text, integer, real, boolean };
+
   std::string name;  ///< If every name is empty, the table has no header.
-  /// Numbers, with NaN where missing; or text, which is read as a file's cells are.
-  std::variant<std::vector<double>, std::vector<std::string>> cells;
+  /// Numbers, with NaN where missing; text, which is read as a file's cells are; or labels.
+  std::variant<std::vector<double>, std::vector<std::string>, Labels> cells;
+  Type type = Type::text;  ///< What its labels stand for. A model keeps this with its classes.
 };
 
 /// The cells of a delimited text file, at eight bytes a number. An `Encoding` gives them meaning.
@@ -64,9 +71,8 @@ class Table {
   [[nodiscard]] const std::string& kept(int64_t row, int64_t k) const;
 
  private:
-  friend class Encoding;
   friend class TableReader;
-  friend struct detail::Keys;
+  friend const detail::TableData& detail::data_of(const Table& table);
   explicit Table(detail::TableData data);
 
   std::shared_ptr<const detail::TableData> data_;

@@ -23,7 +23,7 @@ const uint8_t* bytes_of(std::string_view text) {
 }
 
 /// `text` with single plain spaces, and mapped by utf8proc's `options` unless it is ASCII.
-std::string normalised(std::string_view text, unsigned options) {
+std::string mapped(std::string_view text, unsigned options) {
   std::string spaced;
   for (text = trim(text); !text.empty();) {
     const bool is_space = is_white(text[0]) || text.starts_with(no_break_space);
@@ -31,11 +31,11 @@ std::string normalised(std::string_view text, unsigned options) {
     text = is_space ? trim(text) : text.substr(1);
   }
   if (is_ascii(spaced)) return spaced;
-  utf8proc_uint8_t* mapped = nullptr;
-  const auto size = utf8proc_map(bytes_of(spaced), std::ssize(spaced), &mapped,
+  utf8proc_uint8_t* result = nullptr;
+  const auto size = utf8proc_map(bytes_of(spaced), std::ssize(spaced), &result,
                                  static_cast<utf8proc_option_t>(options));
-  const std::unique_ptr<void, decltype(&std::free)> owner(mapped, &std::free);
-  return size < 0 ? spaced : std::string(mapped, mapped + size);
+  const std::unique_ptr<void, decltype(&std::free)> owner(result, &std::free);
+  return size < 0 ? spaced : std::string(result, result + size);
 }
 
 /// Names also match across "unit_price" and "Unit Price".
@@ -74,10 +74,27 @@ int32_t take_character(std::string_view& text) {
   return character;
 }
 
+std::string normalised(std::string_view text) { return mapped(text, UTF8PROC_DECOMPOSE); }
+
 std::string fold(std::string_view text) {
-  std::string folded = normalised(text, UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD);
+  std::string folded = mapped(text, UTF8PROC_DECOMPOSE | UTF8PROC_CASEFOLD);
   for (char& c : folded) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c + ('a' - 'A')) : c;
   return folded;
+}
+
+bool is_ordinary_word(std::string_view text) {
+  std::string shape;  // 'A' for a capital, 'a' for a small letter, and ' ' for anything else
+  std::u32string letters;
+  while (!text.empty()) {
+    const int32_t character = take_character(text);
+    if (utf8proc_category(character) == UTF8PROC_CATEGORY_MN) continue;  // an accent
+    shape += utf8proc_isupper(character) != 0 ? 'A' : utf8proc_islower(character) != 0 ? 'a' : ' ';
+    if (shape.back() != ' ') letters += static_cast<char32_t>(utf8proc_tolower(character));
+  }
+  const auto has = [&](const char* part) { return shape.find(part) != std::string::npos; };
+  const bool is_regular = !has("a") || !(has("AA") || has("aA"));
+  const size_t runs = std::ranges::unique(letters).begin() - letters.begin();
+  return is_regular && (has("AAA") || has("Aaa") || has("aaa")) && 2 * runs > letters.size();
 }
 
 std::string in_quotes(std::string_view text) {

@@ -27,9 +27,15 @@ bool is_ascii(std::string_view text);
 /// Removes the first character, and returns its code point. That is negative if it is not UTF-8.
 int32_t take_character(std::string_view& text);
 
-/// The form in which names are compared: trimmed, with single plain spaces, composed (Unicode's
-/// NFC) and without letter case.
+/// Text that is trimmed, has single plain spaces, and has its accents in one form (Unicode's NFD).
+std::string normalised(std::string_view text);
+
+/// The same without letter case, which is the form in which names are compared.
 std::string fold(std::string_view text);
+
+/// Whether letter case is mere spelling in `text`, as in "red", "RED" and "New York". It is not in
+/// short codes ("Aa"), in doubled letters ("AABB") or where it is irregular ("mWh").
+bool is_ordinary_word(std::string_view text);
 
 /// Text in double quotes for a message: shortened, and free of control characters.
 std::string in_quotes(std::string_view text);

@@ -156,20 +156,20 @@ std::optional<Number> parse_number(std::string_view text, Decimal decimal) {
 
 std::optional<double> parse_plain_number(std::string_view text, Decimal decimal) {
   if (text.size() > 1 && text[0] == '0' && is_digit(text[1])) return std::nullopt;
-  if (decimal != Decimal::unknown) {
-    const double value = short_decimal(text, decimal == Decimal::point ? '.' : ',');
-    if (!std::isnan(value)) return value;
-  }
-  if (text.size() > exact_digits && std::ranges::all_of(text, is_digit)) return std::nullopt;
-  if (decimal == Decimal::point) return parse_double(text);
+  const char mark = decimal == Decimal::point ? '.' : decimal == Decimal::comma ? ',' : '\0';
+  if (const double value = short_decimal(text, mark); !std::isnan(value)) return value;
+  const size_t at = text.find(mark);
+  if (at == std::string_view::npos) return std::nullopt;
+  return mark == '.' ? parse_double(text) : parse_double(std::string(text).replace(at, 1, "."));
+}
 
-  std::array<char, 32> copy{};
-  if (text.size() > copy.size()) return std::nullopt;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '.') return std::nullopt;
-    copy[at] = text[at] == ',' && decimal == Decimal::comma ? '.' : text[at];
-  }
-  return parse_double({copy.data(), text.size()});
+std::string shortest_text(double value) {
+  std::array<char, 32> text{};
+  char* end = text.data() + text.size();
+  const bool is_whole = std::abs(value) < 1e15 && value == std::floor(value);
+  end = is_whole ? std::to_chars(text.data(), end, static_cast<int64_t>(value)).ptr
+                 : std::to_chars(text.data(), end, value).ptr;
+  return {text.data(), end};
 }
 
 Decimal decimal_shown_by(std::string_view text) {
@@ -202,8 +202,9 @@ bool is_missing(std::string_view text) {
          text != "Na" && text != "Nat";
 }
 
-bool is_placeholder(std::string_view text) {
-  return is_one_of(text, {"none", "nil", "missing", "n.a.", "-", "--", "\u2013", "\u2014", "."});
+bool looks_absent(std::string_view text) {
+  return is_missing(text) ||
+         is_one_of(text, {"none", "nil", "missing", "n.a.", "-", "--", "\u2013", "\u2014", "."});
 }
 
 bool looks_like_value(std::string_view text) {

@@ -19,9 +19,12 @@ struct Number {
 std::optional<Number> parse_number(std::string_view text, Decimal decimal);
 
 /// The common case of `parse_number`, several times faster: digits with a minus sign, a decimal
-/// mark and an exponent. It declines codes that a double would not give back, such as 007 and
-/// integers of more than 15 digits.
+/// mark and an exponent. It declines codes that a double would not give back, such as 007, 1E5
+/// and integers of more than 15 digits.
 std::optional<double> parse_plain_number(std::string_view text, Decimal decimal);
+
+/// The shortest text that reads back as `value`.
+std::string shortest_text(double value);
 
 /// The only decimal mark under which `text` is a number, if there is just one.
 Decimal decimal_shown_by(std::string_view text);
@@ -37,8 +40,8 @@ std::optional<bool> parse_boolean(std::string_view text);
 /// Empty, NA, NaN and the like, which are missing in any column.
 bool is_missing(std::string_view text);
 
-/// None, a dash or a dot, which are missing among numbers but may be categories among text.
-bool is_placeholder(std::string_view text);
+/// Those, and also None, a dash or a dot, which are missing among numbers but may be categories.
+bool looks_absent(std::string_view text);
 
 /// Whether `text` is a number, a date, a time or a boolean, and so unlikely to be a column's name.
 bool looks_like_value(std::string_view text);

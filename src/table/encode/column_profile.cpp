@@ -2,14 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <map>
-#include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "table/encode/column_reader.hpp"
-#include "table/read/limits.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -26,7 +22,7 @@ struct KindCensus {
   std::map<std::string_view, size_t> units;
 
   void add(std::string_view text) {
-    if (is_placeholder(text)) return;
+    if (looks_absent(text)) return;
     ++cells;
     auto number = parse_number(text, Decimal::point);
     if (!number) number = parse_number(text, Decimal::comma);
@@ -60,37 +56,6 @@ struct KindCensus {
   }
 };
 
-bool is_zero_padded(std::string_view text) {
-  return text.size() > 1 && text[0] == '0' && std::ranges::all_of(text, is_digit);
-}
-
-/// Two ways in which the column writes one fraction, if it has any.
-std::vector<std::string> two_spellings(const TableData& table, size_t column) {
-  const auto& padded = table.padded_fractions[column];
-  if (padded.size() > max_padded_fractions) return {};
-  std::map<double, size_t> counts;
-  for (const Cell cell : table.columns[column]) {
-    if (cell.is_number() && padded.contains(cell.number())) ++counts[cell.number()];
-  }
-  for (const auto& [value, spelling] : padded) {
-    if (counts[value] <= spelling.count) continue;
-    return {spelling.rival.empty() ? cell_text(table, Cell::of_number(value)) : spelling.rival,
-            spelling.text};
-  }
-  return {};
-}
-
-void sort_categories(std::vector<Category>& categories) {
-  const auto value = [](const Category& category) {
-    return parse_plain_number(category.key, Decimal::point);
-  };
-  if (std::ranges::all_of(categories, [&](const Category& c) { return value(c).has_value(); })) {
-    std::ranges::sort(categories, std::less(), value);
-  } else {
-    std::ranges::sort(categories, {}, &Category::key);
-  }
-}
-
 }  // namespace
 
 ColumnCode infer_kind(const TableData& table, size_t column, RowList rows) {
@@ -119,38 +84,6 @@ ColumnCode infer_kind(const TableData& table, size_t column, RowList rows) {
     code.kind = census.booleans == census.cells ? Kind::boolean : Kind::category;
   }
   return code;
-}
-
-CategoryCensus count_categories(const TableData& table, size_t column, RowList rows) {
-  CategoryCensus census;
-  std::unordered_map<std::string, size_t> indices;
-  std::unordered_set<size_t> unlisted;  // hashes of the keys past the limit
-  for (const size_t row : rows) {
-    const Cell cell = table.columns[column][row];
-    if (cell.is_missing()) continue;
-    ++census.cells;
-    std::string key = category_key(table, cell);
-    if (indices.size() > max_categories && !indices.contains(key)) {
-      unlisted.insert(std::hash<std::string>()(key));
-      continue;
-    }
-    const auto [entry, is_new] = indices.try_emplace(std::move(key), indices.size());
-    if (is_new) census.categories.push_back({.key = entry->first, .label = cell_text(table, cell)});
-    Category& category = census.categories[entry->second];
-    category.share += 1;
-    if (!census.merged_numbers.empty() || (cell.is_number() && category.label == category.key))
-      continue;
-    if (const std::string text = cell_text(table, cell); text != category.label) {
-      const bool is_padded = is_zero_padded(text) || is_zero_padded(category.label);
-      if (is_padded) census.merged_numbers = {category.label, text};
-      if (census.merged.empty()) census.merged = {category.label, text};
-    }
-  }
-  census.distinct = indices.size() + unlisted.size();
-  if (census.merged_numbers.empty()) census.merged_numbers = two_spellings(table, column);
-  for (Category& category : census.categories) category.share /= static_cast<double>(census.cells);
-  sort_categories(census.categories);
-  return census;
 }
 
 bool is_identifier_name(const std::string& name) {

@@ -1,22 +1,12 @@
 #include "table/encode/column_reader.hpp"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
-#include <cmath>
 #include <limits>
+
+#include "table/encode/levels.hpp"
 
 namespace gvi::detail {
 namespace {
-
-std::string shortest_text(double value) {
-  std::array<char, 32> text{};
-  char* end = text.data() + text.size();
-  const bool is_whole = std::abs(value) < 1e15 && value == std::floor(value);
-  end = is_whole ? std::to_chars(text.data(), end, static_cast<int64_t>(value)).ptr
-                 : std::to_chars(text.data(), end, value).ptr;
-  return {text.data(), end};
-}
 
 /// A currency sign may come and go. A percent sign may not, since 12% could be 12 or 0.12.
 bool units_agree(std::string_view written, std::string_view learned) {
@@ -26,18 +16,6 @@ bool units_agree(std::string_view written, std::string_view learned) {
 }
 
 }  // namespace
-
-std::string cell_text(const TableData& table, Cell cell) {
-  if (cell.is_missing()) return {};
-  return cell.is_number() ? shortest_text(cell.number()) : std::string(table.text(cell));
-}
-
-std::string category_key(const TableData& table, Cell cell) {
-  if (!cell.is_text()) return cell_text(table, cell);
-  const auto number = parse_number(table.text(cell), table.decimal);
-  const bool is_exact = number && number->unit.empty() && std::abs(number->value) < 1e15;
-  return is_exact ? shortest_text(number->value) : fold(table.text(cell));
-}
 
 DateOrder date_order_of(const TableData& table, size_t column) {
   if (table.date_orders[column] != DateOrder::unknown || table.may_settle_later)
@@ -56,7 +34,7 @@ ColumnReader::ColumnReader(const TableData& table, size_t column, const ColumnCo
   if (code.kind == ColumnCode::Kind::date) date_order_ = date_order_of(table, column);
   for (size_t index = 0; index < code.categories.size(); ++index) {
     labels_.emplace(code.categories[index].label, index);
-    keys_.emplace(code.categories[index].key, index);
+    if (!code.categories[index].key.empty()) keys_.emplace(code.categories[index].key, index);
   }
 }
 
@@ -65,16 +43,17 @@ double ColumnReader::convert(Cell cell, size_t row) {
   constexpr double absent = std::numeric_limits<double>::quiet_NaN();
   if (cell.is_missing()) return absent;
   if (code_.kind == Kind::category) {
-    if (const auto entry = labels_.find(cell_text(table_, cell)); entry != labels_.end())
-      return entry->second;
-    if (const auto entry = keys_.find(category_key(table_, cell)); entry != keys_.end())
-      return entry->second;
+    const std::string text = table_.written(row, column_);
+    if (const auto entry = labels_.find(text); entry != labels_.end()) return entry->second;
+    const auto entry =
+        is_missing(text) ? keys_.end() : keys_.find(spelling_key(table_, row, column_));
+    if (entry != keys_.end()) return entry->second;
   }
-  if (cell.is_text() && is_placeholder(table_.text(cell))) return absent;
+  if (cell.is_text() && looks_absent(table_.text(cell))) return absent;
   if (code_.kind == Kind::category) return unseen;
   if (code_.kind == Kind::number) return number(cell, row);
 
-  const std::string text = cell_text(table_, cell);
+  const std::string text = table_.written(row, column_);
   if (code_.kind == Kind::date) return date(text, row);
   if (code_.kind == Kind::time) {
     if (const auto seconds = parse_time(text)) return *seconds;
@@ -94,7 +73,7 @@ double ColumnReader::number(Cell cell, size_t row) const {
         code_.unit.empty() ? "plain" : "written with " + in_quotes(code_.unit);
     refuse_cell(row, "cannot be compared with this column's numbers, which are " + usual);
   }
-  const std::string text = cell_text(table_, cell);
+  const std::string text = table_.written(row, column_);
   if (depends_on_decimal(text) && table_.decimal == Decimal::unknown) {
     refuse_cell(row,
                 "could have a decimal mark or a thousands separator; give --decimal point or "
@@ -122,8 +101,7 @@ double ColumnReader::date(const std::string& text, size_t row) {
 }
 
 void ColumnReader::refuse_cell(size_t row, const std::string& complaint) const {
-  refuse_at(table_.where(row, column_),
-            in_quotes(cell_text(table_, table_.columns[column_][row])) + ' ' + complaint);
+  refuse_at(table_.where(row, column_), in_quotes(table_.written(row, column_)) + ' ' + complaint);
 }
 
 }  // namespace gvi::detail

@@ -9,12 +9,6 @@
 
 namespace gvi::detail {
 
-/// A cell as text. A plain number is given in its shortest form.
-std::string cell_text(const TableData& table, Cell cell);
-
-/// The form in which categories are compared, so that neither "Red" and "red" nor 1 and 1.0 differ.
-std::string category_key(const TableData& table, Cell cell);
-
 /// The order of a column's dates: as it shows, or else as the table's other columns agree.
 DateOrder date_order_of(const TableData& table, size_t column);
 

@@ -84,7 +84,7 @@ void check_conventions(const Schema& schema, const ColumnCode& code, const Table
     }
     if (!doubts_unit || expects_word || !cell.is_number()) continue;
     const Cell next = table.columns[column + 1][row];
-    if (next.is_text() && is_letter(table.text(next)[0]) && !is_placeholder(table.text(next)) &&
+    if (next.is_text() && is_letter(table.text(next)[0]) && !looks_absent(table.text(next)) &&
         table.text(next) != code.unit) {
       refuse_at(table.where(row, column),
                 in_quotes(table.text(next)) +
@@ -105,8 +105,8 @@ std::vector<size_t> match_columns(const Schema& schema, const std::vector<Column
 
 void warn_of_lost_rows(const Schema& schema, const TableData& table, const OnMessage& tell) {
   if (table.left_out.empty()) return;
-  const std::vector<std::string> keys = schema.category_keys();
-  std::unordered_set<std::string> known(keys.begin(), keys.end());
+  std::unordered_set<std::string> known;
+  for (const std::string& label : schema.labels()) known.insert(fold(label));
   for (const auto& [line, label] : table.left_out) {
     if (known.erase(fold(label)) == 0) continue;
     tell(warning("row-lost", at_line(table.source, line), ": ", in_quotes(label),
@@ -168,9 +168,8 @@ class InputWriter {
     }
     if (unseen_ > 0) {
       note("unseen-category", table_.where(first_unseen_, column_), ": ",
-           in_quotes(cell_text(table_, table_.columns[column_][first_unseen_])),
-           " was not seen in training; took ", counted(unseen_, "such cell"),
-           " as an average of the known categories");
+           in_quotes(table_.written(first_unseen_, column_)), " was not seen in training; took ",
+           counted(unseen_, "such cell"), " as an average of the known categories");
     }
     if (reader_.assumed_date_order()) {
       note("date-order", table_.where(column_), ": read dates with the ",
@@ -219,9 +218,8 @@ Matrix encode_targets(const Schema& schema, const TableData& table) {
     for (size_t row = 0; row < table.rows(); ++row) {
       const double value = reader.value(row);
       if (code.kind == ColumnCode::Kind::category && value == ColumnReader::unseen) {
-        refuse_at(table.where(row, columns[i]),
-                  in_quotes(cell_text(table, table.columns[columns[i]][row])) +
-                      " is not one of the classes seen in training");
+        refuse_at(table.where(row, columns[i]), in_quotes(table.written(row, columns[i])) +
+                                                    " is not one of the classes seen in training");
       }
       matrix.values[(row * columns.size()) + i] = value;
     }

@@ -44,7 +44,7 @@ Encoding::Encoding(detail::Schema schema)
 Encoding Encoding::learn(const Table& table, const EncodingOptions& options, const Notice& notice,
                          const OnMessage& on_message) {
   return Encoding(
-      detail::learn_schema(*table.data_, options, detail::listener(notice, on_message)));
+      detail::learn_schema(detail::data_of(table), options, detail::listener(notice, on_message)));
 }
 
 Encoding Encoding::numeric(int64_t inputs, int64_t targets, int64_t classes) {
@@ -69,17 +69,18 @@ Encoding Encoding::numeric(int64_t inputs, int64_t targets, int64_t classes) {
 }
 
 ReadOptions Encoding::read_options(ReadOptions options) const {
-  for (std::string& key : schema_->category_keys()) options.labels.push_back(std::move(key));
+  for (std::string& label : schema_->labels()) options.labels.push_back(std::move(label));
   return options;
 }
 
 Matrix Encoding::inputs(const Table& table, const Notice& notice,
                         const OnMessage& on_message) const {
-  return detail::encode_inputs(*schema_, *table.data_, detail::listener(notice, on_message));
+  return detail::encode_inputs(*schema_, detail::data_of(table),
+                               detail::listener(notice, on_message));
 }
 
 Matrix Encoding::targets(const Table& table) const {
-  return detail::encode_targets(*schema_, *table.data_);
+  return detail::encode_targets(*schema_, detail::data_of(table));
 }
 
 const std::vector<std::string>& Encoding::input_names() const { return input_names_; }

@@ -99,13 +99,14 @@ class SchemaLearner {
 
   [[nodiscard]] ColumnCode learn_target(size_t column, size_t targets) const {
     ColumnCode code = infer_kind(table_, column, rows_);
-    const bool is_text = code.kind == Kind::category || is_categorical_[column];
+    const bool is_text = code.kind == Kind::category || is_exact(column);
     const bool is_label = is_text || (code.kind == Kind::boolean && targets == 1);
     if (options_.task == Task::regression || (options_.task == Task::automatic && !is_label)) {
       if (is_categorical_[column]) {
         refuse_at(table_.where(column), "is --categorical, but this model needs a numeric target");
       }
-      if (is_text) code.kind = Kind::number;  // so that its first word is refused, with its line
+      if (code.kind == Kind::category)
+        code.kind = Kind::number;  // so that its first word is refused, with its line
       return code;
     }
     if (targets > 1) {
@@ -117,20 +118,20 @@ class SchemaLearner {
       ColumnReader reader(table_, column, code);
       std::erase_if(labelled, [&](size_t row) { return std::isnan(reader.value(row)); });
     }
-    const CategoryCensus census = count_categories(table_, column, labelled);
-    const size_t classes = census.distinct;
+    const Levels levels = levels_of(column, labelled);
+    const size_t classes = levels.categories.size();
     if (classes > max_categories) {
       refuse_at(table_.where(column), "has more than the limit of " +
                                           std::to_string(max_categories) +
                                           " classes; is it the right --target?");
     }
-    if (classes < 2 || is_nearly_distinct(census)) {
+    if (classes < 2 || levels.is_nearly_distinct()) {
       refuse_at(table_.where(column),
                 "has " + counted(classes, "distinct value") + " in " +
-                    counted(census.cells, "cell") +
+                    counted(levels.cells, "cell") +
                     ", which are not classes to learn; is it the right --target?");
     }
-    return category_code(column, census);
+    return category_code(column, levels);
   }
 
   /// Whether numbered classes have one such as "3+" or "None" among them.
@@ -141,7 +142,7 @@ class SchemaLearner {
           parse_boolean(table_.text(cell)).has_value())
         return false;
       const std::string word = fold(table_.text(cell));
-      return (!is_placeholder(word) || word == "none") && !words.insert(word).second;
+      return (!looks_absent(table_.text(cell)) || word == "none") && !words.insert(word).second;
     });
   }
 
@@ -171,7 +172,7 @@ class SchemaLearner {
   }
 
   [[nodiscard]] std::optional<ColumnCode> learn_input(size_t column) const {
-    if (is_categorical_[column]) return learn_categories(column);
+    if (is_exact(column)) return learn_categories(column);
     ColumnCode code = infer_kind(table_, column, rows_);
     const bool is_key = (column == 0 && table_.starts_with_index) || is_identifier_name(code.name);
     if (code.kind == Kind::category) return learn_categories(column);
@@ -201,11 +202,11 @@ class SchemaLearner {
   }
 
   [[nodiscard]] std::optional<ColumnCode> learn_categories(size_t column) const {
-    const CategoryCensus census = count_categories(table_, column, rows_);
-    const size_t count = census.distinct;
+    const Levels levels = levels_of(column, rows_);
+    const size_t count = levels.categories.size();
     if (count < 2) return leave_out(column, count == 0 ? "it is empty" : "it is constant");
-    const bool is_key = count == census.cells && is_identifier_name(table_.names[column]);
-    if (!is_categorical_[column] && (is_key || is_nearly_distinct(census))) {
+    const bool is_key = count == levels.cells && is_identifier_name(table_.names[column]);
+    if (!is_categorical_[column] && (is_key || levels.is_nearly_distinct())) {
       return leave_out(column,
                        "nearly every row differs, as in an identifier; --categorical keeps it");
     }
@@ -214,30 +215,32 @@ class SchemaLearner {
                                           std::to_string(max_categories) +
                                           " categories; leave it out with --ignore");
     }
-    return category_code(column, census);
+    return category_code(column, levels);
   }
 
-  [[nodiscard]] ColumnCode category_code(size_t column, const CategoryCensus& census) const {
-    if (!census.merged_numbers.empty()) {
-      tell_(
-          about(table_.names[column],
-                warning("merged-numbers", table_.where(column), ": ", listed(census.merged_numbers),
-                        " are equal as numbers, so they count as one category. If they differ, put "
-                        "a letter before each label")));
-    } else if (!census.merged.empty()) {
-      tell_(about(table_.names[column],
-                  info("merged-spellings", table_.where(column), ": spellings such as ",
-                       listed(census.merged), " count as one category")));
-    }
+  [[nodiscard]] bool is_exact(size_t column) const {
+    return is_categorical_[column] || !table_.label_types[column].empty();
+  }
+
+  [[nodiscard]] Levels levels_of(size_t column, RowList rows) const {
+    return count_levels(table_, column, rows,
+                        is_exact(column) ? Matching::exact : Matching::spellings);
+  }
+
+  [[nodiscard]] ColumnCode category_code(size_t column, Levels levels) const {
+    if (!levels.merged.empty())
+      note(column, "merged-spellings",
+           "spellings such as " + listed(levels.merged) + " count as one category");
+    if (!levels.kept_apart.empty() && !is_exact(column))
+      note(column, "spellings-kept-apart",
+           "values such as " + listed(levels.kept_apart) + " count as two categories");
+    for (Category& category : levels.categories)
+      category.share /= static_cast<double>(levels.cells);
     return {.name = table_.names[column],
             .position = column,
             .kind = Kind::category,
-            .categories = census.categories};
-  }
-
-  static bool is_nearly_distinct(const CategoryCensus& census) {
-    constexpr size_t fewest_cells = 8;
-    return census.cells >= fewest_cells && 10 * census.distinct > 9 * census.cells;
+            .categories = std::move(levels.categories),
+            .label_type = table_.label_types[column]};
   }
 
   /// Whether a column has no fractions, and hardly a value twice.
@@ -247,13 +250,17 @@ class SchemaLearner {
       return cell.is_number() && cell.number() != std::floor(cell.number());
     });
     if (has_fraction) return false;
-    const CategoryCensus census = count_categories(table_, column, rows_);
-    return (census.cells > 1 && census.distinct == census.cells) || is_nearly_distinct(census);
+    const Levels levels = levels_of(column, rows_);
+    return (levels.cells > 1 && levels.categories.size() == levels.cells) ||
+           levels.is_nearly_distinct();
+  }
+
+  void note(size_t column, const char* code, const std::string& text) const {
+    tell_(about(table_.names[column], info(code, table_.where(column), ": ", text)));
   }
 
   [[nodiscard]] std::nullopt_t leave_out(size_t column, const std::string& reason) const {
-    tell_(about(table_.names[column],
-                info("column-left-out", table_.where(column), ": left out, because ", reason)));
+    note(column, "column-left-out", "left out, because " + reason);
     return std::nullopt;
   }
 

@@ -10,7 +10,9 @@
 namespace gvi::detail {
 
 struct Category {
-  std::string key;    ///< What cells are compared with: see `category_key`.
+  /// What other spellings of it have in common: see `spelling_key`. If it is empty, only the label
+  /// itself matches.
+  std::string key;
   std::string label;  ///< As it was first written.
   double share = 0;   ///< Its share of the rows learned from.
 };
@@ -26,7 +28,8 @@ struct ColumnCode {
   DateOrder date_order = DateOrder::unknown;
   double fill = 0;  ///< The median, which stands in for a missing cell.
   std::vector<Category> categories = {};
-  bool marks_missing = false;  ///< By one more input, after the others.
+  std::string label_type = {};  ///< Of labels that came with one: see `Column::Type`.
+  bool marks_missing = false;   ///< By one more input, after the others.
 
   /// The number of inputs that it becomes.
   [[nodiscard]] size_t width() const {
@@ -43,14 +46,14 @@ struct Schema {
   std::vector<ColumnCode> inputs;
   std::vector<ColumnCode> targets;
 
-  [[nodiscard]] std::vector<std::string> category_keys() const {
-    std::vector<std::string> keys;
+  [[nodiscard]] std::vector<std::string> labels() const {
+    std::vector<std::string> all;
     for (const auto* codes : {&inputs, &targets}) {
       for (const ColumnCode& code : *codes) {
-        for (const Category& category : code.categories) keys.push_back(category.key);
+        for (const Category& category : code.categories) all.push_back(category.label);
       }
     }
-    return keys;
+    return all;
   }
 
   /// The number of inputs after one-hot encoding.

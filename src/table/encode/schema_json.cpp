@@ -12,7 +12,7 @@
 namespace gvi::detail {
 namespace {
 
-constexpr size_t schema_version = 1;
+constexpr size_t schema_version = 2;
 /// Each input's name repeats its column's, so a small text could otherwise ask for a vast memory.
 constexpr size_t max_input_name_bytes = size_t{256} << 20U;
 
@@ -53,6 +53,7 @@ nlohmann::json column_to_json(const ColumnCode& code) {
   if (code.kind != ColumnCode::Kind::category) column["fill"] = code.fill;
   if (code.marks_missing) column["marks_missing"] = true;
   if (!code.unit.empty()) column["unit"] = code.unit;
+  if (!code.label_type.empty()) column["type"] = code.label_type;
   if (code.date_order != DateOrder::unknown) {
     column["dates"] = date_order_names[static_cast<size_t>(code.date_order)];
   }
@@ -71,23 +72,22 @@ ColumnCode column_from_json(const nlohmann::json& column, size_t columns) {
                                                  column_kind_names),
       .unit = column.value("unit", ""),
       .date_order = enumerator_named<DateOrder>(column.value("dates", ""), date_order_names),
+      .label_type = column.value("type", ""),
       .marks_missing = column.value("marks_missing", false)};
   if (code.kind != ColumnCode::Kind::category) {
     code.fill = column.at("fill").get<double>();
     require_of_schema(std::isfinite(code.fill), "fill must be finite");
     return code;
   }
-  std::unordered_set<std::string> keys;
+  std::unordered_set<std::string> labels;
   for (const nlohmann::json& item : json_list(column, "categories", max_categories)) {
-    Category category{.key = item.at("key").get<std::string>(),
-                      .label = item.at("label").get<std::string>(),
-                      .share = item.at("share").get<double>()};
+    // Version 1 folded fewer alphabets.
+    const Category& category = code.categories.emplace_back(fold(item.at("key").get<std::string>()),
+                                                            item.at("label"), item.at("share"));
     require_of_schema(category.share >= 0 && category.share <= 1, "share must be from 0 to 1");
-    require_of_schema(keys.insert(category.key).second, "a category is listed twice");
-    category.key = fold(category.key);  // earlier releases folded fewer alphabets
-    code.categories.push_back(std::move(category));
+    require_of_schema(labels.insert(category.label).second, "a category is listed twice");
   }
-  require_of_schema(keys.size() > 1, "a column needs at least two categories");
+  require_of_schema(labels.size() > 1, "a column needs at least two categories");
   return code;
 }
 
@@ -127,7 +127,8 @@ std::string schema_to_json(const Schema& schema) {
 Schema schema_from_json(std::string_view text) {
   try {
     const auto root = nlohmann::json::parse(text);
-    require_of_schema(root.at("version") == schema_version, "was written by another version");
+    require_of_schema(root.at("version") == 1 || root.at("version") == schema_version,
+                      "was written by a later version");
     Schema schema;
     schema.columns = json_count(root, "columns", max_columns);
     require_of_schema(schema.columns > 0, "needs at least one column");

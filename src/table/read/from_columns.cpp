@@ -1,7 +1,9 @@
 // A table from columns in memory, with the cells that a file of them would have.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "gvi/data/table.hpp"
@@ -33,19 +35,22 @@ bool is_text(std::string_view text) {
   return true;
 }
 
+constexpr std::array label_type_names{"text", "integer", "real", "boolean"};
 constexpr const char* not_text = "is not UTF-8 text, or holds a zero byte";
 
-Cell cell_of(double value, size_t row, size_t column, const TableData& table) {
+void append(double value, size_t row, size_t column, TableData& table) {
   if (std::isinf(value)) refuse_at(table.where(row, column), "is infinite");
-  return std::isnan(value) ? Cell::missing() : Cell::of_number(value);
+  table.columns[column].push_back(std::isnan(value) ? Cell::missing() : Cell::of_number(value));
 }
 
-Cell cell_of(const std::string& written, size_t row, size_t column, TableData& table) {
-  const std::string_view text = trim(written);
-  if (const auto number = table.plain_cell(text, column)) return *number;
+void append(const std::string& text, size_t row, size_t column, TableData& table) {
   if (!is_text(text)) refuse_at(table.where(row, column), not_text);
-  if (is_missing(text)) return Cell::missing();
-  return table.text_cell(text, column);
+  if (!table.label_types[column].empty()) return table.append_text(text, column);
+  if (!table.append_number(trim(text), column)) table.append_text(trim(text), column);
+}
+
+void append(const std::optional<std::string>& label, size_t row, size_t column, TableData& table) {
+  label ? append(*label, row, column, table) : table.columns[column].push_back(Cell::missing());
 }
 
 }  // namespace
@@ -65,25 +70,23 @@ Table Table::from_columns(const std::vector<Column>& columns, const ReadOptions&
       refuse_at("the name of column " + std::to_string(table.names.size()), not_text);
   }
   table.has_header = !std::ranges::all_of(table.names, &std::string::empty);
-  table.names = distinct_names(std::move(table.names));
+  table.set_names(distinct_names(table.names), dates_option(options.dates));
   table.decimal = decimal_option(options.decimal);
   if (table.decimal == Decimal::unknown) settle_decimal(columns, table);
-  table.date_orders.assign(columns.size(), dates_option(options.dates));
-  table.padded_fractions.resize(columns.size());
 
   table.lines.resize(std::visit([](const auto& cells) { return cells.size(); }, columns[0].cells));
   if (table.lines.empty()) refuse_at(table.source, "has no rows");
   std::iota(table.lines.begin(), table.lines.end(), 1);
-  table.columns.resize(columns.size());
   for (size_t column = 0; column < columns.size(); ++column) {
+    if (std::holds_alternative<Column::Labels>(columns[column].cells))
+      table.label_types[column] = label_type_names.at(static_cast<size_t>(columns[column].type));
     const auto read = [&](const auto& cells) {
       if (cells.size() != table.rows()) {
         refuse_at(table.where(column), "has " + counted(cells.size(), "row") +
                                            ", but the first has " + std::to_string(table.rows()));
       }
       table.columns[column].reserve(cells.size());
-      for (size_t row = 0; row < cells.size(); ++row)
-        table.columns[column].push_back(cell_of(cells[row], row, column, table));
+      for (size_t row = 0; row < cells.size(); ++row) append(cells[row], row, column, table);
     };
     std::visit(read, columns[column].cells);
   }

@@ -20,8 +20,6 @@ bool is_year(std::string_view text) {
          std::ranges::all_of(text, is_digit);
 }
 
-bool looks_absent(std::string_view text) { return is_missing(text) || is_placeholder(text); }
-
 size_t count_values(const Record& record) {
   return static_cast<size_t>(std::ranges::count_if(record.fields, [](const Field& field) {
     return looks_like_value(field.text) && !is_year(field.text);

@@ -12,8 +12,6 @@ inline constexpr size_t max_line_bytes = size_t{16} << 20U;
 inline constexpr size_t max_look_ahead_bytes = size_t{32} << 20U;
 /// Categories in one column, and classes.
 inline constexpr size_t max_categories = 10'000;
-/// A column with more distinct fractions that end in 0 holds measurements, not labels.
-inline constexpr size_t max_padded_fractions = 200;
 /// Numbers in one encoded matrix, which is 16 GiB.
 inline constexpr size_t max_matrix_values = size_t{1} << 31U;
 

@@ -9,6 +9,8 @@
 
 namespace gvi {
 
+const detail::TableData& detail::data_of(const Table& table) { return *table.data_; }
+
 Table::Table(detail::TableData data)
     : data_(std::make_shared<const detail::TableData>(std::move(data))) {}
 

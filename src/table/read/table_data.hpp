@@ -1,9 +1,7 @@
 #pragma once
 
 #include <bit>
-#include <cmath>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -14,7 +12,6 @@
 #include "table/cell/dates.hpp"
 #include "table/cell/text.hpp"
 #include "table/cell/values.hpp"
-#include "table/read/limits.hpp"
 
 namespace gvi::detail {
 
@@ -38,25 +35,6 @@ class Cell {
   explicit Cell(uint64_t bits) : bits_(bits) {}
   uint64_t bits_;
 };
-
-/// How a fraction that ends in 0, such as 1.10, was first written.
-struct PaddedFraction {
-  std::string text;
-  size_t count = 0;
-  std::string rival = {};  ///< Another such spelling of the same number.
-};
-
-inline void note_padding(std::map<double, PaddedFraction>& known, double value,
-                         std::string_view text) {
-  if (known.size() > max_padded_fractions || value == std::floor(value)) return;
-  PaddedFraction& first =
-      known.try_emplace(value, PaddedFraction{.text = std::string(text)}).first->second;
-  if (first.text == text) {
-    ++first.count;
-  } else {
-    first.rival = text;
-  }
-}
 
 /// How a file writes numbers and dates. An option or the first cell that shows one settles it for
 /// the whole file.
@@ -96,10 +74,14 @@ struct TableData : Conventions {
   std::vector<Message> remarks;  ///< What the reader assumed or left out.
   /// The line and first cell of the first few rows that were taken for comments or totals.
   std::vector<std::pair<int64_t, std::string>> left_out;
-  std::vector<std::map<double, PaddedFraction>> padded_fractions;  ///< For each column.
+  /// For each column of exact labels in memory, their type. It is empty for any other column.
+  std::vector<std::string> label_types;
 
   std::vector<int64_t> lines;
   std::vector<std::vector<Cell>> columns;
+  /// For each column and row, the decimals of a short fraction that ends in 0. It ends early, or
+  /// holds 0, for any other cell.
+  std::vector<std::vector<uint8_t>> padded_decimals;
   std::string texts;  ///< The text cells, each followed by a zero byte.
 
   std::vector<std::string> kept_names;
@@ -108,23 +90,52 @@ struct TableData : Conventions {
   [[nodiscard]] size_t rows() const { return lines.size(); }
   [[nodiscard]] std::string_view text(Cell cell) const { return &texts[cell.text_offset()]; }
 
-  /// The cell of a plain number. While the decimal mark is only assumed, one such as 10.500 is left
-  /// for the encoding to judge.
-  std::optional<Cell> plain_cell(std::string_view text, size_t column) {
-    if (decimal_is_assumed && text.size() > 4 && text[text.size() - 4] == '.' &&
-        depends_on_decimal(text))
-      return std::nullopt;
-    const auto number = parse_plain_number(text, decimal);
-    if (!number) return std::nullopt;
-    if (text.back() == '0') note_padding(padded_fractions[column], *number, text);
-    return Cell::of_number(*number);
+  /// A cell as it was written, except that a plain number has a decimal point.
+  [[nodiscard]] std::string written(size_t row, size_t column) const {
+    const Cell cell = columns[column][row];
+    if (!cell.is_number()) return std::string(cell.is_text() ? text(cell) : "");
+    std::string number = shortest_text(cell.number());
+    const std::vector<uint8_t>& decimals = padded_decimals[column];
+    if (row >= decimals.size() || decimals[row] == 0) return number;
+    if (number.find('.') == std::string::npos) number += '.';
+    number.resize(number.find('.') + 1 + decimals[row], '0');
+    return number;
   }
 
-  Cell text_cell(std::string_view text, size_t column) {
+  void set_names(std::vector<std::string> given, DateOrder order) {
+    names = std::move(given);
+    date_orders.assign(names.size(), order);
+    label_types.resize(names.size());
+    columns.resize(names.size());
+    padded_decimals.resize(names.size());
+  }
+
+  /// Appends `text` to a column if it is a plain number. While the decimal mark is only assumed,
+  /// one such as 10.500 is left for the encoding to judge.
+  bool append_number(std::string_view text, size_t column) {
+    if (decimal_is_assumed && text.size() > 4 && text[text.size() - 4] == '.' &&
+        depends_on_decimal(text))
+      return false;
+    const auto number = parse_plain_number(text, decimal);
+    if (!number) return false;
+    size_t digits = 0;
+    while (text.back() == '0' && digits < std::min<size_t>(4, text.size() - 1) &&
+           is_digit(text[text.size() - 1 - digits]))
+      ++digits;
+    if (const char mark = text[text.size() - 1 - digits]; mark == '.' || mark == ',') {
+      padded_decimals[column].resize(columns[column].size());
+      padded_decimals[column].push_back(static_cast<uint8_t>(digits));
+    }
+    columns[column].push_back(Cell::of_number(*number));
+    return true;
+  }
+
+  void append_text(std::string_view text, size_t column) {
     note(text, column);
-    const Cell cell = Cell::of_text(texts.size());
-    texts.append(text).push_back('\0');
-    return cell;
+    columns[column].push_back(text.empty() && label_types[column].empty()
+                                  ? Cell::missing()
+                                  : Cell::of_text(texts.size()));
+    if (columns[column].back().is_text()) texts.append(text).push_back('\0');
   }
 
   void drop_last_row() {

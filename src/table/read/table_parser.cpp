@@ -1,11 +1,11 @@
 #include "table/read/table_parser.hpp"
 
 #include <algorithm>
+#include <map>
 #include <stdexcept>
 #include <utility>
 
 #include "base/messages.hpp"
-#include "table/encode/column_reader.hpp"
 #include "table/read/layout.hpp"
 #include "table/read/limits.hpp"
 #include "table/read/read_options.hpp"
@@ -106,13 +106,10 @@ void TableParser::detect(const ReadOptions& options) {
     blank_.decimal_is_assumed = decimal.is_assumed;
   }
   blank_.split_at_spaces = delimiter_ == any_spaces;
-  blank_.names = std::move(layout.names);
+  blank_.set_names(std::move(layout.names), date_order);
   blank_.starts_with_index = layout.starts_with_index;
   blank_.has_header = layout.has_header;
-  blank_.columns.resize(blank_.names.size());
-  blank_.padded_fractions.resize(blank_.names.size());
   find_recurring_labels(sample, records, layout.offset);
-  blank_.date_orders.assign(blank_.names.size(), date_order);
   if (layout.title_rows > 0) {
     blank_.remarks.push_back(info("title-rows", blank_.source, ": passed over ",
                                   counted(layout.title_rows, "row"),
@@ -172,7 +169,7 @@ TableData TableParser::parse(size_t max_rows) {
   if (is_total && !peek_row()) {
     table.remarks.push_back(info("totals-row", at_line(table.source, table.lines.back()),
                                  ": left out the row of totals"));
-    left_out_.emplace_back(table.lines.back(), cell_text(table, table.columns[0].back()));
+    left_out_.emplace_back(table.lines.back(), table.written(table.rows() - 1, 0));
     table.drop_last_row();
   } else if (table.rows() > max_rows) {
     table.drop_last_row();
@@ -248,17 +245,12 @@ void TableParser::append_row(TableData& table) {
   }
   table.lines.push_back(line_);
   for (size_t column = 0; column < width; ++column) {
-    table.columns[column].push_back(parse_cell(record_.fields[column], column, table));
+    const Field& field = record_.fields[column];
+    if (table.append_number(field.text, column)) continue;
+    table.append_text(field.is_quoted ? field.unescaped() : field.text, column);
   }
   for (const size_t column : kept_columns_)
     table.kept.push_back(record_.fields[column].unescaped());
-}
-
-Cell TableParser::parse_cell(const Field& field, size_t column, TableData& table) {
-  if (const auto number = table.plain_cell(field.text, column)) return *number;
-  if (is_missing(field.text)) return Cell::missing();
-  return field.is_quoted ? table.text_cell(field.unescaped(), column)
-                         : table.text_cell(field.text, column);
 }
 
 /// Whether this is the first row labelled "Total". In a table with several, it is a category.

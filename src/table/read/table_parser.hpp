@@ -40,7 +40,6 @@ class TableParser {
   }
   [[nodiscard]] bool is_shaped_like_row() const;
   void append_row(TableData& table);
-  Cell parse_cell(const Field& field, size_t column, TableData& table);
   void look_ahead(Conventions& conventions);
   bool is_first_total();
 
