@@ -72,4 +72,14 @@ TEST_CASE("Labels in memory are exact, and only a null is missing", "[data]") {
   CHECK(std::isnan(targets[4]));
 }
 
+TEST_CASE("Letters are booleans only as one pair", "[data]") {
+  CHECK(learned(table_of({"T", "F", "N"})).input_names() == Names{"v=F", "v=N", "v=T"});
+  CHECK(learned(table_of({"F", "N"})).input_names() == Names{"v=F", "v=N"});
+  CHECK(inputs_for(learned(table_of({"Y", "n", "yes"})), "N") == Values{0});
+  const Encoding flags = Encoding::from_json(learned(table_of({"T", "F"})).to_json());
+  CHECK(inputs_for(flags, "yes") == Values{1});
+  CHECK_THAT(refusal([&] { return inputs_for(flags, "N"); }),
+             ContainsSubstring("neither true nor false"));
+}
+
 }  // namespace gvi::data_test

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "table/encode/column_reader.hpp"
@@ -14,12 +15,13 @@ namespace {
 struct KindCensus {
   size_t cells = 0;
   size_t numbers = 0;  ///< Under either decimal mark, and with a sign such as % or none.
-  size_t booleans = 0;
   size_t dates = 0;
   size_t times = 0;
   size_t with_unit = 0;
   bool has_measure = false;  ///< A number with a unit has a fraction, so it is not a code.
   std::map<std::string_view, size_t> units;
+  size_t booleans = 0;
+  std::set<std::string> truths;  ///< The booleans, folded.
 
   void add(std::string_view text) {
     if (looks_absent(text)) return;
@@ -39,7 +41,19 @@ struct KindCensus {
       ++times;
     } else if (parse_boolean(text).has_value()) {
       ++booleans;
+      truths.insert(fold(text));
     }
+  }
+
+  /// "t/f" or "y/n" if the booleans are that pair of letters, perhaps with their words, and "" if
+  /// they are words. Nothing if they are other letters, such as T, F and N.
+  [[nodiscard]] std::optional<std::string> boolean_letters() const {
+    std::set<char> initials;
+    for (const std::string& truth : truths) initials.insert(truth[0]);
+    if (std::ranges::all_of(truths, [](const std::string& truth) { return truth.size() > 1; }))
+      return "";
+    if (initials == std::set{'t', 'f'}) return "t/f";
+    return initials == std::set{'y', 'n'} ? std::optional("y/n") : std::nullopt;
   }
 
   /// The unit that the column's numbers are in, and in how many cells it is a word. A word counts
@@ -81,7 +95,9 @@ ColumnCode infer_kind(const TableData& table, size_t column, RowList rows) {
   } else if (2 * (census.numbers + numbers_with_word) >= census.cells) {
     code.unit = unit;
   } else {
-    code.kind = census.booleans == census.cells ? Kind::boolean : Kind::category;
+    const auto letters = census.booleans == census.cells ? census.boolean_letters() : std::nullopt;
+    code.kind = letters ? Kind::boolean : Kind::category;
+    code.unit = letters.value_or("");
   }
   return code;
 }

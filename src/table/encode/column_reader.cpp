@@ -59,7 +59,9 @@ double ColumnReader::convert(Cell cell, size_t row) {
     if (const auto seconds = parse_time(text)) return *seconds;
     refuse_cell(row, "is not a time of day");
   }
-  if (const auto flag = parse_boolean(text)) return *flag ? 1 : 0;
+  const bool is_other_letter =
+      text.size() == 1 && !code_.unit.empty() && code_.unit.find(fold(text)) == std::string::npos;
+  if (const auto flag = parse_boolean(text); flag && !is_other_letter) return *flag ? 1 : 0;
   if (text == "0" || text == "1") return text == "1" ? 1 : 0;
   refuse_cell(row, "is neither true nor false");
 }

@@ -24,7 +24,7 @@ struct ColumnCode {
   std::string name;
   size_t position = 0;  ///< In the table learned from.
   Kind kind = Kind::number;
-  std::string unit = {};  ///< What its numbers were written with, such as "%".
+  std::string unit = {};  ///< What its numbers or booleans were written with: "%", "y/n".
   DateOrder date_order = DateOrder::unknown;
   double fill = 0;  ///< The median, which stands in for a missing cell.
   std::vector<Category> categories = {};
