@@ -84,6 +84,17 @@ TEST_CASE("Missing cells can be refused", "[data]") {
         Names{"a=all", "a=None", "a=some"});
 }
 
+TEST_CASE("Declared missing values are kept, and applied to later tables", "[data]") {
+  const Table table = Table::from_text("a,y\n1,2\n-999,3\nunknown,4\n5,-999.0\n3,1\n2,1\n",
+                                       {.na = {"-999", "unknown"}});
+  const Encoding encoding = Encoding::from_json(Encoding::learn(table, {}).to_json());
+  CHECK(encoding.inputs(table).values == Values{1, 2, 2, 5, 3, 2});
+  CHECK(std::isnan(encoding.targets(table).values[3]));
+  for (const ReadOptions& options : {ReadOptions{}, encoding.read_options()})
+    CHECK(encoding.inputs(Table::from_text("a\n-999.00\nunknown\n999\n", options)).values ==
+          Values{2, 2, 999});
+}
+
 TEST_CASE("Large values keep their precision", "[data]") {
   CHECK(encoded("t,y\n1700000000001,1\n1700000000002,2\n") ==
         Values{1700000000001, 1700000000002, 1, 2});

@@ -67,7 +67,8 @@ class Encoding {
   /// labels counted from "0". It knows no typical values, so it refuses missing inputs.
   static Encoding numeric(int64_t inputs, int64_t targets, int64_t classes = 0);
 
-  /// `options`, with the `labels` that keep this encoding's categories from being passed over.
+  /// `options`, with this encoding's `na`, and the `labels` that keep its categories from being
+  /// passed over.
   [[nodiscard]] ReadOptions read_options(ReadOptions options = {}) const;
 
   /// One row for each row of the table, with missing cells imputed.

@@ -29,6 +29,9 @@ struct ReadOptions {
   std::optional<int64_t> skip = {};  ///< The number of lines above the table.
   /// First cells that make a row data, though it looks like a comment or a row of totals.
   std::vector<std::string> labels = {};
+  /// Cells that are missing besides the usual ones, such as "-999". An encoding that is learned
+  /// from the table keeps them, and applies them to later tables.
+  std::vector<std::string> na = {};
 };
 
 /// One column of a table that is already in memory.
@@ -52,8 +55,8 @@ class Table {
   static Table from_text(std::string_view text, const ReadOptions& options = {});
 
   /// Every row is data: none is taken for a title, a comment or totals. Of the options, only
-  /// `decimal` and `dates` apply. Text must be UTF-8. Messages count its rows from 0, and line()
-  /// from 1.
+  /// `decimal`, `dates` and `na` apply. Text must be UTF-8. Messages count its rows from 0, and
+  /// line() from 1.
   static Table from_columns(const std::vector<Column>& columns, const ReadOptions& options = {});
 
   /// The name of the file, as messages give it.

@@ -20,6 +20,16 @@ size_t checked_count(const std::string& name, int64_t count, int64_t least, size
   return static_cast<size_t>(count);
 }
 
+/// Calls `encode` with the table's cells, less those that the schema declares missing.
+Matrix with_missing(const detail::Schema& schema, const Table& table, const auto& encode) {
+  const detail::TableData& data = detail::data_of(table);
+  if (schema.na.empty() || !std::ranges::search(data.na, schema.na).empty()) return encode(data);
+  detail::TableData copy = data;
+  copy.na = schema.na;
+  copy.clear_missing();
+  return encode(copy);
+}
+
 }  // namespace
 
 const detail::Schema& detail::schema_of(const Encoding& encoding) { return *encoding.schema_; }
@@ -70,17 +80,20 @@ Encoding Encoding::numeric(int64_t inputs, int64_t targets, int64_t classes) {
 
 ReadOptions Encoding::read_options(ReadOptions options) const {
   for (std::string& label : schema_->labels()) options.labels.push_back(std::move(label));
+  options.na.insert(options.na.end(), schema_->na.begin(), schema_->na.end());
   return options;
 }
 
 Matrix Encoding::inputs(const Table& table, const Notice& notice,
                         const OnMessage& on_message) const {
-  return detail::encode_inputs(*schema_, detail::data_of(table),
-                               detail::listener(notice, on_message));
+  return with_missing(*schema_, table, [&](const detail::TableData& data) {
+    return detail::encode_inputs(*schema_, data, detail::listener(notice, on_message));
+  });
 }
 
 Matrix Encoding::targets(const Table& table) const {
-  return detail::encode_targets(*schema_, detail::data_of(table));
+  return with_missing(*schema_, table,
+                      [&](const auto& data) { return encode_targets(*schema_, data); });
 }
 
 const std::vector<std::string>& Encoding::input_names() const { return input_names_; }

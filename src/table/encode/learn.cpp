@@ -37,6 +37,7 @@ class SchemaLearner {
     schema_.columns = table_.names.size();
     schema_.has_header = table_.has_header;
     schema_.decimal = table_.decimal;
+    schema_.na = table_.na;
     schema_.imputes = options_.missing == "impute";
     const std::vector<size_t> targets = target_columns();
     for (const size_t column : targets) {

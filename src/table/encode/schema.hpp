@@ -43,6 +43,7 @@ struct Schema {
   bool has_header = false;
   bool imputes = true;
   Decimal decimal = Decimal::unknown;
+  std::vector<std::string> na;  ///< The cells that the user declared missing.
   std::vector<ColumnCode> inputs;
   std::vector<ColumnCode> targets;
 

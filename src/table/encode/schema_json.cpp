@@ -119,6 +119,7 @@ std::string schema_to_json(const Schema& schema) {
                       {"header", schema.has_header},
                       {"impute", schema.imputes}};
   if (schema.decimal == Decimal::comma) root["decimal"] = ",";
+  if (!schema.na.empty()) root["na"] = schema.na;
   for (const ColumnCode& input : schema.inputs) root["inputs"].push_back(column_to_json(input));
   for (const ColumnCode& target : schema.targets) root["targets"].push_back(column_to_json(target));
   return root.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -134,6 +135,7 @@ Schema schema_from_json(std::string_view text) {
     require_of_schema(schema.columns > 0, "needs at least one column");
     schema.has_header = root.at("header").get<bool>();
     if (root.value("decimal", "") == ",") schema.decimal = Decimal::comma;
+    if (root.contains("na")) json_list(root, "na", max_categories).get_to(schema.na);
     schema.imputes = root.at("impute").get<bool>();
     if (root.contains("inputs")) {
       for (const nlohmann::json& input : json_list(root, "inputs", schema.columns))

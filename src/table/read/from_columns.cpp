@@ -90,6 +90,8 @@ Table Table::from_columns(const std::vector<Column>& columns, const ReadOptions&
     };
     std::visit(read, columns[column].cells);
   }
+  table.na = options.na;
+  table.clear_missing();
   return Table(std::move(table));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <optional>
@@ -71,6 +72,7 @@ struct TableData : Conventions {
   bool starts_with_index = false;  ///< The first name is blank, as above a data frame's index.
   bool has_header = false;
   bool split_at_spaces = false;
+  std::vector<std::string> na;   ///< What the user declared missing. No cell holds these.
   std::vector<Message> remarks;  ///< What the reader assumed or left out.
   /// The line and first cell of the first few rows that were taken for comments or totals.
   std::vector<std::pair<int64_t, std::string>> left_out;
@@ -136,6 +138,19 @@ struct TableData : Conventions {
                                   ? Cell::missing()
                                   : Cell::of_text(texts.size()));
     if (columns[column].back().is_text()) texts.append(text).push_back('\0');
+  }
+
+  /// Makes the cells that equal one of `na` missing. Numbers are compared by value.
+  void clear_missing() {
+    for (const std::string& token : na) {
+      const auto number = parse_plain_number(token, Decimal::point);
+      const auto matches = [&](Cell cell) {
+        if (!cell.is_text()) return cell.is_number() && cell.number() == number;
+        const auto parsed = number ? parse_number(text(cell), decimal) : std::nullopt;
+        return parsed ? parsed->value == number : text(cell) == token;
+      };
+      for (auto& column : columns) std::ranges::replace_if(column, matches, Cell::missing());
+    }
   }
 
   void drop_last_row() {

@@ -36,6 +36,7 @@ TableParser::TableParser(TextSource source, const ReadOptions& options,
                          const std::vector<std::string>& keep)
     : source_(std::move(source)) {
   blank_.source = source_.name();
+  blank_.na = options.na;
   for (const std::string& label : options.labels) labels_.insert(fold(label));
   detect(options);
   const NameIndex index(blank_.source, blank_.names);
@@ -175,6 +176,7 @@ TableData TableParser::parse(size_t max_rows) {
     table.drop_last_row();
     look_ahead(table);
   }
+  table.clear_missing();
   rows_read_ += table.rows();
   if (rows_read_ == 0) {
     refuse_at(table.source,
