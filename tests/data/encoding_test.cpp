@@ -110,6 +110,21 @@ TEST_CASE("Dates that show no order are read as in training", "[data]") {
   CHECK_THAT(log, ContainsSubstring("month first"));
 }
 
+TEST_CASE("Times with and without zones are never mixed", "[data]") {
+  const std::string zoned = "t,y\n1970-01-01T09:00+09:00,1\n1970-01-01 01:00Z,2\n";
+  const std::string naive = "t,y\n1970-01-01T09:00,1\n1970-01-02,2\n";
+  CHECK(encoded(zoned) == Values{0, 3600, 1, 2});
+  const auto applied = [](const std::string& first, const std::string& later) {
+    return refusal([&] {
+      return Encoding::from_json(learned(first).to_json()).inputs(Table::from_text(later));
+    });
+  };
+  CHECK_THAT(applied(zoned, naive),
+             ContainsSubstring("line 2") && ContainsSubstring("has no time zone"));
+  CHECK_THAT(applied(naive, zoned), ContainsSubstring("has a time zone"));
+  CHECK_THAT(applied(zoned + "1970-01-01 3:00 PM,3\n", zoned), ContainsSubstring("line 4"));
+}
+
 TEST_CASE("Targets become classes or numbers", "[data]") {
   const Encoding text = learned("x,y\n1,dog\n2,cat\n3,dog\n");
   CHECK(text.classes() == Names{"cat", "dog"});

@@ -150,6 +150,12 @@ std::optional<double> parse_date(std::string_view text, DateOrder order) {
   return (*midnight - *offset) + *time;
 }
 
+bool has_zone(std::string_view date) {
+  const size_t clock = date.find(':');
+  return clock != std::string_view::npos &&
+         date.find_first_of("+-ZUG", clock) != std::string_view::npos;
+}
+
 bool is_date(std::string_view text) {
   return parse_date(text, DateOrder::dmy) || parse_date(text, DateOrder::mdy);
 }

@@ -16,6 +16,9 @@ enum class DateOrder : uint8_t { unknown, dmy, mdy };
 /// order gives nothing.
 std::optional<double> parse_date(std::string_view text, DateOrder order);
 
+/// Whether a date ends in a time zone or an offset from UTC.
+bool has_zone(std::string_view date);
+
 /// Whether `text` is a date in either order.
 bool is_date(std::string_view text);
 

@@ -16,6 +16,7 @@ struct KindCensus {
   size_t cells = 0;
   size_t numbers = 0;  ///< Under either decimal mark, and with a sign such as % or none.
   size_t dates = 0;
+  size_t zoned_dates = 0;
   size_t times = 0;
   size_t with_unit = 0;
   bool has_measure = false;  ///< A number with a unit has a fraction, so it is not a code.
@@ -37,6 +38,7 @@ struct KindCensus {
       if (number->unit.empty() || number->unit == "%" || is_currency(number->unit)) ++numbers;
     } else if (is_date(text)) {
       ++dates;
+      if (has_zone(text)) ++zoned_dates;
     } else if (parse_time(text)) {
       ++times;
     } else if (parse_boolean(text).has_value()) {
@@ -90,6 +92,7 @@ ColumnCode infer_kind(const TableData& table, size_t column, RowList rows) {
   if (2 * census.dates >= census.cells && census.dates > 0) {
     code.kind = Kind::date;
     code.date_order = date_order_of(table, column);
+    code.has_zone = 2 * census.zoned_dates > census.dates;
   } else if (2 * census.times >= census.cells && census.times > 0) {
     code.kind = Kind::time;
   } else if (2 * (census.numbers + numbers_with_word) >= census.cells) {

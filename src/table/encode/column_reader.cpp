@@ -93,6 +93,11 @@ double ColumnReader::date(const std::string& text, size_t row) {
   const bool is_open = date_order_ == DateOrder::unknown && order_shown_by(text).has_value();
   assumed_date_order_ = assumed_date_order_ || (is_open && code_.date_order != DateOrder::unknown);
   const auto seconds = parse_date(text, is_open ? code_.date_order : date_order_);
+  if (seconds && code_.has_zone == !has_zone(text)) {
+    refuse_cell(row, std::string(has_zone(text) ? "has a" : "has no") +
+                         " time zone, unlike the other dates that this column has had; give a zone "
+                         "with all of them or with none");
+  }
   if (seconds && !(is_open && table_.may_settle_later)) return *seconds;
   if (is_open)
     refuse_cell(row, "could have the day or the month first; give --dates dmy or --dates mdy");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,7 +27,8 @@ struct ColumnCode {
   Kind kind = Kind::number;
   std::string unit = {};  ///< What its numbers or booleans were written with: "%", "y/n".
   DateOrder date_order = DateOrder::unknown;
-  double fill = 0;  ///< The median, which stands in for a missing cell.
+  std::optional<bool> has_zone = {};  ///< Whether its dates have time zones, if that is known.
+  double fill = 0;                    ///< The median, which stands in for a missing cell.
   std::vector<Category> categories = {};
   std::string label_type = {};  ///< Of labels that came with one: see `Column::Type`.
   bool marks_missing = false;   ///< By one more input, after the others.

@@ -53,6 +53,7 @@ nlohmann::json column_to_json(const ColumnCode& code) {
   if (code.kind != ColumnCode::Kind::category) column["fill"] = code.fill;
   if (code.marks_missing) column["marks_missing"] = true;
   if (!code.unit.empty()) column["unit"] = code.unit;
+  if (code.has_zone) column["zone"] = *code.has_zone;
   if (!code.label_type.empty()) column["type"] = code.label_type;
   if (code.date_order != DateOrder::unknown) {
     column["dates"] = date_order_names[static_cast<size_t>(code.date_order)];
@@ -74,6 +75,7 @@ ColumnCode column_from_json(const nlohmann::json& column, size_t columns) {
       .date_order = enumerator_named<DateOrder>(column.value("dates", ""), date_order_names),
       .label_type = column.value("type", ""),
       .marks_missing = column.value("marks_missing", false)};
+  if (column.contains("zone")) code.has_zone = column.at("zone").get<bool>();
   if (code.kind != ColumnCode::Kind::category) {
     code.fill = column.at("fill").get<double>();
     require_of_schema(std::isfinite(code.fill), "fill must be finite");
