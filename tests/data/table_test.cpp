@@ -19,6 +19,10 @@ TEST_CASE("A re-saved table reads like its clean twin", "[data]") {
       "# a \"note\na,b,y\n1.5,-2,3\n\n#another\n1234.5,4,6\n", "a,b,y,\n1.5,-2,3,\n1234.5,4,6,\n",
       "a,b,y\n$1.50,\u22122,3%\n\"$1,234.50\",+4,6%\n", "a,b,y\n1.5 kg,2-,3\n1.2345e3 kg,4,6\n",
       ",a,b,y\n0,1.5,-2,3\n1,1234.5,4,6\n", "a,2019,2020\n1.5,-2,3\n1234.5,4,6\n",
+      ",0,1,2\n0,1.5,-2,3\n1,1234.5,4,6\n", "0,1,y\n1.5,-2,3\n1234.5,4,6\n",
+      "\"a\" \"b\" \"y\"\n\"1\" 1.5 -2 3\n\"2\" 1234.5 4 6\n",
+      "a\tb\ty\n1\t1.5\t-2\t3\n2\t1234.5\t4\t6\n",
+      "\"a\",\"b\",\"y\"\n\"Fiat 128\",1.5,-2,3\n\"Volvo\",1234.5,4,6\n",
       "id,a,b,y\n7,1.5,-2,3\n8,1234.5,4,6\nTotal,1236,2,9\n");
   CAPTURE(text);
   CHECK(encoded(text) == Values{1.5, -2, 1234.5, 4, 3, 6});
@@ -61,6 +65,7 @@ TEST_CASE("A gzip file reads like the plain one, unless it is cut short", "[data
 TEST_CASE("Columns are named by the header, by a comment or by number", "[data]") {
   CHECK(Table::from_text(" a ,\"b \"\"c\"\"\",,a\n1,2,3,4\n").names() ==
         Names{"a", "b \"c\"", "3", "a (2)"});
+  CHECK(Table::from_text(",0,1\n0,5,6\n1,7,8\n").names() == Names{"column 1", "0", "1"});
   CHECK(Table::from_text("# x y\n1 2\n3 4\n").names() == Names{"x", "y"});
   CHECK(Table::from_text("#,x\n1,2\n").names() == Names{"#", "x"});
   CHECK(Table::from_text("city\nNew York\nSan Jose\n").names() == Names{"city"});
@@ -90,6 +95,7 @@ TEST_CASE("A bad or ambiguous file is refused with its cause", "[data]") {
       {"a,y\n", "--no-header"},
       {"a,b,y\n1,2,3\n4,5\n6,7,8\n", "line 3: has 2 cells"},
       {"a,y\n1,5,2,5\n3,5,4,5\n", "line 2: has 4 cells"},
+      {"a,b,y\n1,2,3,5\n2,3,4,5\n", "has 4 cells"},
       {"a,y\n1,2\n\"3,4\n5,6\n", "line 3: a quote is opened"},
       {"a,y\n1,2\n\"3\"x,4\n5,6\n", "line 3: text follows a closing quote"},
       {"a;y\n1.234;2\n5;3\n", "--decimal"},

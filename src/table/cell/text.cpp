@@ -121,10 +121,12 @@ std::string counted(size_t count, std::string_view noun) {
 }
 
 std::vector<std::string> distinct_names(std::vector<std::string> names) {
+  const std::unordered_set<std::string> given(names.begin(), names.end());
   std::unordered_set<std::string> taken;
   std::unordered_map<std::string, size_t> repeats;
   for (std::string& name : names) {
-    const std::string written = name.empty() ? std::to_string(taken.size() + 1) : name;
+    std::string written = name.empty() ? std::to_string(taken.size() + 1) : name;
+    if (name.empty() && given.contains(written)) written = "column " + written;
     for (name = written; !taken.insert(name).second;)
       name = written + " (" + std::to_string(++repeats[written] + 1) + ")";
   }

@@ -46,7 +46,8 @@ std::string listed(const std::vector<std::string>& names);
 /// "1 row" or "3 rows".
 std::string counted(size_t count, std::string_view noun);
 
-/// Names an unnamed column by its number, and a second "price" as "price (2)".
+/// Names an unnamed column by its number, unless another has that name, and a second "price" as
+/// "price (2)".
 std::vector<std::string> distinct_names(std::vector<std::string> names);
 
 /// The source of a table that was made from columns, and so has no lines.

@@ -175,9 +175,8 @@ class SchemaLearner {
   [[nodiscard]] std::optional<ColumnCode> learn_input(size_t column) const {
     if (is_exact(column)) return learn_categories(column);
     ColumnCode code = infer_kind(table_, column, rows_);
-    const bool is_key = (column == 0 && table_.starts_with_index) || is_identifier_name(code.name);
     if (code.kind == Kind::category) return learn_categories(column);
-    if (is_key && code.kind == Kind::number && holds_keys(column)) {
+    if (is_named_like_key(column) && code.kind == Kind::number && holds_keys(column)) {
       return leave_out(column, "it is an identifier");
     }
 
@@ -206,7 +205,7 @@ class SchemaLearner {
     const Levels levels = levels_of(column, rows_);
     const size_t count = levels.categories.size();
     if (count < 2) return leave_out(column, count == 0 ? "it is empty" : "it is constant");
-    const bool is_key = count == levels.cells && is_identifier_name(table_.names[column]);
+    const bool is_key = count == levels.cells && is_named_like_key(column);
     if (!is_categorical_[column] && (is_key || levels.is_nearly_distinct())) {
       return leave_out(column,
                        "nearly every row differs, as in an identifier; --categorical keeps it");
@@ -217,6 +216,10 @@ class SchemaLearner {
                                           " categories; leave it out with --ignore");
     }
     return category_code(column, levels);
+  }
+
+  [[nodiscard]] bool is_named_like_key(size_t column) const {
+    return (column == 0 && table_.starts_with_index) || is_identifier_name(table_.names[column]);
   }
 
   [[nodiscard]] bool is_exact(size_t column) const {

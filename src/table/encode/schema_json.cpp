@@ -93,6 +93,18 @@ ColumnCode column_from_json(const nlohmann::json& column, size_t columns) {
   return code;
 }
 
+/// Under the header ",0,1", version 1 gave the name "1" to the index, and called the real one "1
+/// (2)".
+void rename_numbered_column(Schema& schema) {
+  for (auto* codes : {&schema.inputs, &schema.targets}) {
+    for (ColumnCode& code : *codes) {
+      if (code.name == "1 (2)" && code.position == 2 && !schema.inputs.empty() &&
+          schema.inputs[0].name == "0")
+        code.name = "1";
+    }
+  }
+}
+
 void check_schema(const Schema& schema) {
   std::unordered_set<std::string_view> names;
   std::unordered_set<size_t> positions;
@@ -146,6 +158,7 @@ Schema schema_from_json(std::string_view text) {
     for (const nlohmann::json& target : json_list(root, "targets", schema.columns)) {
       schema.targets.push_back(column_from_json(target, schema.columns));
     }
+    if (root.at("version") == 1) rename_numbered_column(schema);
     check_schema(schema);
     return schema;
   } catch (const nlohmann::json::exception& error) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <unordered_set>
 
 #include "table/cell/text.hpp"
 #include "table/read/limits.hpp"
@@ -117,10 +118,18 @@ bool detect_header(const Sample& sample, SampleRows rows, size_t width) {
   for (size_t column = 0; column < std::min(width, first.fields.size()); ++column) {
     votes.add(first.fields[column].text, below, column);
   }
-  bool counts_columns = width > 2 && votes.counts > 0;
-  for (size_t column = 0; counts_columns && column < first.extent(); ++column) {
-    counts_columns = first.fields[column].text == std::to_string(column);
-  }
+  // A data frame made from an array numbers its columns from 0, after its index's blank name.
+  const size_t index = first.fields[0].text.empty() ? 1 : 0;
+  size_t numbered = 0;
+  while (index + numbered < first.extent() &&
+         first.fields[index + numbered].text == std::to_string(numbered))
+    ++numbered;
+  const bool is_frame = numbered > 1 - index && numbered == count_values(first);
+  const bool has_index = index > 0 && std::ranges::none_of(below, [](const Record& row) {
+                           return row.fields[0].text.empty();
+                         });
+  if (is_frame && !below.empty() && (has_index || votes.names > 0)) return true;
+  const bool counts_columns = is_frame && width > 2 && votes.counts > 0;
   if (votes.values == 0 && (votes.names > 0 || votes.years > 1)) return true;
   if (votes.names > votes.values) return true;
   if (votes.values == 0 && votes.years == 0) return 2 * votes.repeats <= first.filled();
@@ -130,6 +139,25 @@ bool detect_header(const Sample& sample, SampleRows rows, size_t width) {
       "this row " +
           (votes.word.empty() ? "" : "has " + in_quotes(votes.word) + " above numbers, and ") +
           "could be column names or data; say which with --header or --no-header");
+}
+
+/// Whether the header is one name short, as R writes it above rows that start with their names.
+bool has_row_names(SampleRows rows, size_t width, char delimiter) {
+  const Record& header = rows.front();
+  if (rows.size() < 3 || header.fields.size() + 1 != width || header.filled() + 1 != width)
+    return false;
+  const bool is_quoted = std::ranges::all_of(header.fields, &Field::is_quoted);
+  // Unquoted, it could be a title, or the rows could be split at a space or comma within a cell.
+  if (!is_quoted && (width < 3 || delimiter == ',' || count_values(header) > 0)) return false;
+  std::unordered_set<std::string_view> names;
+  return (count_values(rows[1]) > 0 ||
+          (is_quoted && count_values(rows.back()) == 0 && width > 2)) &&
+         std::ranges::all_of(rows.subspan(1), [&](const Record& row) {
+           const Field& name = row.fields[0];
+           const bool is_fraction = name.text.find_first_of(".,") != std::string_view::npos &&
+                                    looks_like_value(name.text);
+           return (name.is_quoted || !(is_quoted || is_fraction)) && names.insert(name.text).second;
+         });
 }
 
 /// NumPy and gnuplot write the names as a comment just above the data.
@@ -179,6 +207,12 @@ Layout detect_layout(const Sample& sample, std::vector<SampleRecord> records, ch
     return record.fault == Record::Fault::none && record.is_filler(width);
   });
   if (records.empty()) refuse_at(sample.source, "has no rows");
+
+  if (header != false && has_row_names(records, field_count, delimiter)) {
+    records[0].fields.insert(records[0].fields.begin(), Field{});
+    header = true;
+    find_titles = false;
+  }
 
   Layout layout;
   layout.title_rows = find_titles ? count_title_rows(records, width) : 0;
