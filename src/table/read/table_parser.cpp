@@ -155,7 +155,7 @@ TableData TableParser::parse(size_t max_rows) {
   TableData table = blank_;
   blank_.remarks.clear();
   // One row too many is read, since a row is known to be the file's totals only once it is last.
-  bool is_total = false;
+  bool is_named_total = false;
   while (table.rows() <= max_rows && peek_row()) {
     if (line_passed_over_ > 0 && !std::exchange(has_noted_passing_, true)) {
       table.remarks.push_back(
@@ -164,10 +164,18 @@ TableData TableParser::parse(size_t max_rows) {
     }
     mark_ = {at_, line_};
     append_row(table);
-    is_total = is_first_total() && rows_read_ + table.rows() > 2;
+    is_named_total = is_first_total() && rows_read_ + table.rows() > 2;
     advance();
   }
-  if (is_total && !peek_row()) {
+  if (table.rows() == 0 && rows_read_ == 0)
+    refuse_at(table.source,
+              "has column names but no rows; if its one row is data, give --no-header");
+  if (table.rows() == 0) return table;
+  const bool is_last = !peek_row();
+  table.clear_missing();
+  sums_.add(table, table.rows() - 1);
+  if (is_last && !labels_.contains(fold(table.written(table.rows() - 1, 0))) &&
+      (is_named_total || sums_.match_last_row(table))) {
     table.remarks.push_back(info("totals-row", at_line(table.source, table.lines.back()),
                                  ": left out the row of totals"));
     left_out_.emplace_back(table.lines.back(), table.written(table.rows() - 1, 0));
@@ -176,12 +184,7 @@ TableData TableParser::parse(size_t max_rows) {
     table.drop_last_row();
     look_ahead(table);
   }
-  table.clear_missing();
   rows_read_ += table.rows();
-  if (rows_read_ == 0) {
-    refuse_at(table.source,
-              "has column names but no rows; if its one row is data, give --no-header");
-  }
   table.left_out = std::exchange(left_out_, {});
   static_cast<Conventions&>(blank_) = table;
   return table;
@@ -260,7 +263,6 @@ bool TableParser::is_first_total() {
   const std::string_view first = record_.fields[0].text;
   if (total_line_ < line_ || first.empty() || !is_letter(first[0])) return false;
   std::string label = fold(first);
-  if (labels_.contains(label)) return false;
   if (label.ends_with(':')) label.pop_back();
   if (label == "total" || label == "totals" || label == "grand total") total_line_ = line_;
   return total_line_ == line_;

@@ -10,6 +10,7 @@
 #include "table/read/sample.hpp"
 #include "table/read/table_data.hpp"
 #include "table/read/text_source.hpp"
+#include "table/read/totals.hpp"
 
 namespace gvi::detail {
 
@@ -59,6 +60,7 @@ class TableParser {
   std::unordered_set<std::string> labels_;  // folded first cells that make a row data
   std::vector<std::pair<int64_t, std::string>> left_out_;
   Record record_;
+  ColumnSums sums_;
   size_t rows_read_ = 0;
   int64_t line_passed_over_ = 0;
   bool has_noted_passing_ = false;
