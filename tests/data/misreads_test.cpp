@@ -84,4 +84,22 @@ TEST_CASE("Letter case and composed accents fold in every alphabet", "[data]") {
   CHECK(learned("town,y\n" + rows).input_names() == Names{"town=ŁÓDŹ", "town=Երևան"});
 }
 
+TEST_CASE("Amounts are numbers, and never many categories", "[data]") {
+  CHECK(encoded("a,y\n950,$1.5M\n1.5K, $ -   \n2M,$450K\n") ==
+        Values{950, 1500, 2e6, 1.5e6, 0, 450e3});
+  const auto table_of = [](const std::string& before, const std::string& after) {
+    std::string text = "x,pay\n";
+    for (int row = 0; row < 600; ++row)
+      text += std::to_string(row) + ',' + before + std::to_string(row % 100) + after + '\n';
+    return text;
+  };
+  for (const EncodingOptions& options : {EncodingOptions{}, EncodingOptions{.target = {"x"}}}) {
+    CHECK_THAT(refusal([&] { return learned(table_of("$", "/hr"), options); }),
+               ContainsSubstring("line 2") && ContainsSubstring("\"$0/hr\" is an amount"));
+  }
+  CHECK_THAT(refusal([&] { return learned(table_of("Rs. ", "")); }),
+             ContainsSubstring("--categorical"));
+  CHECK(learned(table_of("Rs. ", ""), {.categorical = {"pay"}}).classes().size() == 100);
+}
+
 }  // namespace gvi::data_test

@@ -19,6 +19,13 @@ TEST_CASE("Numbers are read as people write them", "[data]") {
       {"($12)", -12},
       {"$(12)", -12},
       {"12 €", 12},
+      {"$56.5M", 56.5e6},
+      {"-£2.5 bn", -2.5e9},
+      {"450k €", 450e3},
+      {"CHF 1'200", 1200},
+      {"HK$3", 3},
+      {"$ -", 0},
+      {"– €", 0},
       {"12.5%", 12.5},
       {"1E-3", 0.001},
       {"1700000000123456", 1700000000123456},
@@ -29,8 +36,9 @@ TEST_CASE("Numbers are read as people write them", "[data]") {
 }
 
 TEST_CASE("What is not quite a number is not one", "[data]") {
-  const std::string text = GENERATE("", "-", "inf", "1e999", "0x10", "1,23", "0,123", "1,2345",
-                                    "1 234,567", "1.2.3", "--1", "(-1)", "1-2", "<5", "$1%");
+  const std::string text =
+      GENERATE("", "-", "inf", "1e999", "0x10", "1,23", "0,123", "1,2345", "1 234,567", "1.2.3",
+               "--1", "(-1)", "1-2", "<5", "$1%", "$5x", "$", "$1e308M", "EUR1");
   CAPTURE(text);
   CHECK_FALSE(detail::parse_number(text, detail::Decimal::point).has_value());
   CHECK_FALSE(detail::parse_plain_number(text, detail::Decimal::point).has_value());

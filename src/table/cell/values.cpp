@@ -1,11 +1,14 @@
 #include "table/cell/values.hpp"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <initializer_list>
 #include <limits>
 #include <string>
+#include <utility>
 
 #include "base/parse.hpp"
 #include "table/cell/dates.hpp"
@@ -18,9 +21,6 @@ using Spellings = std::initializer_list<std::string_view>;
 
 constexpr size_t exact_digits = 15;
 
-constexpr std::array<std::string_view, 10> currency_signs{"$", "€", "£", "¥",  "₹",
-                                                          "₩", "₽", "₺", "R$", "US$"};
-
 bool is_one_of(std::string_view text, Spellings words) {
   constexpr size_t longest_word = 8;
   return text.size() <= longest_word && std::ranges::find(words, fold(text)) != words.end();
@@ -28,6 +28,21 @@ bool is_one_of(std::string_view text, Spellings words) {
 
 bool take_one_of(std::string_view& text, Spellings prefixes) {
   return std::ranges::any_of(prefixes, [&](auto prefix) { return take_prefix(text, prefix); });
+}
+
+/// Takes "$", "€", "US$" or "CHF", if the text starts with such a sign.
+std::string_view take_currency(std::string_view& text) {
+  std::string_view rest = text;
+  const bool is_code =
+      take_one_of(rest, {"USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD", "AUD"}) &&
+      (rest.empty() || trim(rest).data() != rest.data());
+  for (int letters = 0;
+       !is_code && letters < 2 && !rest.empty() && rest[0] >= 'A' && rest[0] <= 'Z'; ++letters)
+    rest.remove_prefix(1);
+  if (!is_code && (rest.empty() || utf8proc_category(take_character(rest)) != UTF8PROC_CATEGORY_SC))
+    return {};
+  const size_t size = text.size() - rest.size();
+  return std::exchange(text, rest).substr(0, size);
 }
 
 std::string_view take_digits(std::string_view& text) {
@@ -123,23 +138,35 @@ std::optional<Number> parse_with_mark(std::string_view text, Decimal decimal) {
   Number number;
   take_brackets();
   take_sign();
-  for (const std::string_view sign : currency_signs) {
-    if (!take_prefix(text, sign)) continue;
-    number.unit = sign;
+  number.unit = take_currency(text);
+  if (!number.unit.empty()) {
     text = trim(text);
     take_brackets();
     take_sign();
-    break;
   }
-  const auto magnitude = take_magnitude(text, decimal);
+  const bool is_bare_dash = number.unit.empty() ? is_currency(trim(text)) : text.empty();
+  if (minus_signs == 1 && is_bare_dash)  // an accountant's zero
+    return Number{.value = 0, .unit = number.unit.empty() ? trim(text) : number.unit};
+  auto magnitude = take_magnitude(text, decimal);
   if (!magnitude) return std::nullopt;
   if (text == "-") {
     ++minus_signs;
   } else if (!text.empty()) {
-    if (!number.unit.empty() || !is_unit(trim(text))) return std::nullopt;
-    number.unit = trim(text);
+    text = trim(text);
+    const std::string_view word =
+        text.substr(0, std::ranges::find_if_not(text, is_letter) - text.begin());
+    const std::string_view after = trim(text.substr(word.size()));
+    const double factor = amount_factor(word);
+    if (factor > 0 && (number.unit.empty() ? is_currency(after) : after.empty())) {
+      *magnitude *= factor;
+      if (number.unit.empty()) number.unit = after;
+    } else if (number.unit.empty() && is_unit(text)) {
+      number.unit = text;
+    } else {
+      return std::nullopt;
+    }
   }
-  if (minus_signs > 1) return std::nullopt;
+  if (minus_signs > 1 || !std::isfinite(*magnitude)) return std::nullopt;
   number.value = minus_signs == 1 ? -*magnitude : *magnitude;
   return number;
 }
@@ -147,7 +174,10 @@ std::optional<Number> parse_with_mark(std::string_view text, Decimal decimal) {
 }  // namespace
 
 std::optional<Number> parse_number(std::string_view text, Decimal decimal) {
-  if (std::ranges::none_of(text, is_digit)) return std::nullopt;
+  const auto is_part = [](char c) {
+    return is_digit(c) || c == '-' || c == '\x93';
+  };  // or of an en dash
+  if (std::ranges::none_of(text, is_part)) return std::nullopt;
   if (decimal != Decimal::unknown) return parse_with_mark(text, decimal);
   const auto point = parse_with_mark(text, Decimal::point);
   const auto comma = parse_with_mark(text, Decimal::comma);
@@ -186,8 +216,20 @@ bool depends_on_decimal(std::string_view text) {
   return point && comma && point->value != comma->value;
 }
 
-bool is_currency(std::string_view unit) {
-  return std::ranges::find(currency_signs, unit) != currency_signs.end();
+bool is_currency(std::string_view unit) { return !take_currency(unit).empty() && unit.empty(); }
+
+bool has_currency(std::string_view text) {
+  for (; !text.empty(); text.remove_prefix(1)) {
+    if (!take_currency(text).empty()) return true;
+  }
+  return false;
+}
+
+double amount_factor(std::string_view word) {
+  if (is_one_of(word, {"k", "thousand"})) return 1e3;
+  if (is_one_of(word, {"m", "mm", "mn", "million"})) return 1e6;
+  if (is_one_of(word, {"b", "bn", "billion"})) return 1e9;
+  return is_one_of(word, {"t", "tn", "trillion"}) ? 1e12 : 0;
 }
 
 std::optional<bool> parse_boolean(std::string_view text) {

@@ -14,7 +14,7 @@ struct Number {
   std::string_view unit = {};  ///< "%", a currency sign, a word such as "kg", or nothing.
 };
 
-/// A finite number as people write it: 1.5e3, 1,234.5, $-12, (12), 12-, 12 %, 12 kg.
+/// A finite number as people write it: 1.5e3, 1,234.5, $-12, (12), 12-, 12 %, 12 kg, $5.6M, $ -.
 /// If the decimal mark is unknown, only a number that reads alike under both.
 std::optional<Number> parse_number(std::string_view text, Decimal decimal);
 
@@ -33,6 +33,13 @@ Decimal decimal_shown_by(std::string_view text);
 bool depends_on_decimal(std::string_view text);
 
 bool is_currency(std::string_view unit);
+bool has_currency(std::string_view text);
+
+/// What "K", "M", "bn" or "million" multiplies an amount by, and 0 for any other word.
+double amount_factor(std::string_view word);
+
+/// The unit of a column that mixes such numbers as 450K and 1.2M, with no currency.
+inline constexpr std::string_view scaled_unit = "K, M or B";
 
 /// true, yes, t, y and their opposites, in any case.
 std::optional<bool> parse_boolean(std::string_view text);

@@ -64,6 +64,12 @@ struct KindCensus {
     const auto usual =
         std::ranges::max_element(units, {}, [](const auto& entry) { return entry.second; });
     if (usual == units.end()) return {};
+    const auto is_factor = [](const auto& entry) {
+      return entry.first.size() == 1 && entry.first.find_first_of("kKMB") == 0;
+    };
+    if (units.contains("M") && units.size() > 1 && std::ranges::all_of(units, is_factor) &&
+        (has_measure || !units.contains("B")))
+      return {scaled_unit, with_unit};
     const auto& [unit, count] = *usual;
     if (is_currency(unit) || (unit == "%" && 2 * count > numbers)) return {unit, 0};
     const size_t measures = has_measure ? with_unit : count;

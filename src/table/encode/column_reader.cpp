@@ -1,6 +1,7 @@
 #include "table/encode/column_reader.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "table/encode/levels.hpp"
@@ -70,6 +71,9 @@ double ColumnReader::number(Cell cell, size_t row) const {
   const auto parsed = cell.is_number() ? Number{.value = cell.number()}
                                        : parse_number(table_.text(cell), table_.decimal);
   if (parsed && units_agree(parsed->unit, code_.unit)) return parsed->value;
+  if (parsed && code_.unit == scaled_unit && amount_factor(parsed->unit) > 0 &&
+      std::abs(parsed->value) < 1e290)
+    return parsed->value * amount_factor(parsed->unit);
   if (parsed && (parsed->unit == "%" || !code_.unit.empty())) {
     const std::string usual =
         code_.unit.empty() ? "plain" : "written with " + in_quotes(code_.unit);

@@ -15,6 +15,9 @@
 namespace gvi::detail {
 namespace {
 
+/// The fewest rows with which a category is not rare.
+constexpr double least_level_rows = 3;
+
 class SchemaLearner {
   using Kind = ColumnCode::Kind;
   using Task = EncodingOptions::Task;
@@ -119,6 +122,7 @@ class SchemaLearner {
       ColumnReader reader(table_, column, code);
       std::erase_if(labelled, [&](size_t row) { return std::isnan(reader.value(row)); });
     }
+    check_not_amounts(column);
     const Levels levels = levels_of(column, labelled);
     const size_t classes = levels.categories.size();
     if (classes > max_categories) {
@@ -126,11 +130,20 @@ class SchemaLearner {
                                           std::to_string(max_categories) +
                                           " classes; is it the right --target?");
     }
-    if (classes < 2 || levels.is_nearly_distinct()) {
+    const auto most = [&](const auto& holds) {
+      return 2 * std::ranges::count_if(levels.categories, holds) > std::ssize(levels.categories);
+    };
+    const bool is_unlikely =
+        options_.task == Task::automatic && !is_exact(column) && classes > 50 &&
+        most([](const Category& c) {
+          return c.share < least_level_rows || std::ranges::any_of(c.label, is_digit);
+        });
+    if (classes < 2 || is_nearly_distinct(classes, levels.cells) || is_unlikely) {
       refuse_at(table_.where(column),
                 "has " + counted(classes, "distinct value") + " in " +
                     counted(levels.cells, "cell") +
-                    ", which are not classes to learn; is it the right --target?");
+                    ", which are not classes to learn; is it the right --target?" +
+                    (is_unlikely ? " If so, name it in --categorical" : ""));
     }
     return category_code(column, levels);
   }
@@ -202,14 +215,13 @@ class SchemaLearner {
   }
 
   [[nodiscard]] std::optional<ColumnCode> learn_categories(size_t column) const {
+    check_not_amounts(column);
+    if (!is_categorical_[column] && holds_keys(column))
+      return leave_out(column,
+                       "nearly every row differs, as in an identifier; --categorical keeps it");
     const Levels levels = levels_of(column, rows_);
     const size_t count = levels.categories.size();
     if (count < 2) return leave_out(column, count == 0 ? "it is empty" : "it is constant");
-    const bool is_key = count == levels.cells && is_named_like_key(column);
-    if (!is_categorical_[column] && (is_key || levels.is_nearly_distinct())) {
-      return leave_out(column,
-                       "nearly every row differs, as in an identifier; --categorical keeps it");
-    }
     if (count > max_categories) {
       refuse_at(table_.where(column), "has more than the limit of " +
                                           std::to_string(max_categories) +
@@ -253,10 +265,30 @@ class SchemaLearner {
       const Cell cell = table_.columns[column][row];
       return cell.is_number() && cell.number() != std::floor(cell.number());
     });
-    if (has_fraction) return false;
-    const Levels levels = levels_of(column, rows_);
-    return (levels.cells > 1 && levels.categories.size() == levels.cells) ||
-           levels.is_nearly_distinct();
+    const auto [distinct, cells] = count_distinct(table_, column, rows_);
+    return !has_fraction && ((is_named_like_key(column) && cells > 1 && distinct == cells) ||
+                             is_nearly_distinct(distinct, cells));
+  }
+
+  static bool is_nearly_distinct(size_t distinct, size_t cells) {
+    return cells >= 8 && 10 * distinct > 9 * cells;
+  }
+
+  void check_not_amounts(size_t column) const {
+    const auto is_amount = [&](size_t row) {
+      const Cell cell = table_.columns[column][row];
+      const std::string_view text = cell.is_text() ? table_.text(cell) : "";
+      return text.size() < 25 && std::ranges::any_of(text, is_digit) && has_currency(text) &&
+             !looks_like_value(text);
+    };
+    if (is_exact(column) || 2 * std::ranges::count_if(rows_, is_amount) <= std::ssize(rows_) ||
+        count_distinct(table_, column, rows_).first <= 20)
+      return;
+    const size_t row = *std::ranges::find_if(rows_, is_amount);
+    refuse_at(
+        table_.where(row, column),
+        in_quotes(table_.written(row, column)) +
+            " is an amount, but not one number; rewrite the column, or name it in --categorical");
   }
 
   void note(size_t column, const char* code, const std::string& text) const {

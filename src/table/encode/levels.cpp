@@ -97,4 +97,16 @@ Levels count_levels(const TableData& table, size_t column, RowList rows, Matchin
   return levels;
 }
 
+std::pair<size_t, size_t> count_distinct(const TableData& table, size_t column, RowList rows) {
+  std::vector<size_t> hashes;
+  for (const size_t row : rows) {
+    const Cell cell = table.columns[column][row];
+    if (cell.is_number()) hashes.push_back(std::hash<double>()(cell.number()));
+    if (cell.is_text() && !is_missing(table.text(cell)))
+      hashes.push_back(std::hash<std::string_view>()(table.text(cell)));
+  }
+  std::ranges::sort(hashes);
+  return {std::ranges::unique(hashes).begin() - hashes.begin(), hashes.size()};
+}
+
 }  // namespace gvi::detail

@@ -26,13 +26,11 @@ struct Levels {
   size_t cells = 0;                  ///< The cells counted, none of them missing.
   std::vector<std::string> merged;   ///< Two spellings of one category, if there were any.
   std::vector<std::string> kept_apart;  ///< Two categories with one key, if there were any.
-
-  /// Whether more than nine cells in ten differ, as in an identifier.
-  [[nodiscard]] bool is_nearly_distinct() const {
-    return cells >= 8 && 10 * categories.size() > 9 * cells;
-  }
 };
 
 Levels count_levels(const TableData& table, size_t column, RowList rows, Matching matching);
+
+/// How many different cells there are, as written, and how many in all. It is quick.
+std::pair<size_t, size_t> count_distinct(const TableData& table, size_t column, RowList rows);
 
 }  // namespace gvi::detail
