@@ -98,9 +98,9 @@ TEST_CASE("Declared missing values are kept, and applied to later tables", "[dat
 TEST_CASE("Large values keep their precision", "[data]") {
   CHECK(encoded("t,y\n1700000000001,1\n1700000000002,2\n") ==
         Values{1700000000001, 1700000000002, 1, 2});
-  CHECK(learned("c,y\n90071992547409930,1\n90071992547409931,2\n", {.categorical = {"c"}})
-            .input_names()
-            .size() == 2);
+  CHECK(
+      learned("c,y\n" + repeated("90071992547409930,1\n90071992547409931,2\n", 3)).input_names() ==
+      Names{"c=90071992547409930", "c=90071992547409931"});
 }
 
 TEST_CASE("Dates that show no order are read as in training", "[data]") {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <unordered_set>
 
@@ -200,9 +201,13 @@ class SchemaLearner {
       if (const double value = reader.value(row); !std::isnan(value)) values.push_back(value);
     }
     if (values.empty()) return leave_out(column, "it is empty");
-    if (std::ranges::all_of(values, [&](double value) { return value == values[0]; })) {
-      return leave_out(column, "it is constant");
+    const auto [least, most] = std::ranges::minmax(values);
+    if (std::max(-least, most) > 0x1p53) {  // a double may not tell long keys apart
+      const auto [distinct, cells] = count_distinct(table_, column, rows_);
+      if (2 * distinct <= cells && distinct > std::set(values.begin(), values.end()).size())
+        return learn_categories(column);
     }
+    if (least == most) return leave_out(column, "it is constant");
     const auto middle = values.begin() + ((std::ssize(values) - 1) / 2);
     std::ranges::nth_element(values, middle);
     code.fill = *middle;
