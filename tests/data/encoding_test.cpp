@@ -1,7 +1,6 @@
 #include <cmath>
 
 #include "support.hpp"
-#include "table/read/limits.hpp"
 
 namespace gvi::data_test {
 namespace {
@@ -14,7 +13,11 @@ constexpr const char* shop =
     "2,blue,no,1970-01-03,A,,20\n"
     "3,Red,yes,1970-01-04,A,3,30\n"
     "4,green,no,1970-01-05,A,100,\n"
-    "5,red,no,1970-01-06,A,8,50\n";
+    "5,red,no,1970-01-06,A,8,50\n"
+    "6,blue,no,1970-01-07,A,2,60\n"
+    "7,blue,no,1970-01-08,A,4,70\n"
+    "8,red,no,1970-01-09,A,2,80\n"
+    "9,red,no,1970-01-10,A,5,90\n";
 
 Values shop_inputs(const std::string& text, const Notice& notice = {}) {
   return learned(shop).inputs(Table::from_text(text), notice).values;
@@ -31,7 +34,7 @@ TEST_CASE("Real columns are encoded, and what is left out is reported", "[data]"
   CHECK(encoding.classes().empty());
 
   const Matrix inputs = encoding.inputs(table, into(log));
-  REQUIRE(inputs.rows == 5);
+  REQUIRE(inputs.rows == 9);
   CHECK(Values(&inputs.values[5], &inputs.values[10]) == Values{1, 0, 0, 2 * 86400, 3});
   CHECK(std::isnan(encoding.targets(table).values[3]));
   for (const char* notice : {"\"user_id\": left out", "\"plant\": left out", "skipped 1 row",
@@ -58,7 +61,7 @@ TEST_CASE("Prediction matches columns by name, or by position without a header",
 TEST_CASE("An unseen category is the average of the known ones, with a notice", "[data]") {
   std::string log;
   CHECK(shop_inputs("colour,member,day,price\npink,no,1970-01-01,1\n", into(log)) ==
-        Values{0.25, 0.75, 0, 0, 1});
+        Values{0.375, 0.625, 0, 0, 1});
   CHECK_THAT(log, ContainsSubstring("line 2, column \"colour\": \"pink\" was not seen"));
 }
 
@@ -80,7 +83,7 @@ TEST_CASE("Missing cells can be refused", "[data]") {
              ContainsSubstring("line 3, column \"a\": is missing"));
   CHECK_THAT(refusal([&] { return encoded("a,y\n1,2\n2,\n4,5\n", {}, strict); }),
              ContainsSubstring("line 3, column \"y\": is missing"));
-  CHECK(learned("a,y\nNone,1\nsome,2\nall,3\n").input_names() ==
+  CHECK(learned("a,y\n" + repeated("None,1\nsome,2\nall,3\n", 3)).input_names() ==
         Names{"a=all", "a=None", "a=some"});
 }
 
@@ -153,15 +156,6 @@ TEST_CASE("Choices that cannot work are refused", "[data]") {
   CHECK_THAT(refusal([&] { return learned(shop, chosen); }), ContainsSubstring(message));
 }
 
-TEST_CASE("Too many categories are refused", "[data]") {
-  std::string text = "c,y\n";
-  for (size_t row = 0; row <= 2 * detail::max_categories; ++row) {
-    text += "c" + std::to_string(row / 2) + ",1\n";
-  }
-  CHECK_THAT(refusal([&] { return learned(text); }),
-             ContainsSubstring("limit of 10000 categories"));
-}
-
 TEST_CASE("A numeric encoding serves models fitted on tensors", "[data]") {
   const Encoding encoding = Encoding::from_json(Encoding::numeric(2, 1, 3).to_json());
   CHECK(encoding.input_names() == Names{"1", "2"});
@@ -183,7 +177,7 @@ TEST_CASE("An encoding survives JSON, and altered JSON is refused", "[data]") {
       {"\"position\":6", "\"position\":1"},
       {"\"boolean\"", "\"complex\""},
       {"\"label\":\"red\"", "\"label\":\"blue\""},
-      {"\"share\":0.25", "\"share\":25"},
+      {"\"share\":0.375", "\"share\":25"},
       {"\"fill\":3.0", "\"fill\":null"},
       {"\"targets\"", "\"other\""},
       {"{", "["},

@@ -24,7 +24,7 @@ TEST_CASE("Every row of columns in memory is data", "[table]") {
   const Table table =
       Table::from_columns({{"", Names{"# a", "", "Total"}}, {"", Names{"1,5", "", "2"}}});
   CHECK(!table.has_header());
-  const Values targets = Encoding::learn(table, {}).targets(table).values;
+  const Values targets = Encoding::learn(table, {.categorical = {"1"}}).targets(table).values;
   REQUIRE(targets.size() == 3);
   CHECK(targets[0] == 1.5);
   CHECK(targets[2] == 2);

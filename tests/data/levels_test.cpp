@@ -82,4 +82,17 @@ TEST_CASE("Letters are booleans only as one pair", "[data]") {
              ContainsSubstring("neither true nor false"));
 }
 
+TEST_CASE("Categories of one or two rows are pooled, and their text is not kept", "[data]") {
+  const std::string common = table_of({"red", "blue"});
+  const std::string text = common + "secret1,1\nsecret1,1\nsecret2,1\n";
+  const Encoding pooled = Encoding::from_json(learned(text).to_json());
+  CHECK(pooled.input_names() == Names{"v=blue", "v=red", "v=(rare)"});
+  CHECK(inputs_for(pooled, "secret2") == Values{0, 0, 1});
+  CHECK(inputs_for(pooled, "new") == Values{0, 0, 1});
+  CHECK(inputs_for(pooled, "NA") == Values(3, 1.0 / 3));
+  CHECK_THAT(pooled.to_json(), !ContainsSubstring("secret"));
+  CHECK(inputs_for(learned(common + "secret,1\n"), "secret") == Values{0.5, 0.5});
+  CHECK(learned(text, {.categorical = {"v"}}).input_names().size() == 4);
+}
+
 }  // namespace gvi::data_test

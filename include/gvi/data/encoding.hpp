@@ -17,6 +17,7 @@ class Encoding;
 namespace detail {
 struct Schema;
 const Schema& schema_of(const Encoding& encoding);
+Encoding encoding_of(Schema schema);
 }  // namespace detail
 
 struct Matrix {
@@ -59,7 +60,8 @@ class Encoding {
   /// An encoding of no columns, to be assigned to.
   Encoding();
 
-  /// Learns from the rows that have a target. Identifiers and constant columns are left out.
+  /// Learns from the rows that have a target. Identifiers and constant columns are left out,
+  /// and categories of one or two rows are pooled unless their column is `categorical`.
   static Encoding learn(const Table& table, const EncodingOptions& options,
                         const Notice& notice = {}, const OnMessage& on_message = {});
 
@@ -93,6 +95,7 @@ class Encoding {
 
  private:
   friend const detail::Schema& detail::schema_of(const Encoding& encoding);
+  friend Encoding detail::encoding_of(detail::Schema schema);
   explicit Encoding(detail::Schema schema);
 
   std::shared_ptr<const detail::Schema> schema_;

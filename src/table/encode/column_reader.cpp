@@ -34,7 +34,7 @@ ColumnReader::ColumnReader(const TableData& table, size_t column, const ColumnCo
       takes_plain_numbers_(code.kind == ColumnCode::Kind::number && units_agree("", code.unit)) {
   if (code.kind == ColumnCode::Kind::date) date_order_ = date_order_of(table, column);
   for (size_t index = 0; index < code.categories.size(); ++index) {
-    labels_.emplace(code.categories[index].label, index);
+    if (!code.categories[index].is_pool) labels_.emplace(code.categories[index].label, index);
     if (!code.categories[index].key.empty()) keys_.emplace(code.categories[index].key, index);
   }
 }

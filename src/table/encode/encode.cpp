@@ -152,7 +152,11 @@ class InputWriter {
       out[0] = is_absent ? code_.fill : value;
     } else if (is_absent || value == ColumnReader::unseen) {
       if (!is_absent && unseen_++ == 0) first_unseen_ = row;
-      std::ranges::transform(code_.categories, out.begin(), &Category::share);
+      if (!is_absent && code_.categories.back().is_pool) {
+        out[code_.categories.size() - 1] = 1;
+      } else {
+        std::ranges::transform(code_.categories, out.begin(), &Category::share);
+      }
     } else {
       out[static_cast<size_t>(value)] = 1;
     }
@@ -168,8 +172,10 @@ class InputWriter {
     }
     if (unseen_ > 0) {
       note("unseen-category", table_.where(first_unseen_, column_), ": ",
-           in_quotes(table_.written(first_unseen_, column_)), " was not seen in training; took ",
-           counted(unseen_, "such cell"), " as an average of the known categories");
+           in_quotes(table_.written(first_unseen_, column_)),
+           " was not seen in training, or was rare; took ", counted(unseen_, "such cell"),
+           code_.categories.back().is_pool ? " as the pool of rare categories"
+                                           : " as an average of the known categories");
     }
     if (reader_.assumed_date_order()) {
       note("date-order", table_.where(column_), ": read dates with the ",

@@ -34,6 +34,8 @@ Matrix with_missing(const detail::Schema& schema, const Table& table, const auto
 
 const detail::Schema& detail::schema_of(const Encoding& encoding) { return *encoding.schema_; }
 
+Encoding detail::encoding_of(Schema schema) { return Encoding(std::move(schema)); }
+
 Encoding::Encoding() : Encoding(detail::Schema{}) {}
 
 Encoding::Encoding(detail::Schema schema)

@@ -24,10 +24,12 @@ class SchemaLearner {
   using Task = EncodingOptions::Task;
 
  public:
-  SchemaLearner(const TableData& table, const EncodingOptions& options, const OnMessage& tell)
+  SchemaLearner(const TableData& table, const EncodingOptions& options, const OnMessage& tell,
+                bool as_format_2)
       : table_(table),
         options_(options),
         tell_(tell),
+        as_format_2_(as_format_2),
         index_(table.source, table.names),
         is_ignored_(chosen(options.ignore, "--ignore")),
         is_categorical_(chosen(options.categorical, "--categorical")),
@@ -66,11 +68,12 @@ class SchemaLearner {
       schema_.inputs.push_back(*std::move(input));
     }
     if (width == 0) {
-      refuse_at(table_.source, schema_.columns == 1
-                                   ? "has one column, so there are no inputs; is the --delimiter "
-                                     "right? --model mean needs none"
-                                   : "has no inputs: every column is a target, is ignored, is "
-                                     "constant or is an identifier");
+      refuse_at(table_.source,
+                schema_.columns == 1
+                    ? "has one column, so there are no inputs; is the --delimiter "
+                      "right? --model mean needs none"
+                    : "has no inputs: every column is a target, is ignored, is "
+                      "constant, or has only rare values; --categorical keeps those");
     }
     return std::move(schema_);
   }
@@ -224,15 +227,37 @@ class SchemaLearner {
     if (!is_categorical_[column] && holds_keys(column))
       return leave_out(column,
                        "nearly every row differs, as in an identifier; --categorical keeps it");
-    const Levels levels = levels_of(column, rows_);
+    Levels levels = levels_of(column, rows_);
+    if (levels.categories.size() < 2)
+      return leave_out(column, levels.cells == 0 ? "it is empty" : "it is constant");
+    if (!is_categorical_[column] && !as_format_2_) pool_rare(column, levels);
     const size_t count = levels.categories.size();
-    if (count < 2) return leave_out(column, count == 0 ? "it is empty" : "it is constant");
+    if (count < 2) return leave_out(column, "it has too few categories that are not rare");
     if (count > max_categories) {
       refuse_at(table_.where(column), "has more than the limit of " +
                                           std::to_string(max_categories) +
                                           " categories; leave it out with --ignore");
     }
     return category_code(column, levels);
+  }
+
+  /// A rare category could be one person, so its text is not kept. Nor is a pool that is as rare.
+  void pool_rare(size_t column, Levels& levels) const {
+    Category pool{.label = "(rare)", .is_pool = true};
+    const size_t rare = std::erase_if(levels.categories, [&](const Category& category) {
+      if (category.share < least_level_rows) pool.share += category.share;
+      return category.share < least_level_rows;
+    });
+    if (rare == 0) return;
+    note(column, "rare-categories",
+         "set aside " + counted(rare, "value") +
+             " that only one or two rows have, and did not store the text; --categorical keeps "
+             "them");
+    if (pool.share < least_level_rows) {
+      levels.cells -= static_cast<size_t>(pool.share);
+    } else {
+      levels.categories.push_back(pool);
+    }
   }
 
   [[nodiscard]] bool is_named_like_key(size_t column) const {
@@ -244,6 +269,7 @@ class SchemaLearner {
   }
 
   [[nodiscard]] Levels levels_of(size_t column, RowList rows) const {
+    if (as_format_2_) return count_levels(table_, column, rows, Matching::keys);
     return count_levels(table_, column, rows,
                         is_exact(column) ? Matching::exact : Matching::spellings);
   }
@@ -308,6 +334,7 @@ class SchemaLearner {
   const TableData& table_;
   const EncodingOptions& options_;
   const OnMessage& tell_;
+  bool as_format_2_;
   NameIndex index_;
   std::vector<bool> is_ignored_;
   std::vector<bool> is_categorical_;
@@ -317,12 +344,13 @@ class SchemaLearner {
 
 }  // namespace
 
-Schema learn_schema(const TableData& table, const EncodingOptions& options, const OnMessage& tell) {
+Schema learn_schema(const TableData& table, const EncodingOptions& options, const OnMessage& tell,
+                    bool as_format_2) {
   if (options.missing != "impute" && options.missing != "error") {
     throw std::invalid_argument("--missing is " + in_quotes(options.missing) +
                                 ", but must be impute or error");
   }
-  return SchemaLearner(table, options, tell).learn();
+  return SchemaLearner(table, options, tell, as_format_2).learn();
 }
 
 }  // namespace gvi::detail

@@ -7,6 +7,10 @@
 namespace gvi::detail {
 
 /// Decides which columns are inputs and targets, and how each becomes numbers.
-Schema learn_schema(const TableData& table, const EncodingOptions& options, const OnMessage& tell);
+///
+/// A checkpoint of format 1 or 2 holds no encoding, and goes on only from the inputs that it began
+/// with. `as_format_2` gives those: every spelling is merged, and nothing is pooled or rounded.
+Schema learn_schema(const TableData& table, const EncodingOptions& options, const OnMessage& tell,
+                    bool as_format_2 = false);
 
 }  // namespace gvi::detail

@@ -13,9 +13,10 @@ namespace gvi::detail {
 struct Category {
   /// What other spellings of it have in common: see `spelling_key`. If it is empty, only the label
   /// itself matches.
-  std::string key;
-  std::string label;  ///< As it was first written.
-  double share = 0;   ///< Its share of the rows learned from.
+  std::string key = {};
+  std::string label;     ///< As it was first written.
+  double share = 0;      ///< Its share of the rows learned from.
+  bool is_pool = false;  ///< It stands for every value that is not listed. It comes last.
 };
 
 /// How one column of a table becomes numbers.

@@ -61,6 +61,7 @@ nlohmann::json column_to_json(const ColumnCode& code) {
   for (const Category& category : code.categories) {
     column["categories"].push_back(
         {{"key", category.key}, {"label", category.label}, {"share", category.share}});
+    if (category.is_pool) column["categories"].back()["pool"] = true;
   }
   return column;
 }
@@ -84,10 +85,13 @@ ColumnCode column_from_json(const nlohmann::json& column, size_t columns) {
   std::unordered_set<std::string> labels;
   for (const nlohmann::json& item : json_list(column, "categories", max_categories)) {
     // Version 1 folded fewer alphabets.
-    const Category& category = code.categories.emplace_back(fold(item.at("key").get<std::string>()),
-                                                            item.at("label"), item.at("share"));
+    const Category& category =
+        code.categories.emplace_back(fold(item.at("key").get<std::string>()), item.at("label"),
+                                     item.at("share"), item.value("pool", false));
     require_of_schema(category.share >= 0 && category.share <= 1, "share must be from 0 to 1");
-    require_of_schema(labels.insert(category.label).second, "a category is listed twice");
+    require_of_schema(
+        labels.insert(category.is_pool ? std::string(1, '\0') : category.label).second,
+        "a category is listed twice");
   }
   require_of_schema(labels.size() > 1, "a column needs at least two categories");
   return code;
