@@ -29,6 +29,11 @@ std::uint32_t fingerprint(const std::vector<Tensor>& tensors) {
   return crc;
 }
 
+bool resumes_format_2(const RunOptions& run) {
+  return run.resume && has_content(run.checkpoint) &&
+         read_archive(run.checkpoint, "checkpoint").version <= 2;
+}
+
 std::optional<Settings> first_release_settings(const RunOptions& run) {
   if (!run.resume || !has_content(run.checkpoint)) return std::nullopt;
   const Archive archive = read_archive(run.checkpoint, "checkpoint");
@@ -42,7 +47,9 @@ std::optional<Settings> first_release_settings(const RunOptions& run) {
 
 Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const Dataset& data)
     : path_(run.checkpoint),
-      version_(data.as_first_release ? 1 : std::max(2, format_version_for(settings))) {
+      version_(data.as_first_release ? 1
+               : data.as_format_2    ? 2
+                                     : newest_format_version) {
   if (path_.empty()) {
     if (run.resume) refuse("resuming needs a checkpoint file");
     return;
@@ -75,7 +82,10 @@ void Checkpoint::open(const RunOptions& run) {
   tell(states_.empty()
            ? info("afresh", "there is nothing to resume in ", path_.string(),
                   ", so the fit starts afresh")
-           : info("resuming", "resuming after epoch ", states_.rbegin()->second.history.size()));
+           : info("resuming", "resuming after epoch ", states_.rbegin()->second.history.size(),
+                  version_ < 3 ? "; an earlier release began this fit, so its model will name "
+                                 "every category, however rare"
+                               : ""));
 }
 
 void Checkpoint::read() {

@@ -11,6 +11,9 @@ namespace gvi::detail {
 /// A checksum of the tensors that are defined.
 std::uint32_t fingerprint(const std::vector<Tensor>& tensors);
 
+/// Whether the run resumes from a checkpoint of format version 1 or 2.
+bool resumes_format_2(const RunOptions& run);
+
 /// If the run resumes from a checkpoint of format version 1: the settings in it.
 std::optional<Settings> first_release_settings(const RunOptions& run);
 

@@ -6,8 +6,10 @@
 #include "base/messages.hpp"
 #include "base/numerics.hpp"
 #include "catalogue/catalogue.hpp"
+#include "checkpoint.hpp"
 #include "table/cell/text.hpp"
 #include "table/encode/keys.hpp"
+#include "table/encode/learn.hpp"
 
 namespace gvi::detail {
 
@@ -119,8 +121,10 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
   columns.targets_only = columns.targets_only || !model_traits(settings).has_inputs;
   columns.mark_missing = columns.mark_missing || Treatments(settings).missing;
   const OnMessage tell = listener(run.notice, run.on_message);
-  const Encoding encoding = run.prior_from != nullptr ? run.prior_from->encoding()
-                                                      : Encoding::learn(table, columns, {}, tell);
+  const bool learns = run.prior_from == nullptr;
+  const Encoding encoding =
+      learns ? encoding_of(learn_schema(data_of(table), columns, tell, resumes_format_2(run)))
+             : run.prior_from->encoding();
   std::string names;
   for (const std::string& name : encoding.target_names())
     names += text(names.empty() ? "" : ", ", '"', name, '"');
@@ -130,7 +134,9 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
             encoding.input_names().size(), " inputs"));
   check_counts(table, encoding, settings);
   require_memory_for(table, encoding, settings);
-  Dataset data = all_rows(table, encoding, columns.weight, tell);
+  Dataset data = all_rows(table, encoding, columns.weight, [&](const Message& message) {
+    if (!learns || message.code != "unseen-category") tell(message);  // those are the rare ones
+  });
   if (!columns.row_weights.empty()) data.weights = checked_weights(columns, table.rows());
   if (data.weights.defined()) report_weights(data, columns.weight, tell);
   if (!columns.group.empty()) {

@@ -33,6 +33,8 @@ struct Dataset {
   /// A checkpoint of release 0.1 goes on as it began: with no wild input tamed, no scale learned,
   /// no noise remembered and no first fit to counts.
   bool as_first_release = false;
+  /// One of format 1 or 2 also keeps its inputs: no category is pooled, and no statistic rounded.
+  bool as_format_2 = false;
 
   Tensor weights = {};  // [rows], all positive, if they were named
 

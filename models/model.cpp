@@ -173,6 +173,7 @@ Model fit_model(Dataset data, const Settings& settings, const RunOptions& run,
                 const Tensor& calibration) {
   const Settings resolved = resolve(settings, data.encoding);
   data.as_first_release = first_release_settings(run).has_value();
+  data.as_format_2 = resumes_format_2(run);
   const bool shares_chains = chains_of(resolved) > 0;  // and not the rows
   if (run.cluster.size > 1 && !shares_chains &&
       (!data.whole || resolved.calibrate || resolved.validation > 0)) {

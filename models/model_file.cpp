@@ -56,13 +56,6 @@ bool has_offsets(const Tensors& tensors) {
                              [](const auto& item) { return item.first.ends_with(offsets_name); });
 }
 
-int format_version_of(const ModelState& state) {
-  const bool marks_missing =
-      std::ranges::any_of(schema_of(state.encoding).inputs, &ColumnCode::marks_missing);
-  return std::max(format_version_for(state.settings),
-                  marks_missing || has_offsets(named_tensors(state)) ? 2 : 1);
-}
-
 /// What older files lack, and older readers can do without.
 void read_extras(const Json& description, ModelState& state) {
   const auto& [shift, scale] = state.inputs;
@@ -157,6 +150,7 @@ ModelState state_from(const Archive& archive) {
   ModelState state;
   state.encoding = Encoding::from_json(description.at("encoding").dump());
   state.settings = resolve(settings_from_json(description.at("settings")), state.encoding);
+  state.format_version = archive.version;
   state.rows = whole_field(description, "rows");
   state.prior_family = description.value("prior_family", "");
   const auto ones = [](const auto& names) {
@@ -241,7 +235,7 @@ Model Model::load(const std::filesystem::path& path) {
 void Model::save(const std::filesystem::path& path) const {
   detail::Archive archive{.description = detail::description_of(*state_).dump(),
                           .tensors = {},
-                          .version = detail::format_version_of(*state_)};
+                          .version = detail::newest_format_version};
   for (const auto& [name, tensor] : detail::named_tensors(*state_))
     archive.tensors[name] = detail::store(tensor);
   archive.tensors["history"] = detail::store(detail::history_to_tensor(history()));
@@ -258,7 +252,7 @@ void Model::save(const std::filesystem::path& path) const {
 std::string Model::describe() const {
   using detail::Json;
   using detail::list;
-  Json json{{"format_version", detail::format_version_of(*state_)}, {"rows", state_->rows}};
+  Json json{{"format_version", state_->format_version}, {"rows", state_->rows}};
   json["inputs"] = encoding().input_names();
   json["targets"] = encoding().target_names();
   if (!encoding().classes().empty()) json["classes"] = encoding().classes();

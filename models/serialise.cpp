@@ -51,25 +51,6 @@ Settings settings_from_json(const Json& json) {
   return settings;
 }
 
-int format_version_for(const Settings& settings) {
-  const Settings defaults;
-  const bool is_first_kernel =
-      std::ranges::count(std::array{"rbf", "matern12", "matern32", "matern52"}, settings.kernel) >
-      0;
-  const bool has_later_piece =
-      !is_first_kernel || settings.model == "mean" ||
-      settings.prior.find(',') != std::string::npos || settings.prior.starts_with("learned") ||
-      settings.family.starts_with("unrestricted") || settings.likelihood.starts_with("mixture") ||
-      settings.likelihood == "negative-binomial";
-  int version = has_later_piece ? 2 : 1;
-  for (const SettingInfo& setting : setting_list()) {
-    if (std::visit([&](auto field) { return settings.*field != defaults.*field; }, setting.field)) {
-      version = std::max(version, setting.format_version);
-    }
-  }
-  return version;
-}
-
 torch::ScalarType stored_dtype(const Tensor& tensor) {
   return tensor.scalar_type() == torch::kFloat32 ? torch::kFloat32 : torch::kFloat64;
 }

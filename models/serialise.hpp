@@ -13,8 +13,6 @@ Json settings_to_json(const Settings& settings);
 /// A missing key takes its default. An unknown one is passed over: had it mattered, the file would
 /// have a newer version.
 Settings settings_from_json(const Json& json);
-/// The oldest version whose readers would understand these settings.
-int format_version_for(const Settings& settings);
 
 /// Whatever is not float32 is stored as float64.
 torch::ScalarType stored_dtype(const Tensor& tensor);

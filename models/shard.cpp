@@ -25,6 +25,7 @@ Dataset agree(const std::filesystem::path& file, const ReadOptions& read,
     if (cluster.rank != 0) return;
     Dataset all = make_dataset(read_table(file, read), columns, settings, run);
     all.as_first_release = as_first_release;
+    all.as_format_2 = resumes_format_2(run);
     const Settings resolved = resolve(settings, all.encoding);
     own = overview_of(all, resolved);
     report_wild_cells(all, own, resolved, run);

@@ -5,6 +5,7 @@
 
 #include "dataset.hpp"
 #include "gvi/train/sample.hpp"
+#include "table/io/archive.hpp"
 
 namespace gvi::detail {
 
@@ -43,6 +44,7 @@ struct ModelState {
                          const std::function<void(const Predictive&, std::int64_t start,
                                                   std::int64_t end)>& use) const;
 
+  int format_version = newest_format_version;  // of the file that it came from, if any
   Settings settings;
   Encoding encoding;
   Scaling inputs;

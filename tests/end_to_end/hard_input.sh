@@ -53,7 +53,7 @@ for given in '"loss":"nll"' '"noise":"learn"'; do setting next.gvi "$given"; don
 gvi fit d.csv -o first.gvi --activation tanh --epochs 1
 gvi fit d.csv -o next.gvi --prior-from first.gvi --epochs 1
 setting next.gvi '"activation":"tanh"'
-setting next.gvi '"format_version":2'
+setting next.gvi '"format_version":3'
 fails 2 'has --activation tanh' gvi fit d.csv -o next.gvi --prior-from first.gvi --activation relu
 
 # The fast path has no say in what tune searches.

@@ -156,12 +156,4 @@ TEST_CASE("A table's targets come as the metrics take them", "[file]") {
   CHECK(Model::fit(table, {}, {.epochs = 1}).targets(table).equal(values({2, 4, 7}).unsqueeze(1)));
 }
 
-TEST_CASE("A piece that the first release lacks makes a file version 2", "[file]") {
-  CHECK(detail::format_version_for({.likelihood = "student-t:4", .prior = "mixture:1"}) == 1);
-  for (const Settings& settings :
-       {Settings{.likelihood = "mixture:2"}, Settings{.likelihood = "negative-binomial"},
-        Settings{.prior = "learned"}, Settings{.family = "unrestricted:2"}})
-    CHECK(detail::format_version_for(settings) == 2);
-}
-
 }  // namespace gvi::test

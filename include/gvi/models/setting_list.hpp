@@ -24,7 +24,7 @@ struct SettingInfo {
   std::vector<std::string> words = {};  // all that it may be, unless gvi::choices has that
   std::int64_t least = 1;               // for a whole number, as is the next
   std::int64_t most = 0;
-  int format_version = 1;                // a file needs this version unless it holds the default
+
   std::vector<std::string> models = {};  // the kinds that read it; empty if all do
 
   bool zero_is_auto = false;

@@ -10,8 +10,8 @@
 /// The safetensors container of model files and checkpoints. docs/model-format.md specifies it.
 namespace gvi::detail {
 
-/// The newest version that this gvi reads. It reads all the older ones too.
-constexpr int newest_format_version = 2;
+/// The version that this gvi writes. It reads all the older ones too.
+constexpr int newest_format_version = 3;
 
 struct StoredTensor {
   std::string dtype;  // F32 or F64
