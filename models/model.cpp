@@ -31,7 +31,7 @@ std::vector<DiscountedRow> find_discounted(const ModelState& state, const Datase
   // A class's probability cannot fall as far as a density in the tails does.
   const double threshold = data.has_classes() ? 0.5 : 0.1;
   // Made at once: small tensors kept from each chunk would pin the large ones' freed memory.
-  const Tensor each = torch::empty({data.rows(), 4}, torch::kFloat64);
+  const Tensor each = torch::empty({data.rows(), 2}, torch::kFloat64);
   const auto discount = [&](const Predictive& p, std::int64_t start, std::int64_t end) {
     const Tensor y = data.y.slice(0, start, end);
     Tensor best = data.has_classes() ? p.probabilities().argmax(1, true).to(y.dtype()) : p.mean();
@@ -39,15 +39,14 @@ std::vector<DiscountedRow> find_discounted(const ModelState& state, const Datase
     const Tensor gap = p.log_density(y) - p.log_density(torch::where(y.isnan(), y, best));
     const Tensor weights = (power * gap).exp();
     const Tensor lines = data.lines.slice(0, start, end).to(torch::kFloat64);
-    each.slice(0, start, end)
-        .copy_(torch::stack({lines, weights, y.select(1, 0), best.select(1, 0)}, 1));
+    each.slice(0, start, end).copy_(torch::stack({lines, weights}, 1));
   };
   together(cluster, [&] { state.predict_in_chunks(data.x, {}, discount); });
   const Tensor all = gather_rows(cluster, each.index({each.select(1, 1) < threshold}));
   const auto cells = all.accessor<double, 2>();
   std::vector<DiscountedRow> found(all.size(0));
   for (std::int64_t i = 0; i < all.size(0); ++i) {
-    found[i] = {static_cast<std::int64_t>(cells[i][0]), cells[i][1], cells[i][2], cells[i][3]};
+    found[i] = {static_cast<std::int64_t>(cells[i][0]), cells[i][1]};
   }
   std::ranges::stable_sort(found, {}, &DiscountedRow::weight);
   return found;

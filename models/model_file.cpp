@@ -195,17 +195,13 @@ ModelState state_from(const Archive& archive) {
   read_extras(description, state);
   state.history = history_from_tensor(read("history"));
   const Tensor discounted = read("discounted").to(torch::kFloat64);
-  if (discounted.dim() != 2 || discounted.size(1) != 4)
+  // Versions 1 and 2 also held each row's target and prediction, which are not kept.
+  if (discounted.dim() != 2 || discounted.size(1) != (archive.version < 3 ? 4 : 2))
     refuse("the discounted rows have the wrong shape");
   const auto cells = discounted.accessor<double, 2>();
-  const auto classes = static_cast<double>(state.encoding.classes().size());
   for (std::int64_t i = 0; i < discounted.size(0); ++i) {
-    const auto below = [&](int j, double limit) { return cells[i][j] >= 0 && cells[i][j] < limit; };
-    if (!below(0, 1e15) || (classes > 0 && !(below(2, classes) && below(3, classes)))) {
-      refuse("a discounted row is impossible");
-    }
-    state.discounted.push_back(
-        {static_cast<std::int64_t>(cells[i][0]), cells[i][1], cells[i][2], cells[i][3]});
+    if (!(cells[i][0] >= 0 && cells[i][0] < 1e15)) refuse("a discounted row is impossible");
+    state.discounted.push_back({static_cast<std::int64_t>(cells[i][0]), cells[i][1]});
   }
   return state;
 }
@@ -240,11 +236,10 @@ void Model::save(const std::filesystem::path& path) const {
     archive.tensors[name] = detail::store(tensor);
   archive.tensors["history"] = detail::store(detail::history_to_tensor(history()));
   std::vector<double> cells;
-  for (const auto& [line, weight, target, predicted] : discounted_rows()) {
-    cells.insert(cells.end(), {static_cast<double>(line), weight, target, predicted});
-  }
+  for (const auto& [line, weight] : discounted_rows())
+    cells.insert(cells.end(), {static_cast<double>(line), weight});
   archive.tensors["discounted"] =
-      detail::store(torch::tensor(cells, torch::kFloat64).view({std::ssize(discounted_rows()), 4}));
+      detail::store(torch::tensor(cells, torch::kFloat64).view({std::ssize(discounted_rows()), 2}));
   detail::model_from_archive(archive, "the model to save");
   OutputFile(path).write(detail::encode_archive(archive, "model")).commit();
 }
@@ -293,17 +288,8 @@ std::string Model::describe() const {
     json["validation_score"] = validation_scores()[state_->best_epoch - 1];
   }
   json["discounted_rows"] = Json::array();
-  for (const auto& [line, weight, target, predicted] : discounted_rows()) {
-    const auto shown = [&](double value) {
-      return encoding().classes().empty()
-                 ? Json(value)
-                 : Json(encoding().classes()[static_cast<std::size_t>(value)]);
-    };
-    json["discounted_rows"].push_back({{"line", line},
-                                       {"weight", weight},
-                                       {"target", shown(target)},
-                                       {"predicted", shown(predicted)}});
-  }
+  for (const auto& [line, weight] : discounted_rows())
+    json["discounted_rows"].push_back({{"line", line}, {"weight", weight}});
   return json.dump(2);
 }
 

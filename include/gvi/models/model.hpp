@@ -52,8 +52,6 @@ class Stopped : public std::runtime_error {
 struct DiscountedRow {
   std::int64_t line;  // of the file; for tensors, the row counted from 1
   double weight;      // its pull on the fit, where a perfectly fitted row's is 1
-  double target;      // the first target, or the class index
-  double predicted;
 };
 
 /// A network sees (value - shift) / scale. Each is float64, with a cell for each column.

@@ -46,14 +46,13 @@ std::string relevance_table(const Json& columns) {
 }
 
 std::string discounted_table(const Json& rows) {
-  constexpr auto format = "{:>8} {:>12} {:>12} {:>12}\n";
+  constexpr auto format = "{:>8} {:>12}\n";
   if (rows.empty()) return "";
   std::string text = fmt::format("\n{} training rows were discounted:\n", rows.size()) +
-                     fmt::format(format, "line", "weight", "target", "predicted");
+                     fmt::format(format, "line", "weight");
   for (const Json& row : rows) {
     text += fmt::format(format, plain_text(row["line"]),
-                        fmt::format("{:.2g}", row["weight"].get<double>()),
-                        plain_text(row["target"]), plain_text(row["predicted"]));
+                        fmt::format("{:.2g}", row["weight"].get<double>()));
   }
   return text;
 }

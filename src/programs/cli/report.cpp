@@ -187,7 +187,7 @@ std::string discounted_section(const Json& rows) {
   html += fmt::format(
       "<p>The loss all but ignored {} rows of the training file{}. A perfectly fitted row has "
       "weight 1.</p>"
-      "<table><tr><th>line</th><th>weight</th><th>target</th><th>predicted</th></tr>",
+      "<table><tr><th>line</th><th>weight</th></tr>",
       rows.size(),
       rows.size() > most_listed_rows ? "; <code>gvi inspect</code> lists them all" : "");
   for (std::size_t i = 0; i < std::min(rows.size(), most_listed_rows); ++i) {

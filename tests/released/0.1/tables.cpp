@@ -40,8 +40,8 @@ void use_model(const gvi::Model& model, const gvi::Table& table, const fs::path&
              .mean()
              .equal(loaded.predict(table, {}, {}).mean()));
   expect(loaded.targets(table).size(0) == table.rows() && loaded.discounted_rows().size() == 1);
-  const auto [line, weight, target, predicted] = loaded.discounted_rows()[0];
-  expect(gvi::DiscountedRow{line, weight, target, predicted}.line == 9);
+  const auto [line, weight] = loaded.discounted_rows()[0];
+  expect(gvi::DiscountedRow{line, weight}.line == 9);
 }
 
 }  // namespace
