@@ -19,6 +19,7 @@ struct Treatments {
   bool dates = false;
   bool levels = false;
   std::int64_t bins = 0;
+  bool exact_edges = false;  // see Dataset::as_format_2
 };
 
 /// Features that come from one column in one way, and share a learned scale.

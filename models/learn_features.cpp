@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/round.hpp"
 #include "features.hpp"
 #include "table/encode/schema.hpp"
 
@@ -33,6 +34,17 @@ std::vector<double> bin_edges(const Tensor& column, std::int64_t bins) {
       values.index_select(0, torch::searchsorted(reach, marks).clamp_max(values.size(0) - 1)));
   edges.erase(std::ranges::unique(edges).begin(), edges.end());
   return edges;
+}
+
+/// Each edge moves by at most a twentieth of its narrower bin, so they stay in order.
+std::vector<double> coarse_edges(const std::vector<double>& edges) {
+  std::vector<double> coarse;
+  for (std::size_t k = 0; k < edges.size(); ++k) {
+    const double below = k > 0 ? edges[k] - edges[k - 1] : HUGE_VAL;
+    const double above = k + 1 < edges.size() ? edges[k + 1] - edges[k] : HUGE_VAL;
+    coarse.push_back(coarsened(edges[k], std::min(below, above)));
+  }
+  return std::ranges::adjacent_find(coarse, std::greater_equal()) == coarse.end() ? coarse : edges;
 }
 
 /// The harmonics of a day, a week and a year that these times, in seconds, can show.
@@ -112,7 +124,10 @@ class FeatureLearner {
     if (treatments_.bins > 0) {
       const auto edges = bin_edges(column, treatments_.bins * (has_days ? 2 : 1));
       if (edges.size() > 2)
-        add({.kind = GroupKind::bins, .column = plain.column, .inputs = {j}, .numbers = edges});
+        add({.kind = GroupKind::bins,
+             .column = plain.column,
+             .inputs = {j},
+             .numbers = treatments_.exact_edges ? edges : coarse_edges(edges)});
     }
     if (!treatments_.dates || (!has_days && kind != ColumnCode::Kind::time)) return;
     if (const auto periods = periods_in(column, has_days); !periods.empty())

@@ -1,4 +1,5 @@
 #include "base/error.hpp"
+#include "base/round.hpp"
 #include "catalogue/catalogue.hpp"
 #include "coefficients.hpp"
 #include "gvi/data/output.hpp"
@@ -94,14 +95,24 @@ void read_extras(const Json& description, ModelState& state) {
   }
 }
 
+Json coarse_range(const Extent& extent) {
+  std::vector<double> low = list(extent.low);
+  std::vector<double> high = list(extent.high);
+  for (std::size_t j = 0; j < low.size(); ++j) {
+    const double width = high[j] - low[j];
+    low[j] = coarsened(low[j], width, Round::down);
+    high[j] = coarsened(high[j], width, Round::up);
+  }
+  return {{"low", low}, {"high", high}};
+}
+
 Json description_of(const ModelState& state) {
   Json json{{"gvi_version", GVI_VERSION},
             {"rows", state.rows},
             {"settings", settings_to_json(state.settings)},
             {"prior_family", state.prior_family},
             {"encoding", Json::parse(state.encoding.to_json())},
-            {"input_range",
-             {{"low", list(state.input_extent.low)}, {"high", list(state.input_extent.high)}}},
+            {"input_range", coarse_range(state.input_extent)},
             {"earlier_rows", state.earlier_rows}};
   if (state.counted_rows != state.rows) json["counted_rows"] = state.counted_rows;
   if (!state.validation.empty())

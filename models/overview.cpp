@@ -1,6 +1,7 @@
 #include "overview.hpp"
 
 #include "base/messages.hpp"
+#include "base/round.hpp"
 #include "catalogue/catalogue.hpp"
 #include "scaling.hpp"
 #include "state.hpp"
@@ -19,6 +20,12 @@ Extent target_extent(const Dataset& data, Outcome outcome) {
   if (outcome != Outcome::counts) return extent_of(data.y, Role::targets);
   const auto [low, high, median] = extent_of(log_counts(data.y), Role::targets);
   return {.low = low.exp().floor(), .high = high.exp().floor(), .median = median.exp().floor()};
+}
+
+void coarsen_medians(const Scaling& scaling) {
+  auto shift = scaling.shift.accessor<double, 1>();
+  const auto scale = scaling.scale.accessor<double, 1>();
+  for (std::int64_t j = 0; j < shift.size(0); ++j) shift[j] = coarsened(shift[j], scale[j] / 10);
 }
 
 Extent widened(const Extent& extent, double widths) {
@@ -57,8 +64,10 @@ Features features_of(const Dataset& data, const Overview& whole, const Settings&
   if (settings.features == Settings().features) return {};
   const bool tames =
       tames_inputs(data, settings) && !wild_cells(data.x, whole.input_extent).empty();
+  Treatments treatments(settings);
+  treatments.exact_edges = data.as_format_2;
   return Features::learn(data.encoding, tames ? whole.input_extent.tamed(data.x) : data.x, data.y,
-                         whole.inputs, whole.input_extent, Treatments(settings));
+                         whole.inputs, whole.input_extent, treatments);
 }
 
 Overview overview_of(const Dataset& data, const Settings& settings) {
@@ -78,6 +87,10 @@ Overview overview_of(const Dataset& data, const Settings& settings) {
   const bool trims = tames || settings.scaling == "trimmed";
   whole.targets = learn_scaling(data.y, outcome == Outcome::numbers ? settings.scaling : "none",
                                 data.encoding.target_names(), trims ? &kept : nullptr);
+  if (settings.scaling == "robust" && !data.as_format_2) {
+    coarsen_medians(whole.inputs);
+    coarsen_medians(whole.targets);
+  }
   whole.features = features_of(data, whole, settings);
   whole.resolution = resolution_of(data.y);
   return whole;

@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "base/messages.hpp"
+#include "base/round.hpp"
 #include "table/encode/column_profile.hpp"
 #include "table/encode/column_reader.hpp"
 #include "table/read/limits.hpp"
@@ -211,9 +212,12 @@ class SchemaLearner {
         return learn_categories(column);
     }
     if (least == most) return leave_out(column, "it is constant");
-    const auto middle = values.begin() + ((std::ssize(values) - 1) / 2);
-    std::ranges::nth_element(values, middle);
-    code.fill = *middle;
+    const auto quartile = [&](int64_t k) {
+      const auto place = values.begin() + (k * (std::ssize(values) - 1) / 4);
+      std::ranges::nth_element(values, place);
+      return *place;
+    };
+    code.fill = coarsened(quartile(2), as_format_2_ ? 0 : (quartile(3) - quartile(1)) / 10);
     return code;
   }
 

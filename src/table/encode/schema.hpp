@@ -29,7 +29,7 @@ struct ColumnCode {
   std::string unit = {};  ///< What its numbers or booleans were written with: "%", "y/n".
   DateOrder date_order = DateOrder::unknown;
   std::optional<bool> has_zone = {};  ///< Whether its dates have time zones, if that is known.
-  double fill = 0;                    ///< The median, which stands in for a missing cell.
+  double fill = 0;                    ///< The median, rounded, which stands in for a missing cell.
   std::vector<Category> categories = {};
   std::string label_type = {};  ///< Of labels that came with one: see `Column::Type`.
   bool marks_missing = false;   ///< By one more input, after the others.
