@@ -20,7 +20,8 @@ std::uint64_t drawn_seed();
 /// LibTorch's global one alone. `fit` and `predict` open one. Scopes nest.
 class RandomScope {
  public:
-  explicit RandomScope(std::uint64_t seed);
+  /// With `on_cpu`, draws for other devices are made on the CPU too, so that they are the same.
+  explicit RandomScope(std::uint64_t seed, bool on_cpu = false);
   ~RandomScope();
   RandomScope(const RandomScope&) = delete;
   RandomScope& operator=(const RandomScope&) = delete;
@@ -31,6 +32,7 @@ class RandomScope {
   friend std::uint64_t detail::next_seed();
 
   std::uint64_t seed_;
+  bool on_cpu_;
   std::uint64_t calls_ = 0;
   std::optional<at::Generator> generator_;  // for devices other than the CPU
   RandomScope* outer_;

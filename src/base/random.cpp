@@ -10,8 +10,8 @@ thread_local RandomScope* innermost_scope = nullptr;
 
 }  // namespace
 
-RandomScope::RandomScope(std::uint64_t seed)
-    : seed_(detail::mix(seed, 0)), outer_(innermost_scope) {
+RandomScope::RandomScope(std::uint64_t seed, bool on_cpu)
+    : seed_(detail::mix(seed, 0)), on_cpu_(on_cpu), outer_(innermost_scope) {
   innermost_scope = this;
 }
 
@@ -28,7 +28,7 @@ std::uint64_t detail::drawn_seed() {
 Tensor normal(at::IntArrayRef shape, const torch::TensorOptions& options) {
   RandomScope* scope = innermost_scope;
   if (scope == nullptr) return torch::randn(shape, options);
-  if (!options.device().is_cpu()) {
+  if (!options.device().is_cpu() && !scope->on_cpu_) {
     if (!scope->generator_ || scope->generator_->device() != options.device()) {
       scope->generator_ = at::globalContext().defaultGenerator(options.device()).clone();
       scope->generator_->set_current_seed(detail::next_seed());
@@ -38,7 +38,7 @@ Tensor normal(at::IntArrayRef shape, const torch::TensorOptions& options) {
   // Every dtype gets the same numbers, so float32 and float64 runs can be compared draw by draw.
   const Tensor draws = torch::empty(shape, torch::kFloat32);
   loops::normal(detail::next_seed(), draws.data_ptr<float>(), draws.numel());
-  return draws.to(options.dtype()).requires_grad_(options.requires_grad());
+  return draws.to(options.dtype()).to(options.device()).requires_grad_(options.requires_grad());
 }
 
 }  // namespace gvi

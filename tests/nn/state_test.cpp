@@ -94,4 +94,51 @@ TEST_CASE("Loading refuses another shape", "[state]") {
   refused(BayesLinear(2, 1), BayesLinear(2, 1, BlockOptions{.family = full_covariance()}));
 }
 
+TEST_CASE("A saved module with BatchNorm holds no batch, and predicts as it did", "[bayesian]") {
+  const auto wrapped = [] {
+    namespace nn = torch::nn;
+    return make_bayesian(
+        nn::Sequential(nn::Linear(3, 4), nn::BatchNorm1d(4), nn::Dropout(0.1), nn::Linear(4, 1)),
+        [](ParameterChoice& p) { p.block.initial_scale = 0.3; });
+  };
+  auto net = wrapped();
+  const Data data{.x = torch::rand({40, 3}) + 1, .y = torch::rand({40}) + 1};
+  const GaussianLikelihood noise;
+  const Objective objective(net, NllLoss(noise), KlDivergence(), {.rows = 40});
+  fit(net, objective, data, {.epochs = 5});
+  std::stringstream of_net;
+  std::stringstream of_objective;
+  torch::save(net, of_net);
+  torch::save(objective, of_objective);
+  const std::string bytes = of_net.str() + of_objective.str();
+  const Tensor cells = torch::cat({data.x.flatten(), data.y});
+  for (std::int64_t i = 0; i < cells.numel(); ++i)
+    CHECK(bytes.find(static_cast<const char*>(cells[i].data_ptr()), 0, sizeof(float)) ==
+          std::string::npos);
+  auto loaded = wrapped();
+  torch::load(loaded, of_net);
+  const Predictive before = predict(net, noise, data.x);
+  const Predictive after = predict(loaded, noise, data.x);
+  CHECK(gap(after.mean(), before.mean()) < 1e-4);
+  CHECK(gap(after.model_sd(), before.model_sd()) < 1e-4);
+}
+
+TEST_CASE("An archive of release 0.2 opens, and is saved again without its batch", "[bayesian]") {
+  const auto wrapped = [] {
+    namespace nn = torch::nn;
+    return make_bayesian(nn::Sequential(nn::Linear(3, 4), nn::BatchNorm1d(4), nn::Linear(4, 1)),
+                         [](ParameterChoice& p) { p.random = p.name == "0.bias"; });
+  };
+  auto old = wrapped();
+  torch::load(old, source("tests/fixtures/release-0.2/batch_norm.pt").string());
+  std::stringstream stream;
+  torch::save(old, stream);
+  auto again = wrapped();
+  torch::load(again, stream);
+  for (const auto& net : {old, again}) {
+    net.ptr()->eval();
+    CHECK_THAT(number(net(torch::ones({1, 3}))), WithinAbs(-0.2841396, 1e-5));
+  }
+}
+
 }  // namespace gvi::test

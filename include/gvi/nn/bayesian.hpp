@@ -61,11 +61,14 @@ class BayesianModule : public torch::nn::Module, public CheckedLoading {
   /// A deep copy.
   BayesianModule(const BayesianModule& other, const std::optional<torch::Device>& device);
 
-  /// A call of `forward` that can be repeated on other tensors.
+  /// Calls a module's `forward` on these tensors, and with the numbers of an earlier call.
+  using Repeat = std::function<void(torch::nn::Module&, const std::vector<Tensor>&)>;
   struct Call {
     std::vector<Tensor> inputs = {};
-    std::function<void(const std::vector<Tensor>&)> repeat = {};
+    Repeat repeat = {};
   };
+  /// The call that needs no numbers, if the module has one.
+  virtual Repeat plain_repeat() const { return {}; }
 
   /// Runs `work` under one draw. It returns the tensors that a backward pass may start from.
   void run(const std::function<std::vector<Tensor>()>& work, const Call& call);
@@ -80,8 +83,20 @@ class BayesianModule : public torch::nn::Module, public CheckedLoading {
   /// Takes up what the user did to the module since the last draw.
   void follow_module() const;
 
-  /// Keeps a training batch, from which BatchNorm's statistics under a draw are found.
-  void remember(const std::vector<Tensor>& inputs);
+  /// What is known of BatchNorm's statistics under a draw.
+  struct BatchNorms {
+    std::vector<std::int64_t> numbers;  // of those that were in training mode for the last batch
+    Call batch;                         // that batch, which is never saved
+    /// In its place after loading: for each one, what each draw adds to its mean. `[draws,
+    /// channels]`
+    std::vector<Tensor> shifts;
+  };
+
+  void remember(const Call& call);
+  /// Runs `work` under one of a fixed set of draws, with the running means moved to suit it.
+  void run_normalised(const std::function<std::vector<Tensor>()>& work, const Call& call);
+  /// The `shifts` of all those draws.
+  std::vector<Tensor> saved_shifts() const;
 
   struct ParameterReport {
     std::string name;
@@ -96,8 +111,7 @@ class BayesianModule : public torch::nn::Module, public CheckedLoading {
 
   std::vector<Slot> slots_;
   std::vector<ParameterReport> report_;
-  std::vector<Tensor> batch_;
-  std::vector<std::int64_t> batch_norms_;  // those that were in training mode for it
+  BatchNorms norms_;
   std::shared_ptr<Lock> lock_ = std::make_shared<Lock>();
 };
 
@@ -141,24 +155,32 @@ class DrawingModule : public BayesianModule {
   auto forward_under_draw(Arguments&&... arguments) {
     Call call;
     if constexpr (((std::same_as<std::decay_t<Arguments>, Tensor> ||
-                    std::is_scalar_v<std::decay_t<Arguments>>) &&
+                    std::is_arithmetic_v<std::decay_t<Arguments>> ||
+                    std::is_enum_v<std::decay_t<Arguments>>) &&
                    ...)) {
       (collect_tensors(arguments, call.inputs), ...);
-      call.repeat = [&](const std::vector<Tensor>& inputs) {
-        auto next = inputs.begin();
-        const auto replaced = [&]<class T>(const T& argument) {
-          if constexpr (std::same_as<T, Tensor>) {
-            return *next++;
-          } else {
-            return argument;
-          }
-        };
-        std::tuple copies{replaced(arguments)...};
-        std::apply([&](auto&... each) { module()->forward(each...); }, copies);
-      };
+      call.repeat = repeat_with(arguments...);
     }
     return under_draw([&](Impl& m) { return m.forward(std::forward<Arguments>(arguments)...); },
                       call);
+  }
+
+  template <class... Arguments>
+  static Repeat repeat_with(Arguments... arguments) {
+    const auto set = []<class T>(T& argument, const auto& next) {
+      if constexpr (std::same_as<T, Tensor>) argument = next();
+    };
+    (set(arguments, [] { return Tensor(); }), ...);  // it must not keep a graph alive
+    return [=](torch::nn::Module& module, const std::vector<Tensor>& inputs) {
+      [[maybe_unused]] auto next = inputs.begin();
+      std::tuple copies{arguments...};
+      std::apply(
+          [&](auto&... each) {
+            (set(each, [&] { return *next++; }), ...);
+            dynamic_cast<Impl&>(module).forward(each...);
+          },
+          copies);
+    };
   }
 
  private:
@@ -196,6 +218,9 @@ struct Forwarding<Impl> : DrawingModule<Impl> {
   using DrawingModule<Impl>::DrawingModule;
 
   Tensor forward(const Tensor& x) { return this->forward_under_draw(x); }
+
+ protected:
+  BayesianModule::Repeat plain_repeat() const override { return this->repeat_with(Tensor()); }
 };
 
 }  // namespace detail

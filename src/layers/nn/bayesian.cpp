@@ -10,7 +10,6 @@
 #include "base/numerics.hpp"
 #include "layers/nn/copy.hpp"
 #include "layers/nn/loan.hpp"
-#include "layers/nn/norms.hpp"
 #include "layers/nn/pass.hpp"
 
 namespace gvi {
@@ -87,17 +86,6 @@ Tensor mean_of(const RandomTensor& block) {
   return block->mean().tensor_data();
 }
 
-/// A draw that the graph can be traced back to, even from a frozen block.
-Tensor traceable_draw(const BayesianModule::Slot& slot, bool with_graph) {
-  const c10::InferenceMode ordinary(false);  // an inference tensor cannot become a parameter
-  const torch::AutoGradMode graph(with_graph);
-  const FullPrecision full;
-  Tensor value = slot.block->forward();
-  if (slot.padding) value = value.select_scatter(slot.mean[*slot.padding], 0, *slot.padding);
-  if (!with_graph) return value.is_inference() ? value.clone() : value.detach();
-  return (value.requires_grad() ? value : value.detach().requires_grad_()).view_as(value);
-}
-
 }  // namespace
 
 BayesianModule::BayesianModule(std::shared_ptr<torch::nn::Module> module,
@@ -147,8 +135,7 @@ BayesianModule::BayesianModule(const BayesianModule& other,
     : torch::nn::Module("gvi::Bayesian"),
       module_(faithful_copy(*other.module_, device)),
       report_(other.report_),
-      batch_(other.batch_),
-      batch_norms_(other.batch_norms_) {
+      norms_(other.norms_) {
   const auto parameters = module_->named_parameters();
   std::map<const RandomTensorImpl*, std::shared_ptr<RandomTensorImpl>> copies;
   for (const Slot& slot : other.slots_) {
@@ -210,38 +197,11 @@ void BayesianModule::run(const std::function<std::vector<Tensor>()>& work, const
   std::optional<Pass> pass;  // so that gvi's own layers inside the module also keep one draw
   if (Pass::current() == nullptr)
     pass.emplace(ForwardOptions{.estimator = Estimator::weights}, backend_for(false), true);
-  std::vector<Loan> loans;
-  loans.reserve(slots_.size());
-  for (const Slot& slot : slots_)
-    loans.emplace_back(slot.parameter, traceable_draw(slot, torch::GradMode::is_enabled()));
-  if (call.repeat && is_training()) remember(call.inputs);
-  if (!call.repeat || is_training() || batch_norms_.empty() || batch_.size() != call.inputs.size())
-    return run_on_loan(std::move(loans), work);
-
-  std::vector<Tensor> batch = batch_;
-  for (std::size_t i = 0; i < batch.size(); ++i) {
-    if (batch[i].defined() && call.inputs[i].defined()) batch[i] = beside(call.inputs[i], batch[i]);
-  }
-  const Norms norms(*module_, batch_norms_);
-  const auto batch_means = [&] { return norms.batch_means([&] { call.repeat(batch); }); };
-  const std::vector<Tensor> at_mean = batch_means();
-  norms.mend(at_mean, batch[0].size(0));
-  run_on_loan(std::move(loans), [&] {
-    std::vector<Tensor> results;
-    norms.shifted(at_mean, batch_means(), [&] { results = work(); });
-    return results;
-  });
-}
-
-void BayesianModule::remember(const std::vector<Tensor>& inputs) {
-  batch_norms_ = Norms::in_training(*module_);
-  if (inputs.empty() || inputs[0].dim() == 0) batch_norms_.clear();
-  if (batch_norms_.empty()) return batch_.clear();
-  // An epoch's last batch may be too short to stand for the rest.
-  if (inputs.size() == batch_.size() && 2 * inputs[0].numel() < batch_[0].numel()) return;
-  batch_.clear();
-  for (const Tensor& input : inputs)
-    batch_.push_back(input.defined() ? input.detach().clone() : input);
+  if (call.repeat && is_training()) remember(call);
+  if (call.repeat && !is_training() && !norms_.numbers.empty() &&
+      (!norms_.shifts.empty() || norms_.batch.inputs.size() == call.inputs.size()))
+    return run_normalised(work, call);
+  run_on_loan(loans_of(slots_, [](const RandomTensor& block) { return block->forward(); }), work);
 }
 
 std::vector<Tensor> stand_ins(const torch::nn::Module& module) {

@@ -17,6 +17,8 @@ std::string names_of(const std::vector<BayesianModule::Slot>& slots) {
 }  // namespace
 
 void BayesianModule::save(torch::serialize::OutputArchive& archive) const {
+  // First, since it also mends the running means.
+  archive.write("gvi_batch_norm_shifts", c10::IValue(saved_shifts()));
   save_checked(*this, archive);
   archive.write("gvi_random", c10::IValue(names_of(slots_)));
   // A default prior's scale came from the weights, which a fresh module will not have.
@@ -27,11 +29,7 @@ void BayesianModule::save(torch::serialize::OutputArchive& archive) const {
                   {prior != nullptr ? prior->scale() : 0, prior != nullptr ? prior->mean() : 0});
   }
   archive.write("gvi_priors", c10::IValue(priors));
-  c10::List<std::optional<Tensor>> batch;
-  for (const Tensor& input : batch_)
-    batch.push_back(input.defined() ? std::optional(input) : std::nullopt);
-  archive.write("gvi_batch", c10::IValue(batch));
-  archive.write("gvi_batch_norms", c10::IValue(batch_norms_));
+  archive.write("gvi_batch_norms", c10::IValue(norms_.numbers));
 }
 
 void BayesianModule::load(torch::serialize::InputArchive& archive) {
@@ -55,11 +53,14 @@ void BayesianModule::load(torch::serialize::InputArchive& archive) {
     if (priors.at(2 * i) > 0)
       slots_[i].block->set_prior(GaussianPrior(priors[2 * i], priors.at(2 * i + 1)));
   }
-  batch_norms_ = read("gvi_batch_norms").toIntVector();
-  batch_.clear();
-  const c10::IValue batch = read("gvi_batch");
-  for (const c10::IValue& input : batch.toListRef())
-    batch_.push_back(input.isTensor() ? input.toTensor() : Tensor());
+  norms_ = {};
+  norms_.numbers = read("gvi_batch_norms").toIntVector();
+  if (c10::IValue batch; archive.try_read("gvi_batch", batch)) {  // release 0.2 stored the batch
+    for (const c10::IValue& input : batch.toListRef())
+      norms_.batch.inputs.push_back(input.isTensor() ? input.toTensor() : Tensor());
+  } else {
+    norms_.shifts = read("gvi_batch_norm_shifts").toTensorVector();
+  }
 }
 
 }  // namespace gvi::detail

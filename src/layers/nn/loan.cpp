@@ -12,6 +12,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/numerics.hpp"
+
 namespace gvi::detail {
 namespace {
 
@@ -122,5 +124,24 @@ void run_on_loan(std::vector<Loan> loans, const std::function<std::vector<Tensor
 }
 
 void end_open_loan(const Tensor& parameter) { autograd::impl::set_gradient_edge(parameter, {}); }
+
+std::vector<Loan> loans_of(const std::vector<BayesianModule::Slot>& slots,
+                           const std::function<Tensor(const RandomTensor&)>& draw) {
+  const bool with_graph = torch::GradMode::is_enabled();
+  // The graph can be traced back to such a draw, even from a frozen block.
+  const auto traceable = [&](const BayesianModule::Slot& slot) {
+    const c10::InferenceMode ordinary(false);  // an inference tensor cannot become a parameter
+    const torch::AutoGradMode graph(with_graph);
+    const FullPrecision full;
+    Tensor value = draw(slot.block);
+    if (slot.padding) value = value.select_scatter(slot.mean[*slot.padding], 0, *slot.padding);
+    if (!with_graph) return value.is_inference() ? value.clone() : value.detach();
+    return (value.requires_grad() ? value : value.detach().requires_grad_()).view_as(value);
+  };
+  std::vector<Loan> loans;
+  loans.reserve(slots.size());
+  for (const auto& slot : slots) loans.emplace_back(slot.parameter, traceable(slot));
+  return loans;
+}
 
 }  // namespace gvi::detail

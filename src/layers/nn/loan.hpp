@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "gvi/piece.hpp"
+#include "gvi/nn/bayesian.hpp"
 
 namespace gvi::detail {
 
@@ -27,6 +27,10 @@ class Loan {
   Tensor data_;
   torch::autograd::Edge edge_;
 };
+
+/// Lends each slot's parameter the value that `draw` gives for its block.
+std::vector<Loan> loans_of(const std::vector<BayesianModule::Slot>& slots,
+                           const std::function<Tensor(const RandomTensor&)>& draw);
 
 /// Runs `work` under the loans. It returns its results, whose backward passes then see the same
 /// values, however many other loans come between.

@@ -2,6 +2,8 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include "base/numerics.hpp"
+
 namespace gvi::detail {
 
 void Norms::find(const torch::nn::Module& module, std::vector<Norm>& found) {
@@ -77,12 +79,11 @@ void Norms::mend(const std::vector<Tensor>& means, std::int64_t rows) const {
   }
 }
 
-void Norms::shifted(const std::vector<Tensor>& from, const std::vector<Tensor>& to,
-                    const std::function<void()>& work) const {
+void Norms::shifted(const std::vector<Tensor>& shifts, const std::function<void()>& work) const {
   std::vector<Tensor> other;
   other.reserve(norms_.size());
   for (std::size_t i = 0; i < norms_.size(); ++i)
-    other.push_back(*norms_[i].mean + (to[i] - from[i]));
+    other.push_back(*norms_[i].mean + beside(*norms_[i].mean, shifts.at(i)));
   const auto swap = [&] {
     for (std::size_t i = 0; i < norms_.size(); ++i) std::swap(*norms_[i].mean, other[i]);
   };

@@ -25,9 +25,8 @@ class Norms {
   /// Running means also gather the shifts of the last few draws. This takes them out, by moving
   /// toward the `means` of a batch of `rows` as far as they differ from it beyond chance.
   void mend(const std::vector<Tensor>& means, std::int64_t rows) const;
-  /// Runs `work` with the running means moved by `to` less `from`.
-  void shifted(const std::vector<Tensor>& from, const std::vector<Tensor>& to,
-               const std::function<void()>& work) const;
+  /// Runs `work` with the running means moved by `shifts`.
+  void shifted(const std::vector<Tensor>& shifts, const std::function<void()>& work) const;
 
  private:
   struct Norm {
