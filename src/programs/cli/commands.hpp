@@ -25,7 +25,7 @@ void add_quiet_flag(CLI::App& app);
 /// Writes to standard output, or throws if that fails.
 void print(const std::string& raw);
 
-/// Refuses an output path that cannot be written, or that is the file `input`.
+/// Refuses an output path that cannot be written, or that is the file `input`. Either may be "-".
 void check_output(const std::string& output, const std::string& input);
 
 }  // namespace gvi::cli

@@ -50,6 +50,20 @@ void go_distributed(RunOptions& run) {
   }
 }
 
+/// A pipe hides the file that feeds it, and that could be the output.
+void check_replaces_only_a_model(const std::string& output) {
+  std::error_code absent;
+  if (std::filesystem::file_size(output, absent) == 0 || absent) return;
+  try {
+    Model::load(output);
+  } catch (const std::invalid_argument&) {
+    refuse(
+        "writing {} would overwrite a file that is not a model, and that the rows may be coming "
+        "from; remove it first",
+        output);
+  }
+}
+
 /// What `fit` and `tune` do around the fit itself.
 void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
                   const std::function<Model()>& fit) {
@@ -58,6 +72,9 @@ void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
   const std::string config =
       app.count("--config") > 0 ? app.get_config_ptr()->as<std::string>() : "";
   for (const std::string& input : {arguments.data, config}) check_output(arguments.output, input);
+  if (std::error_code unknown;
+      arguments.data == "-" || std::filesystem::is_fifo(arguments.data, unknown))
+    check_replaces_only_a_model(arguments.output);
   if (!run.checkpoint.empty()) {
     for (const std::string& other :
          {arguments.data, arguments.output, arguments.prior_from, config}) {

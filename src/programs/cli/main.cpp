@@ -1,3 +1,4 @@
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -99,13 +100,24 @@ void print(const std::string& raw) {
 
 void check_output(const std::string& output, const std::string& input) {
   namespace fs = std::filesystem;
+  using Status = struct stat;
+  const auto regular_file = [](const std::string& path, int stream) {
+    Status status{};
+    const int result = path == "-" ? fstat(stream, &status) : stat(path.c_str(), &status);
+    return result == 0 && S_ISREG(status.st_mode)
+               ? std::optional(std::pair(status.st_dev, status.st_ino))
+               : std::nullopt;
+  };
+  const auto written = regular_file(output, STDOUT_FILENO);
   std::error_code error;
-  if (!input.empty() && !fs::is_other(output, error) &&
-      fs::weakly_canonical(fs::absolute(input), error) ==
-          fs::weakly_canonical(fs::absolute(output, error), error)) {
-    refuse("writing {} would overwrite {}, which this command also uses", output, input);
+  const bool is_same_new_file = output != "-" && !input.empty() && !fs::exists(output, error) &&
+                                fs::weakly_canonical(fs::absolute(input), error) ==
+                                    fs::weakly_canonical(fs::absolute(output, error), error);
+  if (is_same_new_file || (written && written == regular_file(input, STDIN_FILENO))) {
+    refuse("writing {} would overwrite {}, which this command also uses",
+           output == "-" ? "standard output" : output, input == "-" ? "standard input" : input);
   }
-  OutputFile::check(output);
+  if (output != "-") OutputFile::check(output);
 }
 
 }  // namespace gvi::cli

@@ -65,11 +65,9 @@ void write_rows(const Model& model, const ApplyArguments& arguments, const RowOu
                 const std::vector<std::string>& names,
                 const std::function<Cells(const Table&, const Predictive&)>& cells_of) {
   std::optional<GuardedFile> file;
-  if (output.path != "-") {
-    check_output(output.path, arguments.data);
-    check_output(output.path, arguments.model);
-    file.emplace(output.path);
-  }
+  check_output(output.path, arguments.data);
+  check_output(output.path, arguments.model);
+  if (output.path != "-") file.emplace(output.path);
   bool first = true;
   for_each_chunk(model, arguments, [&](const Table& table, const Predictive& predictive) {
     const Cells cells = cells_of(table, predictive);

@@ -2,9 +2,12 @@
 
 #include <ATen/Parallel.h>
 #include <c10/util/Exception.h>
+#include <fcntl.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <functional>
 #include <stdexcept>
@@ -24,10 +27,21 @@ inline void log_message(const Message& message) {
               "{}", printable(message.sentence(), ""));
 }
 
+/// The next file to be opened would take a closed stream's number, and receive what is meant for
+/// it. So each is opened on nothing, and in the direction that keeps reading and printing an error.
+inline void hold_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) == -1)
+      open("/dev/null", stream == STDOUT_FILENO ? O_RDONLY : O_WRONLY);
+  }
+}
+
 /// Runs a program's body on one Torch thread, logging to standard error. An exception becomes a
 /// message and an exit code: 2 for bad input, and otherwise 1.
 inline int run_program(const char* name, const std::function<int()>& body) noexcept {
   try {
+    hold_standard_streams();
+    std::signal(SIGXFSZ, SIG_IGN);  // so that too large a file is an error, and is cleaned up
     spdlog::set_default_logger(spdlog::stderr_color_mt(name));
     spdlog::set_pattern("%n: %^%v%$");
     at::set_num_threads(1);
