@@ -107,7 +107,7 @@ void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
   try {
     const Model model = fit();
     progress.clear();
-    for (const int number : {SIGINT, SIGTERM})
+    for (const int number : {SIGINT, SIGTERM, SIGHUP})
       std::signal(number, catch_signal);  // finish the file
     if (run.cluster.rank == 0) model.save(arguments.output);
     if (!model.discounted_rows().empty()) {

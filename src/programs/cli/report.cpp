@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "cli/guarded_file.hpp"
 #include "cli/scoring.hpp"
-#include "gvi/data/output.hpp"
 #include "plot/plot.hpp"
 
 namespace gvi::cli {
@@ -248,7 +248,8 @@ Action report_command(CLI::App& app) {
   return [arguments, output] {
     check_output(*output, arguments->data);
     check_output(*output, arguments->model);
-    OutputFile(*output).write(report_page(Model::load(arguments->model), *arguments)).commit();
+    const std::string page = report_page(Model::load(arguments->model), *arguments);
+    GuardedFile(*output).write(page).commit();
   };
 }
 

@@ -1,38 +1,9 @@
 #include "cli/row_output.hpp"
 
-#include <unistd.h>
-
-#include <atomic>
-#include <csignal>
-
-#include "gvi/data/output.hpp"
+#include "cli/guarded_file.hpp"
 
 namespace gvi::cli {
 namespace {
-
-std::atomic<const char*> unfinished_file = nullptr;
-
-void remove_unfinished_file(int number) {
-  if (const char* path = unfinished_file) unlink(path);
-  std::signal(number, SIG_DFL);
-  std::raise(number);
-}
-
-/// An output file that an interruption does not leave behind.
-struct GuardedFile : OutputFile {
-  explicit GuardedFile(const std::string& path) : OutputFile(path), name(temporary()) {
-    if (name.empty()) return;
-    unfinished_file = name.c_str();
-    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-      if (std::signal(number, remove_unfinished_file) == SIG_IGN) std::signal(number, SIG_IGN);
-    }
-  }
-  ~GuardedFile() { unfinished_file = nullptr; }
-  GuardedFile(const GuardedFile&) = delete;
-  GuardedFile& operator=(const GuardedFile&) = delete;
-
-  std::string name;
-};
 
 std::string header_line(std::vector<std::string> names, const Table& table,
                         const RowOutput& output) {
