@@ -5,6 +5,16 @@
 namespace gvi::cli {
 namespace {
 
+/// How much output is held back from a stream, in case a later row is refused.
+constexpr std::size_t held_bytes = std::size_t{16} << 20U;
+
+/// Reads the whole file once, so that a bad cell is refused before any row is written.
+void check_rows(const Model& model, const ApplyArguments& arguments) {
+  TableReader reader(arguments.data, model.encoding().read_options(arguments.read));
+  const auto rows = 1 + 100'000 / (1 + std::ssize(model.encoding().input_names()));
+  while (const auto chunk = reader.next(rows)) model.inputs(*chunk);
+}
+
 std::string header_line(std::vector<std::string> names, const Table& table,
                         const RowOutput& output) {
   std::vector<std::string> kept;  // each gives way to a name that is taken
@@ -39,22 +49,35 @@ void write_rows(const Model& model, const ApplyArguments& arguments, const RowOu
   check_output(output.path, arguments.data);
   check_output(output.path, arguments.model);
   if (output.path != "-") file.emplace(output.path);
+  std::error_code unknown;
+  bool is_holding =
+      !file || file->temporary().empty();  // what a stream has had cannot be taken back
+  std::string text;
+  const auto flush = [&] {
+    if (file) {
+      file->write(text);
+    } else {
+      print(text);
+    }
+    text.clear();
+  };
   bool first = true;
   for_each_chunk(model, arguments, [&](const Table& table, const Predictive& predictive) {
     const Cells cells = cells_of(table, predictive);
-    std::string text = std::exchange(first, false) ? header_line(names, table, output) : "";
+    if (std::exchange(first, false)) text = header_line(names, table, output);
     for (std::int64_t row = 0; row < table.rows(); ++row) {
       for (std::int64_t k = 0; k < std::ssize(table.kept_names()); ++k)
         text += csv_field(table.kept(row, k), !output.exact_text) + ",";
       cells(row, text);
       text.back() = '\n';
     }
-    if (file) {
-      file->write(text);
-    } else {
-      print(text);
-    }
+    if (is_holding && text.size() < held_bytes) return;
+    if (std::exchange(is_holding, false) && arguments.data != "-" &&
+        std::filesystem::is_regular_file(arguments.data, unknown))
+      check_rows(model, arguments);
+    flush();
   });
+  flush();
   if (file) file->commit();
 }
 

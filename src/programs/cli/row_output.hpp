@@ -15,7 +15,8 @@ void add_row_output_options(CLI::App& app, ApplyArguments& arguments, RowOutput&
 /// Appends one row's cells to `line`, each followed by a comma.
 using Cells = std::function<void(std::int64_t row, std::string& line)>;
 
-/// Writes the kept columns and then those of `names`. A file appears whole, or not at all.
+/// Writes the kept columns and then those of `names`. A file appears whole, or not at all. So does
+/// a stream, unless its rows come from a long one.
 void write_rows(const Model& model, const ApplyArguments& arguments, const RowOutput& output,
                 const std::vector<std::string>& names,
                 const std::function<Cells(const Table&, const Predictive&)>& cells_of);
