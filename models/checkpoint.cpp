@@ -131,7 +131,7 @@ std::optional<TrainingState> Checkpoint::state(std::int64_t member) const {
   return found == states_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void Checkpoint::write(std::int64_t member, const TrainingState& state) {
+std::optional<Message> Checkpoint::write(std::int64_t member, const TrainingState& state) {
   states_[member] = state;
   Json description{{"run", Json::parse(identity_)}, {"members", Json::array()}};
   Archive archive{.description = {}, .tensors = {}, .version = version_};
@@ -146,7 +146,14 @@ void Checkpoint::write(std::int64_t member, const TrainingState& state) {
     }
   }
   archive.description = description.dump();
-  OutputFile(path_).write(encode_archive(archive, "checkpoint")).commit();
+  try {
+    OutputFile(path_).write(encode_archive(archive, "checkpoint")).commit();
+  } catch (const std::exception& error) {
+    if (!std::exchange(has_failed_, true))
+      return warning("checkpoint-failed", error.what(),
+                     "; the fit goes on, but cannot be resumed from this point");
+  }
+  return std::nullopt;
 }
 
 }  // namespace gvi::detail

@@ -24,7 +24,8 @@ class Checkpoint {
   Checkpoint(const RunOptions& run, const Settings& settings, const Dataset& data);
 
   std::optional<TrainingState> state(std::int64_t member) const;
-  void write(std::int64_t member, const TrainingState& state);
+  /// A fit can go on without its checkpoint, so a failure is only a warning, given the first time.
+  std::optional<Message> write(std::int64_t member, const TrainingState& state);
 
  private:
   void open(const RunOptions& run);
@@ -32,6 +33,7 @@ class Checkpoint {
 
   std::filesystem::path path_;
   int version_;
+  bool has_failed_ = false;
   std::string identity_;  // JSON
   std::map<std::int64_t, TrainingState> states_;
 };

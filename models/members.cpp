@@ -228,8 +228,10 @@ ModelState train_members(const Dataset& data, const Dataset& held_out, const Ove
       options.resume = checkpoint.state(k);
       options.checkpoint_seconds = run.checkpoint_seconds;
       options.on_checkpoint = [&](const TrainingState& training) {
-        const std::scoped_lock inner(mutex);
-        if (run.cluster.rank == 0) checkpoint.write(k, training);
+        std::unique_lock inner(mutex);
+        const auto failure = run.cluster.rank == 0 ? checkpoint.write(k, training) : std::nullopt;
+        inner.unlock();
+        if (failure) tell(*failure);
       };
     }
 

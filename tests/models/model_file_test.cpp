@@ -151,6 +151,25 @@ TEST_CASE("Resuming refuses other data or settings by name", "[file]") {
   CHECK_THROWS_WITH(Model::fit(toy(30), {.epochs = 3}, run), ContainsSubstring("its data is"));
 }
 
+TEST_CASE("A checkpoint that cannot be written costs a warning, and not the fit", "[file]") {
+  const Folder folder;
+  const Data data = toy(30);
+  fs::create_directory(folder / "gone");
+  Heard heard;
+  RunOptions run = heard.run();
+  run.checkpoint = folder / "gone/c";
+  run.checkpoint_seconds = 0;
+  run.on_progress = [&](double) {
+    fs::remove_all(folder / "gone");
+    return true;
+  };
+  CHECK(Model::fit(data, {.epochs = 5}, run)
+            .predict(data.x)
+            .mean()
+            .equal(Model::fit(data, {.epochs = 5}).predict(data.x).mean()));
+  CHECK(std::ranges::count(heard.warnings(), "checkpoint-failed") == 1);
+}
+
 TEST_CASE("A table's targets come as the metrics take them", "[file]") {
   const Table table = Table::from_text("x,y\n1,2\n2,4\n3,7\n");
   CHECK(Model::fit(table, {}, {.epochs = 1}).targets(table).equal(values({2, 4, 7}).unsqueeze(1)));
