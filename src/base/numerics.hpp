@@ -21,9 +21,15 @@ inline Tensor log_mean_exp(const Tensor& x, std::int64_t dim) {
 /// In float64 on the CPU. Some devices have no float64, so it moves first.
 inline Tensor on_host(const Tensor& x) { return x.cpu().to(torch::kFloat64); }
 
-/// A constant from the CPU, in the dtype and on the device of `like`, with no wait for the device.
+/// `x` on `device`. Only a copy from the CPU may skip the wait: the device runs its work in order,
+/// but the CPU could read a copy from the device before it has arrived.
+inline Tensor moved_to(torch::Device device, const Tensor& x) {
+  return x.to(device, /*non_blocking=*/x.is_cpu());
+}
+
+/// A constant in the dtype and on the device of `like`.
 inline Tensor beside(const Tensor& like, const Tensor& constant) {
-  return constant.to(like.scalar_type()).to(like.device(), /*non_blocking=*/true);
+  return moved_to(like.device(), constant.to(like.scalar_type()));
 }
 
 /// Gives a module the dtype and device of `like`. The cast happens on the CPU's side of the move.

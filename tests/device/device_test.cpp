@@ -1,3 +1,4 @@
+#include "base/numerics.hpp"
 #include "device/host_device.hpp"
 #include "test.hpp"
 
@@ -82,6 +83,11 @@ TEST_CASE("Metrics and black-box inference take a device's tensors", "[device]")
   model.prior = FittedPrior(first.posterior->family());
   const Chains chains = sample_hmc(model, data, {.chains = 16, .warmup = 100, .draws = 30});
   CHECK_THAT(number(chains.draws.mean()), WithinAbs(2 * number(y.sum()) / 49, 0.08));
+}
+
+TEST_CASE("A constant that comes from a device has arrived when it is read", "[device]") {
+  const Tensor constant = values({1, 2});
+  CHECK(detail::beside(constant, constant.to(host_device())).equal(constant));
 }
 
 TEST_CASE("A label that is no class is refused on a device too", "[device]") {

@@ -99,6 +99,9 @@ const Tensor& resize(const Tensor& t, IntArrayRef sizes, optional<at::MemoryForm
 
 Tensor copy(const Tensor& from, const Tensor& to, bool non_blocking) {
   if (from.is_cpu() != to.is_cpu() && !non_blocking) count_wait();
+  // A copy to the CPU that was not waited for never arrives, so that reading it cannot pass.
+  const bool is_late = non_blocking && !from.is_cpu() && to.is_cpu() && depth == 0;
+  if (is_late) return to.fill_(to.is_floating_point() ? NAN : 0);
   as_cpu(to).copy_(as_cpu(from));
   return to;
 }

@@ -40,7 +40,7 @@ StepValue AutogradStep::gradient(std::span<const std::int64_t> batch) {
   const torch::AutoGradMode grad_mode(true);
   const Tensor index = at::tensor(at::IntArrayRef(batch.data(), batch.size()), torch::kLong);
   const auto rows = [&](const Tensor& t) {
-    return t.defined() ? t.index_select(0, index.to(t.device(), /*non_blocking=*/true)) : t;
+    return t.defined() ? t.index_select(0, moved_to(t.device(), index)) : t;
   };
   const Terms terms = terms_({.x = rows(data.x), .y = rows(data.y)}, rows(weights));
   at::autocast::clear_cache();  // its copies of the weights would go stale
