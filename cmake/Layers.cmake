@@ -3,7 +3,7 @@
 set(gvi_layers base table pieces layers cpu inference models)
 
 # What each layer owns, as paths under include/gvi/. Its private headers are those in src/LAYER/.
-set(gvi_base_headers message.hpp piece.hpp random.hpp symbol.hpp)
+set(gvi_base_headers cores.hpp message.hpp piece.hpp random.hpp symbol.hpp)
 set(gvi_table_headers data/*)
 set(gvi_pieces_headers latent.hpp family/* divergence/* likelihood/* loss/*)
 set(gvi_layers_headers objective.hpp nn/* gp/*)

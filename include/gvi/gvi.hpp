@@ -8,6 +8,7 @@
 #include "gvi/blackbox/model.hpp"
 #include "gvi/blackbox/named.hpp"
 #include "gvi/blackbox/particles.hpp"
+#include "gvi/cores.hpp"
 #include "gvi/data/encoding.hpp"
 #include "gvi/data/output.hpp"
 #include "gvi/data/table.hpp"

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <iomanip>
 
+#include "base/control_group.hpp"
 #include "base/error.hpp"
 
 namespace gvi::detail {
@@ -23,9 +24,7 @@ inline double available_memory() {
   double mapped = 0;
   double resident = 0;
   std::ifstream("/proc/self/statm") >> mapped >> resident;
-  if (double limit = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> limit) {
-    available = std::min(available, limit - page * resident);
-  }
+  available = std::min(available, group_limits().bytes - page * resident);
   if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
     available = std::min(available, static_cast<double>(limit.rlim_cur) - page * mapped);
   }

@@ -4,24 +4,11 @@
 #include <sys/resource.h>
 
 #include <chrono>
-#include <thread>
 
-#ifdef __GLIBC__
-#include <sched.h>
-#endif
-
+#include "gvi/cores.hpp"
 #include "gvi/models/model.hpp"
 
 namespace gvi::cli {
-
-/// The cores that this process may use.
-inline int available_cores() {
-#ifdef __GLIBC__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-}
 
 /// Whether there are members or chains to run side by side.
 inline bool has_many_fits(const Settings& settings) {
