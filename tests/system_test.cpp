@@ -1,6 +1,7 @@
 // What gvi assumes of the system around it.
 
 #include "base/control_group.hpp"
+#include "mpi/plugin.hpp"
 #include "test.hpp"
 
 namespace gvi::test {
@@ -32,6 +33,16 @@ TEST_CASE("Limits come from the process's own control group and its parents", "[
   }
   CHECK(detail::group_limits(root / "").bytes == 3000);
   CHECK(detail::group_limits(root / "").cores == 1.5);
+}
+
+TEST_CASE("A sum over ranks is cut into counts that fit an int", "[system]") {
+  const std::int64_t total = GENERATE(5LL, (1LL << 31) - 1, 1LL << 31, 5'000'000'000LL);
+  std::int64_t reached = 0;
+  in_mpi_pieces(total, [&](std::int64_t first, int count) {
+    CHECK((first == reached && count > 0));
+    reached += count;
+  });
+  CHECK(reached == total);
 }
 
 }  // namespace gvi::test

@@ -18,8 +18,10 @@ int join(int* rank, int* size) {
 }
 
 void sum(void* values, std::int64_t count, std::int64_t width) {
-  MPI_Allreduce(MPI_IN_PLACE, values, static_cast<int>(count),
-                width == sizeof(float) ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  in_mpi_pieces(count, [&](std::int64_t first, int size) {
+    MPI_Allreduce(MPI_IN_PLACE, static_cast<char*>(values) + (first * width), size,
+                  width == sizeof(float) ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  });
 }
 
 void leave() { MPI_Finalize(); }
