@@ -103,7 +103,8 @@ def by_numpyro(model: Callable[[Data], None], data: Data) -> Data:
 
 
 def by_arviz(path: Path) -> Data:
-    draws = pd.read_csv(path, index_col=["chain", "draw"]).to_xarray()
+    table = pd.read_csv(path, index_col=[".chain", ".iteration"]).drop(columns=".draw")
+    draws = table.rename_axis(["chain", "draw"]).to_xarray()
     r_hat = az.rhat(draws)
     return {
         "r_hat": max(float(r_hat[name]) for name in r_hat.data_vars),

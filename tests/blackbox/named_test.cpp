@@ -85,7 +85,10 @@ TEST_CASE("NUTS respects orders, simplexes, hierarchies and bounds that move", "
   CHECK(number(((summarise(all).mean - truth) / diagnose(all).mean_error).abs().max()) < 4);
   const Table table = Table::from_text(fit.draws.csv());
   CHECK(table.rows() == 2400);
-  CHECK(Encoding::numeric(10, 1).targets(table).values.back() ==
+  const Names lines = split(fit.draws.csv(), '\n');
+  CHECK(lines.front().starts_with(".chain,.iteration,.draw,x[1],"));
+  CHECK(lines.back().starts_with(c10::str(all.size(0), ',', all.size(1), ",2400,")));
+  CHECK(Encoding::numeric(11, 1).targets(table).values.back() ==
         number(fit.draws["twice"][-1][-1]));
   CHECK_THAT(fit.draws.describe(), ContainsSubstring("share[3]"));
 }

@@ -37,7 +37,8 @@ class ParameterDraws {
 
   /// A table for people: each column's mean, sd, 95% interval and diagnostics.
   std::string describe() const;
-  /// The columns `chain` and `draw`, from 0, and then one for each of names().
+  /// The columns `.chain`, `.iteration` and `.draw`, from 1, which R's `posterior` package looks
+  /// for, and then one for each of names().
   std::string csv() const;
 
  private:

@@ -68,12 +68,12 @@ std::string ParameterDraws::describe() const {
 std::string ParameterDraws::csv() const {
   std::ostringstream out;
   out.imbue(std::locale::classic());
-  out << std::setprecision(17) << "chain,draw," << c10::Join(",", names()) << '\n';
+  out << std::setprecision(17) << ".chain,.iteration,.draw," << c10::Join(",", names()) << '\n';
   const Tensor all = values();
   const auto cells = all.accessor<double, 3>();
   for (std::int64_t chain = 0; chain < all.size(0); ++chain) {
     for (std::int64_t draw = 0; draw < all.size(1); ++draw) {
-      out << chain << ',' << draw;
+      out << chain + 1 << ',' << draw + 1 << ',' << chain * all.size(1) + draw + 1;
       for (std::int64_t j = 0; j < all.size(2); ++j) out << ',' << cells[chain][draw][j];
       out << '\n';
     }
