@@ -21,7 +21,8 @@ void add_column_options(CLI::App& app, EncodingOptions& columns) {
   };
   list("--target", columns.target, "Names or 1-based numbers; the last column by default");
   list("--ignore", columns.ignore, "Columns to leave out");
-  list("--categorical", columns.categorical, "Columns of categories that look like numbers");
+  list("--categorical", columns.categorical,
+       "Columns whose every value is a category, exactly as written, however rare");
   app.add_option("--group", columns.group, "Rows that share its value stay in one validation fold")
       ->type_name("COLUMN")
       ->group("Columns");

@@ -75,7 +75,12 @@ void add_read_options(CLI::App& app, ReadOptions& options) {
        {app.add_option("--delimiter", options.delimiter,
                        "comma, semicolon, tab, space, pipe or a character"),
         app.add_option("--decimal", options.decimal, "point or comma"),
-        app.add_option("--encoding", options.encoding, "Any name that iconv knows"),
+        app.add_option("--encoding", options.encoding,
+                       "If the file is not UTF-8: any name that iconv knows"),
+        app.add_option("--na", options.na, "Cells that stand for a missing value, such as -999")
+            ->delimiter(',')
+            ->allow_extra_args(false)
+            ->type_name("TOKENS"),
         app.add_option("--dates", options.dates, "dmy or mdy: how to read 01/02/2024"),
         app.add_flag_function(
             "--header,!--no-header", [&](std::int64_t count) { options.header = count > 0; },
