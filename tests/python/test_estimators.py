@@ -66,13 +66,6 @@ def test_a_target_may_be_made_from_a_column():
     assert gvi.Regressor().fit(FRAME, y.rename("a")).score(FRAME, y) > 0.95
 
 
-def test_labels_that_look_like_something_else():
-    labels = np.array(["007", "010", "NA"])[np.digitize(Y, [0, 2])]
-    with pytest.warns(gvi.GviWarning, match="'NA'.* read as missing"):
-        gvi.Classifier().fit(X, labels).save("model.gvi")
-    assert gvi.load("model.gvi").classes_.tolist() == ["007", "010"]
-
-
 def test_the_library_prints_nothing(capfd):
     model = gvi.Regressor().fit(X, Y)
     with pytest.warns(gvi.GviWarning, match="far outside"):

@@ -7,21 +7,29 @@
 namespace gvi::python {
 namespace {
 
-/// Each column is a name, and an array of numbers or a list of texts.
+/// Each column is a name, and an array of numbers, a list of texts, or a type with a list of
+/// labels.
 Table table_of(const std::vector<std::pair<std::string, py::object>>& given,
-               const std::string& decimal, const std::string& dates) {
+               const std::string& decimal, const std::string& dates,
+               const std::vector<std::string>& na) {
+  using enum Column::Type;
+  static const std::map<std::string, Column::Type> types{
+      {"text", text}, {"integer", integer}, {"real", real}, {"boolean", boolean}};
   std::vector<Column> columns;
   columns.reserve(given.size());
   for (const auto& [name, cells] : given) {
     if (py::isinstance<py::list>(cells)) {
       columns.push_back({name, cells.cast<std::vector<std::string>>()});
+    } else if (py::isinstance<py::tuple>(cells)) {
+      auto [type, labels] = cells.cast<std::pair<std::string, Column::Labels>>();
+      columns.push_back({name, std::move(labels), types.at(type)});
     } else {
       const py::array_t<double, py::array::c_style | py::array::forcecast> array(cells);
       columns.push_back({name, std::vector(array.data(), array.data() + array.size())});
     }
   }
   const py::gil_scoped_release released;
-  return Table::from_columns(columns, {.decimal = decimal, .dates = dates});
+  return Table::from_columns(columns, {.decimal = decimal, .dates = dates, .na = na});
 }
 
 std::pair<Tensor, std::vector<Message>> inputs_of(const Model& model, const Table& table) {

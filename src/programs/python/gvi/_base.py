@@ -131,9 +131,6 @@ class TableEstimator(Parameters, BaseEstimator):
             columns = _joined(inputs, targets)
             chosen = [column.name or str(k + 1) for k, column in enumerate(columns)]
             options["target"] = chosen[len(inputs) :]
-            options["categorical"] = _names(self.categorical, "categorical") + [
-                name for name, column in zip(chosen, inputs) if column.is_categorical
-            ]
         settings = {field.name: getattr(self, field.name) for field in fields(Settings)}
         model, ranking, messages = _core.fit(
             self._table(columns),
@@ -158,7 +155,8 @@ class TableEstimator(Parameters, BaseEstimator):
 
     def _table(self, columns: list[Column]) -> _core.Table:
         cells = [(encoded(column.name), column.cells()) for column in columns]
-        return _core.Table(cells, self.decimal or "", self.dates or "")
+        na = [str(token) for token in np.atleast_1d(np.array(self.na, dtype=object))]
+        return _core.Table(cells, self.decimal or "", self.dates or "", na)
 
     def _arranged(
         self, model: _core.Model, inputs: list[Column], targets: list[Column]
@@ -233,7 +231,9 @@ def _joined(inputs: list[Column], targets: list[Column]) -> list[Column]:
     columns = list(inputs)
     for k, column in enumerate(targets):
         twins = [other for other in inputs if other.name == column.name]
-        if twins and np.array_equal(twins[0].cells(), column.cells()):
+        if twins and np.array_equal(
+            *(replace(c, holds_labels=False).cells() for c in (twins[0], column))
+        ):
             raise ValueError(
                 f'"{column.name}" is both the target and a column of X; drop it from X'
             )

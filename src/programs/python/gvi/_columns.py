@@ -1,39 +1,59 @@
 """Arrays and data frames as columns for the table reader, which gives the cells their meaning."""
 
 import datetime
+import importlib
 import numbers
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 from sklearn.utils import check_array
+
+
+Cells = NDArray[np.float64] | list[bytes] | tuple[str, list[bytes | None]]
 
 
 @dataclass
 class Column:
     name: str  # empty if the columns are known only by position
     values: NDArray[Any]
-    is_categorical: bool = False
+    holds_labels: bool = False  # categories, to be taken exactly as they are
+    is_utc: bool = False  # NumPy's times have no zone, but these had one
 
-    def cells(self) -> NDArray[np.float64] | list[bytes]:
-        """Numbers, or else the text that a CSV file would hold."""
+    def cells(self) -> Cells:
+        """Numbers, labels with their type, or else the text that a CSV file would hold."""
         values, kind = self.values, self.values.dtype.kind
         if kind == "c":
             raise ValueError("Complex data not supported")
+        if self.holds_labels:
+            return self._labels()
         if kind == "m":
             return values / np.timedelta64(1, "s")
         if kind == "M":  # in microseconds, as a year alone would read as a number
             dates = values if "ns" in values.dtype.name else values.astype("datetime64[us]")
-            text = np.where(np.isnat(values), "", np.datetime_as_string(dates))
-            return text.astype(bytes).tolist()
+            text = np.datetime_as_string(dates, timezone="UTC" if self.is_utc else "naive")
+            return np.where(np.isnat(values), "", text).astype(bytes).tolist()
         if kind == "f" or (kind in "iu" and _is_exact(values)):
             return values.astype(np.float64)
         return [encoded(self._text(value, row)) for row, value in enumerate(values.tolist())]
+
+    def _labels(self) -> tuple[str, list[bytes | None]]:
+        values = [None if is_missing(value) else value for value in self.values.tolist()]
+        kinds = {np.dtype(kind).kind for kind in set(map(type, values)) - {type(None)}}
+        types = {"boolean": "b", "integer": "iu", "real": "iuf"}
+        name = next((name for name, allowed in types.items() if kinds <= set(allowed)), "text")
+        if name == "real":  # 3.0 is written as a file would have it
+            values = [int(v) if v is not None and float(v).is_integer() else v for v in values]
+        return name, [
+            None if value is None else encoded(self._text(value, row))
+            for row, value in enumerate(values)
+        ]
 
     def _text(self, value: object, row: int) -> str | bytes:
         if isinstance(value, str | bytes):
@@ -70,20 +90,24 @@ def is_missing(value: object) -> bool:
     return isinstance(value, numbers.Number | np.generic) and bool(value != value)
 
 
-def _is_a(data: object, package: str, kind: str) -> bool:
-    """None of these packages is required, or imported."""
-    return package in sys.modules and isinstance(data, getattr(sys.modules[package], kind))
+def _column(name: str, series: Any) -> Column:
+    """A series of pandas or Polars, an Arrow array, or anything else that NumPy takes."""
+    dtype = getattr(series, "dtype", getattr(series, "type", None))
+    kind = str(dtype).lower()
+    holds_labels = kind.startswith(("categor", "enum", "dictionary"))
+    values = np.asarray(_array(series))
+    if holds_labels and values.dtype == np.float32:  # 0.4, and not 0.4000000059604645
+        values = values.astype(str).astype(np.float64)
+    elif holds_labels or ("int" in kind and values.dtype.kind == "f"):
+        # NumPy would turn a null into a category, or integers beside one into doubles.
+        items = series.to_pylist() if hasattr(series, "to_pylist") else list(series)
+        values = np.fromiter(items, dtype=object)
+    zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
+    return Column(name, values, holds_labels, is_utc=zone is not None)
 
 
 def _named(pairs: Iterable[tuple[object, Any]]) -> list[Column]:
-    columns = []
-    for name, series in pairs:
-        dtype = str(series.dtype if hasattr(series, "dtype") else series.type).lower()
-        is_categorical = dtype.startswith(("categor", "enum", "dictionary"))
-        values = np.asarray(series)
-        if is_categorical and values.dtype == np.float32:  # 0.4, and not 0.4000000059604645
-            values = values.astype(str)
-        columns.append(Column(str(name).strip(), values, is_categorical))
+    columns = [_column(str(name).strip(), series) for name, series in pairs]
     for name, count in Counter(column.name for column in columns).items():
         if count > 1:
             raise ValueError(f'{count} columns are named "{name}", so they cannot be told apart')
@@ -99,14 +123,29 @@ def _array(data: Any) -> Any:
     return data
 
 
-def input_columns(data: Any, estimator: object) -> list[Column]:
-    """The columns of a pandas, Polars or Arrow table, or of anything that is two-dimensional."""
-    if _is_a(data, "pyarrow", "Table"):
-        return _named(zip(data.column_names, data.columns))
-    if _is_a(data, "pandas", "DataFrame"):
+def _frame(data: Any) -> list[Column] | None:
+    """The columns of anything that names them. No package of frames is required."""
+    if hasattr(type(data), "column_names"):  # an Arrow table or batch
+        return _named((name, data[name]) for name in data.column_names)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return _named((name, data[name]) for name in data.dtype.names)
+    if type(data) is dict or (hasattr(data, "iloc") and data.ndim == 2):
         return _named(data.items())
-    if _is_a(data, "polars", "DataFrame"):
-        return _named(zip(data.columns, data.get_columns()))
+    if hasattr(type(data), "get_columns"):  # Polars
+        return _named((series.name, series) for series in data.get_columns())
+    if hasattr(type(data), "columns") or hasattr(type(data), "schema"):
+        if not hasattr(data, "__arrow_c_stream__"):
+            raise TypeError(
+                f"a {type(data).__name__} is not a table that gvi reads; convert it to a pandas, Polars or Arrow one"
+            )
+        return _frame(importlib.import_module("pyarrow").table(data))
+    return None
+
+
+def input_columns(data: Any, estimator: object) -> list[Column]:
+    """The columns of a data frame, or of anything that is two-dimensional."""
+    if (columns := _frame(data)) is not None:
+        return columns
     array = check_array(
         _array(data), dtype=None, ensure_all_finite=False, estimator=estimator, input_name="X"
     )
@@ -121,10 +160,8 @@ def target_columns(data: Any, estimator: object) -> list[Column]:
         )
     if isinstance(data, str):
         raise ValueError(f"y is {data!r}, but must be the targets themselves, and not their name")
-    if hasattr(data, "columns"):
-        return input_columns(data, estimator)
-    array = np.asarray(_array(data))
-    if array.ndim != 1:
-        return input_columns(array, estimator)
     name = getattr(data, "name", "")
-    return [Column(name if isinstance(name, str) else "", array)]
+    columns = _frame(data) or [_column(name if isinstance(name, str) else "", data)]
+    if columns[0].values.ndim != 1:
+        columns = input_columns(columns[0].values, estimator)
+    return [replace(column, holds_labels=is_classifier(estimator)) for column in columns]

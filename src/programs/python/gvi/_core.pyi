@@ -13,7 +13,7 @@ class Message:
 
 class Table:
     def __init__(
-        self, columns: Sequence[tuple[bytes, Any]], decimal: str, dates: str, /
+        self, columns: list[tuple[bytes, Any]], decimal: str, dates: str, na: list[str], /
     ) -> None: ...
 
 class Predictive:

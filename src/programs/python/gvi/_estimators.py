@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from . import _core
 from ._base import TableEstimator
 from ._columns import is_missing, target_columns
-from ._messages import GviWarning, deliver, warn
+from ._messages import deliver
 from ._predictive import Floats
 from ._settings import parameters_help
 
@@ -79,8 +79,11 @@ class Classifier(ClassifierMixin, TableEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Classifier:
         """Fits to the labels `y`. A row of weight 2 counts as two rows."""
         columns = target_columns(y, self)
-        if np.asarray(y).ndim > 1:
-            column_or_1d(y, warn=True)
+        if (
+            len(columns) > 1
+            or len(np.shape(y) if isinstance(y, list) else getattr(y, "shape", ())) > 1
+        ):
+            column_or_1d(np.column_stack([column.values for column in columns]), warn=True)
         given = columns[0].values.tolist()
         known = [label for label in given if not is_missing(label)]
         if np.isinf([label for label in known if isinstance(label, float)]).any():
@@ -94,11 +97,6 @@ class Classifier(ClassifierMixin, TableEstimator):
         labels = _labels_of(self._model).tolist()
         self._set_classes(np.array([first.get(k, label) for k, label in enumerate(labels)]))
         deliver(messages)
-        if lost := {x for k, x in zip(found, given) if np.isnan(k) and not is_missing(x)} - {""}:
-            text = (
-                f"the labels {sorted(lost)} were read as missing; if they are classes, rename them"
-            )
-            warn(GviWarning(text), "no-target")
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -136,9 +134,12 @@ for _kind in (Regressor, Classifier):
 
 
 def _labels_of(model: _core.Model) -> NDArray[Any]:
-    """A file holds its labels as text. They are booleans or numbers if all read as such."""
+    """Labels that came from a CSV file have no type. They are booleans or numbers if all read so."""
     target = json.loads(model.encoding())["targets"][0]
     labels = [category["label"] for category in target.get("categories", [])]
+    readers: dict[str, Any] = {"text": str, "integer": int, "real": float, "boolean": "True".__eq__}
+    if reader := readers.get(target.get("type", "")):
+        return np.array(list(map(reader, labels)))
     try:
         values = [json.loads(label.lower()) for label in labels]
     except ValueError:

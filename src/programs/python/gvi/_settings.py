@@ -59,6 +59,7 @@ class Parameters(Settings):
     group: str | None = None
     time: str | None = None
     missing: str = "impute"
+    na: str | float | Sequence[str | float] = ()
     dates: str | None = None
     decimal: str | None = None
     prior_from: str | PathLike[str] | None = None
@@ -73,11 +74,12 @@ _OTHER_HELP = [
     ("ignore", "The names of columns to leave out. An array's are named '1', '2' and so on"),
     (
         "categorical",
-        "Columns of categories that look like numbers. A categorical dtype says so too",
+        "Columns whose every value is a category, however rare. The model stores their text",
     ),
     ("group", "Rows that share this column's value stay in one validation fold"),
     ("time", "Validation trains only on rows that are earlier in this column"),
     ("missing", "impute or error"),
+    ("na", "Values that stand for a missing one, such as -999. The model keeps them"),
     ("dates", "How to read the text 01/02/2024: dmy or mdy"),
     ("decimal", "The decimal mark in text: point or comma"),
     ("prior_from", "A model file whose posterior is the prior"),
