@@ -155,6 +155,19 @@ def test_it_learns_the_noise_and_resumes_exactly():
         torch.testing.assert_close(a.state_dict(), b.state_dict(), atol=0, rtol=0)
 
 
+def test_its_state_is_plain_tensors():
+    model = nn.Linear(2, 1)
+    optimiser = gvi.NaturalGradient(model, None, rows=4)
+    train(model, nn.functional.mse_loss, optimiser, torch.randn(4, 2), torch.randn(4, 1), 2)
+    state = optimiser.state_dict()
+    tensors = [*state["posterior"].values(), *state["rule"].values()]
+    assert all(tensor.dtype != torch.uint8 for tensor in tensors)
+    variances = [value for name, value in state["posterior"].items() if "log_variance" in name]
+    torch.testing.assert_close((variances[0] / 2).exp(), optimiser.sd()["weight"])
+    with pytest.raises(ValueError, match="another model's"):
+        gvi.NaturalGradient(nn.Linear(3, 1), None, rows=4).load_state_dict(state)
+
+
 def test_misuse_names_its_cause_and_keeps_the_weights():
     model, x = nn.Linear(2, 1), torch.randn(4, 2)
     optimiser, before = gvi.NaturalGradient(model, None, rows=4), model.weight.clone()

@@ -32,7 +32,13 @@ class NaturalGradient final : public torch::optim::Optimizer {
   void save(torch::serialize::OutputArchive& archive) const override;
   void load(torch::serialize::InputArchive& archive) override;
 
+  /// What save() writes, as plain tensors, and the way to take it back.
+  NamedTensors named_state() const;
+  void restore(const NamedTensors& state);
+
  private:
+  void restore(std::int64_t taken, std::int64_t steps, double rate,
+               const std::vector<Tensor>& tensors);
   /// Gives the parameters the gradients that the rule reads, and makes the rule at first use.
   void attach();
 

@@ -110,14 +110,36 @@ void NaturalGradient::load(torch::serialize::InputArchive& archive) {
     return value;
   };
   const std::vector<Tensor> tensors = read("state").toTensorVector();
+  restore(read("taken").toInt(), read("steps").toInt(), read("rate").toDouble(), tensors);
+}
+
+NamedTensors NaturalGradient::named_state() const {
+  NamedTensors all{{"taken", torch::full({}, taken_, torch::kLong)},
+                   {"steps", torch::full({}, steps_, torch::kLong)},
+                   {"rate", torch::full({}, param_groups_[0].options().get_lr(), torch::kFloat64)}};
+  if (rule_) std::ranges::copy(rule_->state(), std::back_inserter(all));
+  return all;
+}
+
+void NaturalGradient::restore(const NamedTensors& state) {
+  if (state.size() < 3 || state[0].first != "taken")
+    detail::refuse("gvi::NaturalGradient: the state is another optimiser's");
+  std::vector<Tensor> tensors;
+  for (std::size_t i = 3; i < state.size(); ++i) tensors.push_back(state[i].second);
+  restore(state[0].second.item<std::int64_t>(), state[1].second.item<std::int64_t>(),
+          state[2].second.item<double>(), tensors);
+}
+
+void NaturalGradient::restore(std::int64_t taken, std::int64_t steps, double rate,
+                              const std::vector<Tensor>& tensors) {
   const torch::NoGradGuard no_grad;
   rule_.reset();
-  steps_ = read("steps").toInt();
+  steps_ = steps;
   attach();
   zero_grad();
   if (!tensors.empty()) rule_->restore(tensors);
-  taken_ = read("taken").toInt();
-  param_groups_[0].options().set_lr(read("rate").toDouble());
+  taken_ = taken;
+  param_groups_[0].options().set_lr(rate);
 }
 
 }  // namespace gvi

@@ -113,34 +113,42 @@ class Posterior {
     return all;
   }
 
-  /// A default prior's scale depends on the starting weights, so it is saved too.
-  py::bytes save() {
+  /// Copies of all but the means. A default prior's scale depends on the starting weights, so it is
+  /// among them.
+  std::pair<NamedTensors, NamedTensors> state() const {
     require_no_draw("state_dict()");
-    read_means();
-    torch::serialize::OutputArchive archive;
-    archive << objective_.ptr() << *optimiser_;
-    std::vector<double> scales;
-    for (const Slot& slot : slots_) {
-      if (const auto* prior = slot.block->prior().as<GaussianPriorImpl>())
-        scales.push_back(prior->scale());
+    std::pair all(own_tensors(), optimiser_->named_state());
+    all.first.emplace_back("prior_scales", torch::tensor(prior_scales(), torch::kFloat64));
+    for (NamedTensors* part : {&all.first, &all.second}) {
+      for (auto& [name, tensor] : *part) tensor = tensor.detach().clone();
     }
-    archive.write("prior_scales", c10::IValue(scales));
-    std::ostringstream bytes;
-    archive.save_to(bytes);
-    return bytes.str();
+    return all;
   }
 
-  /// The means stay the module's own.
-  void load(const std::string& bytes) {
+  void restore(const std::map<std::string, Tensor>& saved, const NamedTensors& optimiser) {
+    require_no_draw("load_state_dict()");
+    NamedTensors own = own_tensors();
+    const Tensor scales = torch::tensor(prior_scales(), torch::kFloat64);
+    own.emplace_back("prior_scales", scales);
+    for (const auto& [name, tensor] : own) {
+      if (saved.size() != own.size() || !saved.contains(name) ||
+          saved.at(name).sizes() != tensor.sizes())
+        throw std::invalid_argument("this state is another model's: its " + name + " does not fit");
+    }
+    optimiser_->restore(optimiser);
+    for (const auto& [name, tensor] : own) tensor.detach().copy_(saved.at(name));
+    set_prior_scales({scales.data_ptr<double>(), scales.data_ptr<double>() + scales.numel()});
+  }
+
+  /// The state as release 0.2 saved it. The means stay the module's own.
+  void load_archive(const std::string& bytes) {
     require_no_draw("load_state_dict()");
     torch::serialize::InputArchive archive;
     archive.load_from(bytes.data(), bytes.size());
     archive >> objective_.ptr() >> *optimiser_;
     c10::IValue saved;
     archive.read("prior_scales", saved);
-    const std::vector<double> scales = saved.toDoubleVector();
-    for (std::size_t i = 0; i < scales.size(); ++i)
-      slots_.at(i).block->set_prior(GaussianPrior(scales[i]));
+    set_prior_scales(saved.toDoubleVector());
   }
 
  private:
@@ -157,6 +165,30 @@ class Posterior {
     Tensor draw = {};    // while the parameter holds it, for training
     Tensor traced = {};  // the parameter's gradient, as far as the posterior has it
   };
+
+  NamedTensors own_tensors() const {
+    NamedTensors all = objective_->named_parameters().pairs();
+    std::ranges::copy(objective_->named_buffers().pairs(), std::back_inserter(all));
+    std::erase_if(all, [](const auto& item) {
+      return item.first.starts_with("network.random.module.") ||
+             item.first.ends_with(".family.mean");
+    });
+    return all;
+  }
+
+  std::vector<double> prior_scales() const {
+    std::vector<double> scales;
+    for (const Slot& slot : slots_) {
+      if (const auto* prior = slot.block->prior().as<GaussianPriorImpl>())
+        scales.push_back(prior->scale());
+    }
+    return scales;
+  }
+
+  void set_prior_scales(const std::vector<double>& scales) const {
+    for (std::size_t i = 0; i < scales.size(); ++i)
+      slots_.at(i).block.ptr()->set_prior(GaussianPrior(scales[i]));
+  }
 
   void require_no_draw(const std::string& call) const {
     if (drawing_) throw std::runtime_error("call " + call + " outside `with optimiser.draw():`");
@@ -230,8 +262,9 @@ void bind_posterior(py::module_& module) {
       .def("step", &Posterior::step, WithoutGil())
       .def("zero_grad", &Posterior::zero_grad)
       .def("sd", &Posterior::sd)
-      .def("save", &Posterior::save)
-      .def("load", &Posterior::load);
+      .def("state", &Posterior::state)
+      .def("restore", &Posterior::restore)
+      .def("load_archive", &Posterior::load_archive);
 }
 
 }  // namespace gvi::python

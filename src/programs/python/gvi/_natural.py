@@ -1,6 +1,9 @@
 """The natural-gradient optimiser, over any module's parameters."""
 
+import io
 import operator
+import re
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +13,16 @@ from torch import Tensor, nn
 
 from . import _core
 from ._pieces import Loss
+
+
+def _vetted_archive(data: Tensor) -> bytes:
+    """Release 0.2 saved a TorchScript archive. It held no function, and one would run on loading."""
+    content = data.cpu().numpy().tobytes()
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        sources = [entry for entry in archive.infolist() if entry.filename.endswith(".py")]
+        if any(re.search(rb"\bdef\b", archive.read(entry)) for entry in sources):
+            raise ValueError("this state holds code, so it is not one that gvi saved")
+    return content
 
 
 class NaturalGradient(torch.optim.Optimizer):
@@ -132,14 +145,17 @@ class NaturalGradient(torch.optim.Optimizer):
 
     def state_dict(self) -> dict[str, Any]:
         """The variances and all else but the means, which are in the module's own state_dict."""
-        posterior = torch.frombuffer(bytearray(self._posterior.save()), dtype=torch.uint8)
-        return super().state_dict() | {"posterior": posterior}
+        posterior, rule = self._posterior.state()
+        return super().state_dict() | {"posterior": dict(posterior), "rule": dict(rule)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Takes up a saved state. Make the optimiser with the same arguments as before."""
         if "posterior" not in state_dict:
             raise ValueError("this state is another optimiser's: it has no posterior")
-        self._posterior.load(state_dict["posterior"].cpu().numpy().tobytes())
+        if isinstance(posterior := state_dict["posterior"], Tensor):
+            self._posterior.load_archive(_vetted_archive(posterior))
+        else:
+            self._posterior.restore(posterior, list(state_dict["rule"].items()))
         super().load_state_dict(state_dict)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
