@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -167,3 +169,10 @@ def test_another_pytorch_is_refused_at_import():
     code = "import torch; torch.__version__ = '2.6.0'; import gvi"
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert f"built against PyTorch {torch.__version__}, but this is PyTorch 2.6.0" in error
+
+
+@pytest.mark.skipif(not shutil.which("readelf"), reason="readelf is not installed")
+def test_no_library_is_looked_for_in_the_current_folder():
+    listing = subprocess.check_output(["readelf", "--dynamic", gvi._core.__file__], text=True)
+    paths = ":".join(re.findall(r"Library r(?:un)?path: \[(.*)\]", listing) or ["/"])
+    assert all(entry.startswith(("/", "$ORIGIN")) for entry in paths.split(":")), paths
