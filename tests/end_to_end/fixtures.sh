@@ -42,3 +42,8 @@ gvi fit houses.csv -o resumed.gvi --model dgp --layers 1 --inducing 4 --epochs 3
 grep 'resuming after' err.txt
 gvi predict resumed.gvi houses.csv >p.csv
 close p.csv "$old/kernels.csv" 1e-4
+
+# Rare categories, and spellings that release 0.2 told apart or merged in its own way.
+old=$root/tests/fixtures/release-0.2
+gvi predict "$old/towns.gvi" "$old/towns.csv" >p.csv
+close p.csv "$old/towns-predicted.csv" 1e-4

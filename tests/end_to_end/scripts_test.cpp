@@ -23,6 +23,9 @@ TEST_CASE("The command keeps its contract", "[cli][pitfall]") { run_script("comm
 TEST_CASE("The command misreads nothing and loses nothing", "[cli]") {
   run_script("hard_input.sh");
 }
+TEST_CASE("The command's output is whole, and harms no input", "[cli]") {
+  run_script("safe_output.sh");
+}
 TEST_CASE("The command weights rows, validates and takes natural gradients", "[cli]") {
   run_script("training.sh");
 }
