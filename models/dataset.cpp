@@ -8,8 +8,7 @@
 #include "catalogue/catalogue.hpp"
 #include "checkpoint.hpp"
 #include "table/cell/text.hpp"
-#include "table/encode/keys.hpp"
-#include "table/encode/learn.hpp"
+#include "table/encode/schema.hpp"
 
 namespace gvi::detail {
 
@@ -123,7 +122,7 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
   const OnMessage tell = listener(run.notice, run.on_message);
   const bool learns = run.prior_from == nullptr;
   const Encoding encoding =
-      learns ? encoding_of(learn_schema(data_of(table), columns, tell, resumes_format_2(run)))
+      learns ? encoding_of(learn_schema(table, columns, tell, resumes_format_2(run)))
              : run.prior_from->encoding();
   std::string names;
   for (const std::string& name : encoding.target_names())

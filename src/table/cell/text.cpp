@@ -6,7 +6,6 @@
 #include <charconv>
 #include <cstdlib>
 #include <memory>
-#include <stdexcept>
 #include <unordered_set>
 #include <utility>
 
@@ -138,10 +137,6 @@ std::string at_line(const std::string& source, int64_t line) {
   return source + ", line " + std::to_string(line);
 }
 
-void refuse_at(const std::string& where, const std::string& what) {
-  throw std::invalid_argument(where + ": " + what);
-}
-
 NameIndex::NameIndex(std::string source, std::vector<std::string> names)
     : source_(std::move(source)), names_(std::move(names)) {
   for (size_t column = 0; column < names_.size(); ++column) {
@@ -165,8 +160,8 @@ size_t NameIndex::choose(const std::string& choice, std::string_view option) con
   const char* end = begin + digits.size();
   const char* stop = std::from_chars(begin, end, number).ptr;
   if (stop == end && number >= 1 && number <= names_.size()) return number - 1;
-  refuse_at(source_, std::string(option) + " names " + in_quotes(choice) +
-                         ", but the columns are " + listed(names_));
+  refuse_at(source_, option, " names ", in_quotes(choice), ", but the columns are ",
+            listed(names_));
 }
 
 std::vector<size_t> NameIndex::choose(const std::vector<std::string>& choices,

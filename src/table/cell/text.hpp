@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/error.hpp"
+
 namespace gvi::detail {
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -57,7 +59,9 @@ inline constexpr std::string_view columns_source = "the table";
 std::string at_line(const std::string& source, int64_t line);
 
 /// Throws `std::invalid_argument` with the message "where: what".
-[[noreturn]] void refuse_at(const std::string& where, const std::string& what);
+[[noreturn]] void refuse_at(const std::string& where, const auto&... what) {
+  refuse(where, ": ", what...);
+}
 
 /// Finds columns by name: exactly, or else by the only name that is equal when folded.
 class NameIndex {

@@ -31,6 +31,8 @@ Decimal decimal_shown_by(std::string_view text);
 
 /// Whether `text` is one number under a decimal point and another under a comma, as 1,234 is.
 bool depends_on_decimal(std::string_view text);
+inline constexpr std::string_view two_decimals =
+    "could have a decimal mark or a thousands separator; give --decimal point or --decimal comma";
 
 bool is_currency(std::string_view unit);
 bool has_currency(std::string_view text);

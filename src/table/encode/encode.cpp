@@ -1,12 +1,6 @@
-#include "table/encode/encode.hpp"
+// Applies an encoding to a table.
 
-#include <algorithm>
-#include <cmath>
-#include <span>
-#include <unordered_set>
-
-#include "base/messages.hpp"
-#include "table/encode/column_reader.hpp"
+#include "table/encode/column.hpp"
 #include "table/read/limits.hpp"
 
 namespace gvi::detail {
@@ -30,8 +24,8 @@ std::vector<size_t> match_by_name(const std::vector<ColumnCode>& codes, const Ta
     columns.push_back(*column);
   }
   if (!absent.empty()) {
-    refuse_at(table.source, (absent.size() == 1 ? "has no column " : "has no columns ") +
-                                listed(absent) + "; its columns are " + listed(table.names));
+    refuse_at(table.source, absent.size() == 1 ? "has no column " : "has no columns ",
+              listed(absent), "; its columns are ", listed(table.names));
   }
   return columns;
 }
@@ -43,13 +37,11 @@ std::vector<size_t> match_by_position(const Schema& schema, const std::vector<Co
   const bool needs_targets = &codes == &schema.targets;
   if (width != schema.columns && (needs_targets || width != without_targets)) {
     refuse_at(
-        table.source,
-        "has " + counted(width, "column") + ", but needs " + std::to_string(schema.columns) +
-            (needs_targets ? " with the target"
-                           : ", or " + std::to_string(without_targets) + " without the target") +
-            ". Columns match by position, because " +
-            (table.has_header ? "the model's data had no header"
-                              : "it has no header; if it has, give --header"));
+        table.source, "has ", counted(width, "column"), ", but needs ", schema.columns,
+        needs_targets ? " with the target" : text(", or ", without_targets, " without the target"),
+        ". Columns match by position, because ",
+        table.has_header ? "the model's data had no header"
+                         : "it has no header; if it has, give --header");
   }
   std::vector<size_t> columns;
   for (const ColumnCode& code : codes) {
@@ -63,174 +55,135 @@ std::vector<size_t> match_by_position(const Schema& schema, const std::vector<Co
 }
 
 /// Refuses a column of numbers that this table may write in another way than it seems to.
-void check_conventions(const Schema& schema, const ColumnCode& code, const TableData& table,
-                       size_t column) {
-  if (code.kind != ColumnCode::Kind::number) return;
-  const bool doubts_mark = schema.decimal == Decimal::comma && table.decimal_is_assumed;
-  const bool doubts_unit = table.split_at_spaces && !table.has_header && !code.unit.empty() &&
-                           column + 1 < table.names.size();
-  const auto is_next_category = [&](const ColumnCode& next) {
+void check_conventions(const Schema& schema, const ColumnCode& code, const ColumnView& column) {
+  const TableData& table = column.table;
+  const auto is_next_word = [&](const ColumnCode& next) {
     return next.position == code.position + 1 && next.kind != ColumnCode::Kind::number;
   };
-  const bool expects_word = doubts_unit && (std::ranges::any_of(schema.inputs, is_next_category) ||
-                                            std::ranges::any_of(schema.targets, is_next_category));
+  const bool doubts_mark = schema.decimal == Decimal::comma && table.decimal_is_assumed;
+  const bool doubts_unit = table.split_at_spaces && !table.has_header && !code.unit.empty() &&
+                           column.index + 1 < table.names.size() &&
+                           std::ranges::none_of(schema.inputs, is_next_word) &&
+                           std::ranges::none_of(schema.targets, is_next_word);
+  const ColumnView next{table, column.index + 1, {}};
   for (size_t row = 0; row < table.rows() && (doubts_mark || doubts_unit); ++row) {
-    const Cell cell = table.columns[column][row];
-    if (doubts_mark && cell.is_text() && depends_on_decimal(table.text(cell))) {
-      refuse_at(table.where(row, column),
-                in_quotes(table.text(cell)) +
-                    " could have a decimal mark or a thousands separator, and the model's data had "
-                    "decimal commas; give --decimal point or --decimal comma");
-    }
-    if (!doubts_unit || expects_word || !cell.is_number()) continue;
-    const Cell next = table.columns[column + 1][row];
-    if (next.is_text() && is_letter(table.text(next)[0]) && !looks_absent(table.text(next)) &&
-        table.text(next) != code.unit) {
-      refuse_at(table.where(row, column),
-                in_quotes(table.text(next)) +
-                    " could be this number's unit or the next column; give the --delimiter");
-    }
+    if (doubts_mark && depends_on_decimal(column.text(row)))
+      column.refuse_cell(row, two_decimals, ". The model's data had decimal commas");
+    const std::string_view word = doubts_unit && column.cell(row).is_number() ? next.text(row) : "";
+    if (!looks_absent(word) && is_letter(word[0]) && word != code.unit)
+      next.refuse_cell(row, "could be the unit of the number before it; give the --delimiter");
   }
 }
 
-/// The column of `table` for each of `codes`, which are the schema's inputs or its targets.
-std::vector<size_t> match_columns(const Schema& schema, const std::vector<ColumnCode>& codes,
-                                  const TableData& table) {
-  std::vector<size_t> columns = schema.has_header && table.has_header
-                                    ? match_by_name(codes, table)
-                                    : match_by_position(schema, codes, table);
-  for (size_t i = 0; i < codes.size(); ++i) check_conventions(schema, codes[i], table, columns[i]);
-  return columns;
+/// A matrix that `write` fills from the values of each of `codes`, which are the schema's inputs or
+/// its targets.
+Matrix encode(const Schema& schema, const std::vector<ColumnCode>& codes, size_t width,
+              const TableData& given, const auto& write) {
+  std::optional<TableData> copy;
+  if (!schema.na.empty() && std::ranges::search(given.na, schema.na).empty()) {
+    copy.emplace(given).na = schema.na;
+    copy->clear_missing();
+  }
+  const TableData& table = copy ? *copy : given;
+  const std::vector<size_t> columns = schema.has_header && table.has_header
+                                          ? match_by_name(codes, table)
+                                          : match_by_position(schema, codes, table);
+  if (table.rows() * width > max_matrix_values) {
+    refuse_at(table.source, counted(table.rows(), "row"), " of ", counted(width, "input"),
+              " are more than the limit of ", max_matrix_values,
+              " numbers; leave out columns of many categories with --ignore");
+  }
+  const std::vector<size_t> rows = table.every_row();
+  Matrix matrix{std::ssize(rows), static_cast<int64_t>(width),
+                std::vector<double>(rows.size() * width)};
+  double* out = matrix.values.data();
+  for (size_t i = 0; i < codes.size(); ++i) {
+    const ColumnView column{table, columns[i], rows};
+    if (codes[i].kind == ColumnCode::Kind::number) check_conventions(schema, codes[i], column);
+    write(column, codes[i], read_column(column, codes[i]), out);
+    out += &codes == &schema.targets ? 1 : codes[i].width();
+  }
+  return matrix;
 }
 
-void warn_of_lost_rows(const Schema& schema, const TableData& table, const OnMessage& tell) {
-  if (table.left_out.empty()) return;
-  std::unordered_set<std::string> known;
-  for (const std::string& label : schema.labels()) known.insert(fold(label));
-  for (const auto& [line, label] : table.left_out) {
+/// Writes one row's inputs for a column, into zeros.
+void write_input(const ColumnCode& code, double value, double* out) {
+  if (std::isnan(value) && code.marks_missing) out[code.width() - 1] = 1;
+  if (code.categories.empty()) {
+    *out = std::isnan(value) ? code.fill : value;
+  } else if (value >= 0 || (value == unseen && code.categories.back().is_pool)) {
+    out[value >= 0 ? static_cast<size_t>(value) : code.categories.size() - 1] = 1;
+  } else {
+    std::ranges::transform(code.categories, out, &Category::share);
+  }
+}
+
+/// Says which of a column's values were made up or assumed.
+void report(const ColumnView& column, const ColumnCode& code, const std::vector<double>& values,
+            const OnMessage& tell) {
+  if (const auto missing = std::ranges::count_if(values, [](double v) { return std::isnan(v); }))
+    tell(about(code.name, column.note("imputed", "imputed ", counted(missing, "missing cell"))));
+  if (const auto others = code.categories.empty() ? 0 : std::ranges::count(values, unseen)) {
+    const size_t row = std::ranges::find(values, unseen) - values.begin();
+    tell(about(code.name,
+               info("unseen-category", column.table.where(row, column.index), ": ",
+                    in_quotes(column.written(row)), " was not seen in training, or was rare; took ",
+                    counted(others, "such cell"),
+                    code.categories.back().is_pool ? " as the pool of rare categories"
+                                                   : " as an average of the known categories")));
+  }
+  if (code.date_order != DateOrder::unknown && column.table.open_dates.contains(column.index) &&
+      column.table.date_order(column.index) == DateOrder::unknown) {
+    tell(about(code.name, column.note("date-order", "read dates with the ",
+                                      code.date_order == DateOrder::dmy ? "day" : "month",
+                                      " first, as in training; --dates sets the order")));
+  }
+}
+
+}  // namespace
+}  // namespace gvi::detail
+
+namespace gvi {
+
+Matrix Encoding::inputs(const Table& table, const Notice& notice,
+                        const OnMessage& on_message) const {
+  using namespace detail;
+  const OnMessage tell = listener(notice, on_message);
+  for (const Message& remark : data_of(table).remarks) tell(remark);
+  std::set<std::string> known;
+  if (!data_of(table).left_out.empty()) {
+    for (const std::string& label : read_options().labels) known.insert(fold(label));
+  }
+  for (const auto& [line, label] : data_of(table).left_out) {
     if (known.erase(fold(label)) == 0) continue;
-    tell(warning("row-lost", at_line(table.source, line), ": ", in_quotes(label),
+    tell(warning("row-lost", at_line(table.source(), line), ": ", in_quotes(label),
                  " is a known category, but its row was passed over; read the file with "
                  "Encoding::read_options"));
   }
-}
-
-Matrix zero_matrix(const TableData& table, size_t width) {
-  if (table.rows() * width > max_matrix_values) {
-    refuse_at(table.source, counted(table.rows(), "row") + " of " + counted(width, "input") +
-                                " are more than the limit of " +
-                                counted(max_matrix_values, "number") +
-                                "; leave out columns of many categories with --ignore");
-  }
-  return {.rows = static_cast<int64_t>(table.rows()),
-          .columns = static_cast<int64_t>(width),
-          .values = std::vector<double>(table.rows() * width)};
-}
-
-/// Writes one column's inputs, and keeps count of the cells that it had to make up.
-class InputWriter {
- public:
-  InputWriter(const TableData& table, size_t column, const ColumnCode& code, bool imputes)
-      : table_(table),
-        column_(column),
-        code_(code),
-        imputes_(imputes),
-        reader_(table, column, code) {}
-
-  /// Writes to the front of `out`, which is zero, and returns the rest.
-  std::span<double> write(size_t row, std::span<double> out) {
-    const double value = reader_.value(row);
-    const bool is_absent = std::isnan(value);
-    if (is_absent) {
-      if (!imputes_)
-        refuse_at(table_.where(row, column_),
+  const size_t width = input_names_.size();
+  const auto write = [&](const ColumnView& column, const ColumnCode& code,
+                         const std::vector<double>& values, double* out) {
+    for (const size_t row : column.rows) {
+      if (std::isnan(values[row]) && !schema_->imputes)
+        refuse_at(column.table.where(row, column.index),
                   "is missing, and this model does not impute (--missing error)");
-      ++missing_;
-      if (code_.marks_missing) out[code_.width() - 1] = 1;
+      write_input(code, values[row], out + (row * width));
     }
-    if (code_.kind != ColumnCode::Kind::category) {
-      out[0] = is_absent ? code_.fill : value;
-    } else if (is_absent || value == ColumnReader::unseen) {
-      if (!is_absent && unseen_++ == 0) first_unseen_ = row;
-      if (!is_absent && code_.categories.back().is_pool) {
-        out[code_.categories.size() - 1] = 1;
-      } else {
-        std::ranges::transform(code_.categories, out.begin(), &Category::share);
-      }
-    } else {
-      out[static_cast<size_t>(value)] = 1;
-    }
-    return out.subspan(code_.width());
-  }
-
-  void report(const OnMessage& tell) const {
-    const auto note = [&](const char* code, const auto&... parts) {
-      tell(about(code_.name, info(code, parts...)));
-    };
-    if (missing_ > 0) {
-      note("imputed", table_.where(column_), ": imputed ", counted(missing_, "missing cell"));
-    }
-    if (unseen_ > 0) {
-      note("unseen-category", table_.where(first_unseen_, column_), ": ",
-           in_quotes(table_.written(first_unseen_, column_)),
-           " was not seen in training, or was rare; took ", counted(unseen_, "such cell"),
-           code_.categories.back().is_pool ? " as the pool of rare categories"
-                                           : " as an average of the known categories");
-    }
-    if (reader_.assumed_date_order()) {
-      note("date-order", table_.where(column_), ": read dates with the ",
-           code_.date_order == DateOrder::dmy ? "day" : "month",
-           " first, as in training; --dates sets the order");
-    }
-  }
-
- private:
-  const TableData& table_;
-  size_t column_;
-  const ColumnCode& code_;
-  bool imputes_;
-  ColumnReader reader_;
-  size_t missing_ = 0;
-  size_t unseen_ = 0;
-  size_t first_unseen_ = 0;
-};
-
-}  // namespace
-
-Matrix encode_inputs(const Schema& schema, const TableData& table, const OnMessage& tell) {
-  const std::vector<size_t> columns = match_columns(schema, schema.inputs, table);
-  std::vector<InputWriter> writers;
-  writers.reserve(columns.size());
-  for (size_t i = 0; i < columns.size(); ++i) {
-    writers.emplace_back(table, columns[i], schema.inputs[i], schema.imputes);
-  }
-  Matrix matrix = zero_matrix(table, schema.width());
-  std::span<double> out = matrix.values;
-  for (size_t row = 0; row < table.rows(); ++row) {
-    for (InputWriter& writer : writers) out = writer.write(row, out);
-  }
-  for (const Message& remark : table.remarks) tell(remark);
-  warn_of_lost_rows(schema, table, tell);
-  for (const InputWriter& writer : writers) writer.report(tell);
-  return matrix;
+    report(column, code, values, tell);
+  };
+  return encode(*schema_, schema_->inputs, width, data_of(table), write);
 }
 
-Matrix encode_targets(const Schema& schema, const TableData& table) {
-  const std::vector<size_t> columns = match_columns(schema, schema.targets, table);
-  Matrix matrix = zero_matrix(table, columns.size());
-  for (size_t i = 0; i < columns.size(); ++i) {
-    const ColumnCode& code = schema.targets[i];
-    ColumnReader reader(table, columns[i], code);
-    for (size_t row = 0; row < table.rows(); ++row) {
-      const double value = reader.value(row);
-      if (code.kind == ColumnCode::Kind::category && value == ColumnReader::unseen) {
-        refuse_at(table.where(row, columns[i]), in_quotes(table.written(row, columns[i])) +
-                                                    " is not one of the classes seen in training");
-      }
-      matrix.values[(row * columns.size()) + i] = value;
+Matrix Encoding::targets(const Table& table) const {
+  const size_t width = target_names_.size();
+  const auto write = [&](const auto& column, const auto& code, const auto& values, double* out) {
+    for (const size_t row : column.rows) {
+      if (!code.categories.empty() && values[row] == detail::unseen)
+        column.refuse_cell(row, "is not one of the classes seen in training");
+      out[row * width] = values[row];
     }
-  }
-  return matrix;
+  };
+  return detail::encode(*schema_, schema_->targets, width, detail::data_of(table), write);
 }
 
-}  // namespace gvi::detail
+}  // namespace gvi

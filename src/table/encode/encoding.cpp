@@ -1,36 +1,10 @@
 #include "gvi/data/encoding.hpp"
 
-#include <utility>
-
 #include "base/messages.hpp"
-#include "table/encode/encode.hpp"
-#include "table/encode/learn.hpp"
-#include "table/encode/schema_json.hpp"
+#include "table/encode/schema.hpp"
 #include "table/read/limits.hpp"
 
 namespace gvi {
-namespace {
-
-size_t checked_count(const std::string& name, int64_t count, int64_t least, size_t most) {
-  if (count < least || std::cmp_greater(count, most)) {
-    detail::refuse_at("gvi::Encoding", name + " is " + std::to_string(count) +
-                                           ", but must be from " + std::to_string(least) + " to " +
-                                           std::to_string(most));
-  }
-  return static_cast<size_t>(count);
-}
-
-/// Calls `encode` with the table's cells, less those that the schema declares missing.
-Matrix with_missing(const detail::Schema& schema, const Table& table, const auto& encode) {
-  const detail::TableData& data = detail::data_of(table);
-  if (schema.na.empty() || !std::ranges::search(data.na, schema.na).empty()) return encode(data);
-  detail::TableData copy = data;
-  copy.na = schema.na;
-  copy.clear_missing();
-  return encode(copy);
-}
-
-}  // namespace
 
 const detail::Schema& detail::schema_of(const Encoding& encoding) { return *encoding.schema_; }
 
@@ -55,22 +29,26 @@ Encoding::Encoding(detail::Schema schema)
 
 Encoding Encoding::learn(const Table& table, const EncodingOptions& options, const Notice& notice,
                          const OnMessage& on_message) {
-  return Encoding(
-      detail::learn_schema(detail::data_of(table), options, detail::listener(notice, on_message)));
+  return Encoding(detail::learn_schema(table, options, detail::listener(notice, on_message)));
 }
 
 Encoding Encoding::numeric(int64_t inputs, int64_t targets, int64_t classes) {
-  const size_t input_count = checked_count("inputs", inputs, 0, detail::max_columns - 1);
+  const auto checked = [](const char* name, int64_t count, int64_t least, size_t most) {
+    const bool fits = count >= least && count <= static_cast<int64_t>(most);
+    return static_cast<size_t>(detail::require(fits, "gvi::Encoding", name, count,
+                                               detail::text("from ", least, " to ", most)));
+  };
+  const size_t input_count = checked("inputs", inputs, 0, detail::max_columns - 1);
   const size_t most_targets = classes == 0 ? detail::max_columns - input_count : 1;
   detail::Schema schema;
-  schema.columns = input_count + checked_count("targets", targets, 1, most_targets);
+  schema.columns = input_count + checked("targets", targets, 1, most_targets);
   schema.imputes = false;
   for (size_t column = 0; column < schema.columns; ++column) {
     (column < input_count ? schema.inputs : schema.targets)
         .push_back({.name = std::to_string(column + 1), .position = column});
   }
   if (classes != 0) {
-    const size_t count = checked_count("classes", classes, 2, detail::max_categories);
+    const size_t count = checked("classes", classes, 2, detail::max_categories);
     detail::ColumnCode& target = schema.targets[0];
     target.kind = detail::ColumnCode::Kind::category;
     for (size_t index = 0; index < count; ++index) {
@@ -81,31 +59,16 @@ Encoding Encoding::numeric(int64_t inputs, int64_t targets, int64_t classes) {
 }
 
 ReadOptions Encoding::read_options(ReadOptions options) const {
-  for (std::string& label : schema_->labels()) options.labels.push_back(std::move(label));
+  for (const auto* codes : {&schema_->inputs, &schema_->targets}) {
+    for (const detail::ColumnCode& code : *codes)
+      for (const auto& category : code.categories) options.labels.push_back(category.label);
+  }
   options.na.insert(options.na.end(), schema_->na.begin(), schema_->na.end());
   return options;
-}
-
-Matrix Encoding::inputs(const Table& table, const Notice& notice,
-                        const OnMessage& on_message) const {
-  return with_missing(*schema_, table, [&](const detail::TableData& data) {
-    return detail::encode_inputs(*schema_, data, detail::listener(notice, on_message));
-  });
-}
-
-Matrix Encoding::targets(const Table& table) const {
-  return with_missing(*schema_, table,
-                      [&](const auto& data) { return encode_targets(*schema_, data); });
 }
 
 const std::vector<std::string>& Encoding::input_names() const { return input_names_; }
 const std::vector<std::string>& Encoding::target_names() const { return target_names_; }
 const std::vector<std::string>& Encoding::classes() const { return classes_; }
-
-std::string Encoding::to_json() const { return detail::schema_to_json(*schema_); }
-
-Encoding Encoding::from_json(std::string_view json) {
-  return Encoding(detail::schema_from_json(json));
-}
 
 }  // namespace gvi

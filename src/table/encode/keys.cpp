@@ -1,10 +1,4 @@
-#include "table/encode/keys.hpp"
-
-#include <cmath>
-#include <numeric>
-
-#include "table/encode/column_profile.hpp"
-#include "table/encode/column_reader.hpp"
+#include "table/encode/column.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -12,26 +6,23 @@ namespace {
 std::vector<double> every_value(const TableData& table, const std::string& name,
                                 const std::string& option) {
   using Kind = ColumnCode::Kind;
-  const size_t column = NameIndex(table.source, table.names).choose(name, option);
-  std::vector<size_t> rows(table.rows());
-  std::iota(rows.begin(), rows.end(), size_t{0});
-  ColumnCode code = infer_kind(table, column, rows);
+  const std::vector<size_t> rows = table.every_row();
+  const ColumnView column{table, NameIndex(table.source, table.names).choose(name, option), rows};
+  ColumnCode code = infer_kind(column);
   if (option == "--group") {
-    const Matching matching =
-        table.label_types[column].empty() ? Matching::spellings : Matching::exact;
+    const Matching matching = column.label_type().empty() ? Matching::spellings : Matching::exact;
     code.kind = Kind::category;
-    code.categories = count_levels(table, column, rows, matching).categories;
+    code.categories = count_categories(column, matching, listener({}, {}));
   } else if (code.kind == Kind::category || (option == "--weight" && code.kind != Kind::number)) {
-    refuse_at(table.where(column), "does not hold what " + option + " needs, which is numbers" +
-                                       (option == "--time" ? ", dates or times" : ""));
+    column.refuse("does not hold numbers", option == "--time" ? ", dates or times" : "", ", but ",
+                  option, " needs them");
   }
-  ColumnReader reader(table, column, code);
-  std::vector<double> values;
+  std::vector<double> values = read_column(column, code);
   for (const size_t row : rows) {
-    if (std::isnan(values.emplace_back(reader.value(row))))
-      refuse_at(table.where(row, column), "is missing, but " + option + " needs it");
-    if (option == "--weight" && values.back() < 0)
-      refuse_at(table.where(row, column), "is negative, but is a --weight");
+    if (std::isnan(values[row]))
+      refuse_at(table.where(row, column.index), "is missing, but ", option, " needs it");
+    if (option == "--weight" && values[row] < 0)
+      refuse_at(table.where(row, column.index), "is negative, but is a --weight");
   }
   return values;
 }

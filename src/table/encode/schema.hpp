@@ -1,10 +1,6 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
-
+#include "gvi/data/encoding.hpp"
 #include "table/cell/dates.hpp"
 #include "table/cell/values.hpp"
 
@@ -47,18 +43,8 @@ struct Schema {
   bool imputes = true;
   Decimal decimal = Decimal::unknown;
   std::vector<std::string> na;  ///< The cells that the user declared missing.
-  std::vector<ColumnCode> inputs;
-  std::vector<ColumnCode> targets;
-
-  [[nodiscard]] std::vector<std::string> labels() const {
-    std::vector<std::string> all;
-    for (const auto* codes : {&inputs, &targets}) {
-      for (const ColumnCode& code : *codes) {
-        for (const Category& category : code.categories) all.push_back(category.label);
-      }
-    }
-    return all;
-  }
+  std::vector<ColumnCode> inputs = {};
+  std::vector<ColumnCode> targets = {};
 
   /// The number of inputs after one-hot encoding.
   [[nodiscard]] size_t width() const {
@@ -67,5 +53,17 @@ struct Schema {
     return total;
   }
 };
+
+/// Decides which columns are inputs and targets, and how each becomes numbers.
+///
+/// A checkpoint of format 1 or 2 holds no encoding, and goes on only from the inputs that it began
+/// with. `as_format_2` gives those: every spelling is merged, and nothing is pooled or rounded.
+Schema learn_schema(const Table& table, const EncodingOptions& options, const OnMessage& tell,
+                    bool as_format_2 = false);
+
+// These read a column that says how rows belong together or count, and refuse a missing cell.
+std::vector<double> group_keys(const Table& table, const std::string& column);
+std::vector<double> time_keys(const Table& table, const std::string& column);
+std::vector<double> row_weights(const Table& table, const std::string& column);
 
 }  // namespace gvi::detail

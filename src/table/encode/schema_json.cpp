@@ -1,12 +1,10 @@
-#include "table/encode/schema_json.hpp"
+// An encoding as JSON. docs/model-format.md describes it.
 
-#include <algorithm>
-#include <array>
-#include <cmath>
 #include <nlohmann/json.hpp>
 #include <unordered_set>
 
 #include "table/cell/text.hpp"
+#include "table/encode/schema.hpp"
 #include "table/read/limits.hpp"
 
 namespace gvi::detail {
@@ -97,18 +95,6 @@ ColumnCode column_from_json(const nlohmann::json& column, size_t columns) {
   return code;
 }
 
-/// Under the header ",0,1", version 1 gave the name "1" to the index, and called the real one "1
-/// (2)".
-void rename_numbered_column(Schema& schema) {
-  for (auto* codes : {&schema.inputs, &schema.targets}) {
-    for (ColumnCode& code : *codes) {
-      if (code.name == "1 (2)" && code.position == 2 && !schema.inputs.empty() &&
-          schema.inputs[0].name == "0")
-        code.name = "1";
-    }
-  }
-}
-
 void check_schema(const Schema& schema) {
   std::unordered_set<std::string_view> names;
   std::unordered_set<size_t> positions;
@@ -130,8 +116,11 @@ void check_schema(const Schema& schema) {
 }
 
 }  // namespace
+}  // namespace gvi::detail
 
-std::string schema_to_json(const Schema& schema) {
+std::string gvi::Encoding::to_json() const {
+  using namespace detail;
+  const Schema& schema = *schema_;
   nlohmann::json root{{"version", schema_version},
                       {"columns", schema.columns},
                       {"header", schema.has_header},
@@ -143,9 +132,10 @@ std::string schema_to_json(const Schema& schema) {
   return root.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-Schema schema_from_json(std::string_view text) {
+gvi::Encoding gvi::Encoding::from_json(std::string_view json) {
+  using namespace detail;
   try {
-    const auto root = nlohmann::json::parse(text);
+    const auto root = nlohmann::json::parse(json);
     require_of_schema(root.at("version") == 1 || root.at("version") == schema_version,
                       "was written by a later version");
     Schema schema;
@@ -162,12 +152,14 @@ Schema schema_from_json(std::string_view text) {
     for (const nlohmann::json& target : json_list(root, "targets", schema.columns)) {
       schema.targets.push_back(column_from_json(target, schema.columns));
     }
-    if (root.at("version") == 1) rename_numbered_column(schema);
+    // Under the header ",0,1", version 1 named the index "1", and the real one "1 (2)".
+    if (root.at("version") == 1 && !schema.inputs.empty() && schema.inputs[0].name == "0") {
+      ColumnCode& next = schema.inputs.size() > 1 ? schema.inputs[1] : schema.targets[0];
+      if (next.name == "1 (2)" && next.position == 2) next.name = "1";
+    }
     check_schema(schema);
-    return schema;
+    return Encoding(std::move(schema));
   } catch (const nlohmann::json::exception& error) {
-    refuse_at("column encoding", std::string("is malformed: ") + error.what());
+    refuse_at("column encoding", "is malformed: ", error.what());
   }
 }
-
-}  // namespace gvi::detail

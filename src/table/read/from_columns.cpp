@@ -1,31 +1,14 @@
 // A table from columns in memory, with the cells that a file of them would have.
 
-#include <algorithm>
 #include <array>
-#include <cmath>
 #include <map>
-#include <numeric>
 
-#include "gvi/data/table.hpp"
 #include "table/read/limits.hpp"
-#include "table/read/read_options.hpp"
 #include "table/read/table_data.hpp"
 
 namespace gvi {
 namespace detail {
 namespace {
-
-/// As in a comma-separated file, it is a point unless more cells show a comma.
-void settle_decimal(const std::vector<Column>& columns, TableData& table) {
-  std::map<Decimal, size_t> shown;
-  for (const Column& column : columns) {
-    if (const auto* texts = std::get_if<std::vector<std::string>>(&column.cells)) {
-      for (const std::string& text : *texts) ++shown[decimal_shown_by(trim(text))];
-    }
-  }
-  table.decimal = shown[Decimal::comma] > shown[Decimal::point] ? Decimal::comma : Decimal::point;
-  table.decimal_is_assumed = shown[Decimal::comma] + shown[Decimal::point] == 0;
-}
 
 /// Names and categories must be able to go into a model file, whose description is JSON.
 bool is_text(std::string_view text) {
@@ -61,8 +44,8 @@ Table Table::from_columns(const std::vector<Column>& columns, const ReadOptions&
   TableData table;
   table.source = columns_source;
   if (columns.empty() || columns.size() > max_columns) {
-    refuse_at(table.source, "has " + counted(columns.size(), "column") +
-                                ", but must have from 1 to " + std::to_string(max_columns));
+    refuse_at(table.source, "has ", counted(columns.size(), "column"), ", but must have from 1 to ",
+              max_columns);
   }
   for (const Column& column : columns) {
     table.names.emplace_back(trim(column.name));
@@ -70,9 +53,13 @@ Table Table::from_columns(const std::vector<Column>& columns, const ReadOptions&
       refuse_at("the name of column " + std::to_string(table.names.size()), not_text);
   }
   table.has_header = !std::ranges::all_of(table.names, &std::string::empty);
-  table.set_names(distinct_names(table.names), dates_option(options.dates));
-  table.decimal = decimal_option(options.decimal);
-  if (table.decimal == Decimal::unknown) settle_decimal(columns, table);
+  table.set_columns(table.names, options);
+  std::map<Decimal, size_t> shown;
+  for (const Column& column : columns) {
+    if (const auto* texts = std::get_if<std::vector<std::string>>(&column.cells))
+      for (const std::string& text : *texts) ++shown[decimal_shown_by(trim(text))];
+  }
+  if (options.decimal.empty()) table.assume_decimal(shown[Decimal::point], shown[Decimal::comma]);
 
   table.lines.resize(std::visit([](const auto& cells) { return cells.size(); }, columns[0].cells));
   if (table.lines.empty()) refuse_at(table.source, "has no rows");
@@ -90,7 +77,6 @@ Table Table::from_columns(const std::vector<Column>& columns, const ReadOptions&
     };
     std::visit(read, columns[column].cells);
   }
-  table.na = options.na;
   table.clear_missing();
   return Table(std::move(table));
 }

@@ -1,11 +1,8 @@
-#include "table/read/layout.hpp"
-
-#include <algorithm>
 #include <span>
 #include <unordered_set>
 
-#include "table/cell/text.hpp"
-#include "table/read/limits.hpp"
+#include "base/messages.hpp"
+#include "table/read/detect.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -134,11 +131,9 @@ bool detect_header(const Sample& sample, SampleRows rows, size_t width) {
   if (votes.names > votes.values) return true;
   if (votes.values == 0 && votes.years == 0) return 2 * votes.repeats <= first.filled();
   if (votes.names == 0 && votes.values > 0 && !counts_columns) return false;
-  refuse_at(
-      at_line(sample.source, first.line),
-      "this row " +
-          (votes.word.empty() ? "" : "has " + in_quotes(votes.word) + " above numbers, and ") +
-          "could be column names or data; say which with --header or --no-header");
+  refuse_at(at_line(sample.source, first.line), "this row ",
+            votes.word.empty() ? "" : "has " + in_quotes(votes.word) + " above numbers, and ",
+            "could be column names or data; say which with --header or --no-header");
 }
 
 /// Whether the header is one name short, as R writes it above rows that start with their names.
@@ -173,15 +168,6 @@ std::optional<Record> header_in_comment(const SampleRecord& comment, const Sampl
   return fits && !is_remark ? std::optional(names) : std::nullopt;
 }
 
-void name_columns(Layout& layout, const std::optional<Record>& header, size_t width) {
-  std::vector<std::string> written(width);
-  for (size_t column = 0; header && column < std::min(width, header->extent()); ++column)
-    written[column] = header->fields[column].unescaped();
-  layout.starts_with_index = header && width > 0 && written[0].empty();
-  layout.names = distinct_names(std::move(written));
-  layout.has_header = header.has_value();
-}
-
 /// "price" above "1,5" is one column with decimal commas as much as a title above two columns.
 void check_not_one_column(const Sample& sample, const SampleRecord& title, SampleRows rows) {
   const bool all_numbers = std::ranges::all_of(rows, [&](const SampleRecord& row) {
@@ -191,14 +177,15 @@ void check_not_one_column(const Sample& sample, const SampleRecord& title, Sampl
   if (!all_numbers) return;
   refuse_at(at_line(sample.source, title.line),
             "this could be the name of one column with commas in its numbers (give --delimiter "
-            "semicolon), or a title above two columns (give --skip " +
-                std::to_string(title.line) + ")");
+            "semicolon), or a title above two columns (give --skip ",
+            title.line, ")");
 }
 
 }  // namespace
 
-Layout detect_layout(const Sample& sample, std::vector<SampleRecord> records, char delimiter,
-                     std::optional<bool> header, bool find_titles) {
+std::pair<size_t, int64_t> detect_layout(const Sample& sample, std::vector<SampleRecord> records,
+                                         char delimiter, const ReadOptions& options,
+                                         TableData& table) {
   const size_t field_count = usual_field_count(records);
   size_t width = used_width(records, field_count);
   std::vector<SampleRecord> comments;
@@ -208,52 +195,39 @@ Layout detect_layout(const Sample& sample, std::vector<SampleRecord> records, ch
   });
   if (records.empty()) refuse_at(sample.source, "has no rows");
 
-  if (header != false && has_row_names(records, field_count, delimiter)) {
-    records[0].fields.insert(records[0].fields.begin(), Field{});
-    header = true;
-    find_titles = false;
-  }
-
-  Layout layout;
-  layout.title_rows = find_titles ? count_title_rows(records, width) : 0;
-  const SampleRows rows = SampleRows(records).subspan(layout.title_rows);
+  const bool is_short = options.header != false && has_row_names(records, field_count, delimiter);
+  if (is_short) records[0].fields.insert(records[0].fields.begin(), Field{});
+  const size_t titles = options.skip || is_short ? 0 : count_title_rows(records, width);
+  const SampleRows rows = SampleRows(records).subspan(titles);
   const SampleRecord& first = rows.front();
-  check_record(first, sample.source, first.line);
-  if (layout.title_rows > 0 && delimiter == ',') check_not_one_column(sample, records[0], rows);
+  first.check(sample.source, first.line);
+  if (titles > 0 && delimiter == ',') check_not_one_column(sample, records[0], rows);
   width = std::max(first.extent(), std::min(first.fields.size(), used_width(rows, field_count)));
   if (width == 0) refuse_at(sample.source, "has no rows");
 
-  layout.offset = first.offset;
-  layout.line = first.line;
-  std::optional<Record> names;
-  const bool first_is_names = header ? *header : detect_header(sample, rows, width);
-  if (header != false && (!first_is_names || count_values(first) == first.filled())) {
+  if (titles > 0) {
+    table.remarks.push_back(info("title-rows", sample.source, ": passed over ",
+                                 counted(titles, "row"),
+                                 " above the table; --skip sets where it starts"));
+  }
+
+  const bool first_is_names =
+      is_short || (options.header ? *options.header : detect_header(sample, rows, width));
+  std::optional<Record> in_comment;
+  if (options.header != false && (!first_is_names || count_values(first) == first.filled())) {
     for (const SampleRecord& comment : comments) {
-      if (!names) names = header_in_comment(comment, first, delimiter, width);
+      if (!in_comment) in_comment = header_in_comment(comment, first, delimiter, width);
     }
   }
-  if (!names && first_is_names) {
-    names = static_cast<const Record&>(first);
-    layout.offset += first.bytes;
-    layout.line += first.lines;
-  }
-  name_columns(layout, names, width);
-  return layout;
-}
-
-void check_record(const Record& record, const std::string& source, int64_t line) {
-  if (record.fault == Record::Fault::unclosed_quote) {
-    refuse_at(at_line(source, line), "a quote is opened and never closed");
-  }
-  if (record.fault == Record::Fault::text_after_quote) {
-    refuse_at(at_line(source, line),
-              "text follows a closing quote. A quote inside a quoted cell must be doubled, and the "
-              "--delimiter must come next");
-  }
-  if (record.fields.size() > max_columns) {
-    refuse_at(at_line(source, line),
-              "has more than the limit of " + counted(max_columns, "column"));
-  }
+  table.has_header = in_comment || first_is_names;
+  const Record header = in_comment.value_or(first);
+  std::vector<std::string> names(width);
+  for (size_t column = 0; table.has_header && column < std::min(width, header.extent()); ++column)
+    names[column] = header.fields[column].unescaped();
+  table.starts_with_index = table.has_header && names[0].empty();
+  table.set_columns(names, options);
+  if (in_comment || !first_is_names) return {first.offset, first.line};
+  return {first.offset + first.bytes, first.line + first.lines};
 }
 
 }  // namespace gvi::detail

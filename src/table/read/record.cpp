@@ -105,6 +105,7 @@ class RecordSplitter {
 }  // namespace
 
 std::string Field::unescaped() const {
+  if (text.find_first_of("\"\r") == std::string_view::npos) return std::string(text);
   std::string result;
   for (size_t at = 0; at < text.size(); ++at) {
     if (text.substr(at).starts_with("\r\n")) continue;
@@ -112,6 +113,17 @@ std::string Field::unescaped() const {
     if (is_quoted && text[at] == '"') ++at;
   }
   return result;
+}
+
+void Record::check(const std::string& source, int64_t line) const {
+  const auto fail = [&](const auto&... what) { refuse_at(at_line(source, line), what...); };
+  if (fault == Fault::unclosed_quote) fail("a quote is opened and never closed");
+  if (fault == Fault::text_after_quote) {
+    fail(
+        "text follows a closing quote. A quote inside a quoted cell must be doubled, and the "
+        "--delimiter must come next");
+  }
+  if (fields.size() > max_columns) fail("has more than the limit of ", max_columns, " columns");
 }
 
 size_t Record::extent() const {

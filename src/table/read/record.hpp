@@ -29,6 +29,8 @@ struct Record {
   bool is_comment = false;  ///< It starts with "# ". The rest of the line is its one field.
   Fault fault = Fault::none;
 
+  /// Throws if it could not be split properly.
+  void check(const std::string& source, int64_t line) const;
   /// The number of fields, not counting empty ones at the end.
   [[nodiscard]] size_t extent() const;
   /// The number of fields that are not empty.

@@ -4,7 +4,6 @@
 #include <stdexcept>
 #include <utility>
 
-#include "table/read/table_data.hpp"
 #include "table/read/table_parser.hpp"
 
 namespace gvi {
@@ -51,10 +50,7 @@ TableReader& TableReader::operator=(TableReader&&) noexcept = default;
 TableReader::~TableReader() = default;
 
 std::optional<Table> TableReader::next(int64_t max_rows) {
-  if (max_rows < 1) {
-    detail::refuse_at("gvi::TableReader",
-                      "max_rows is " + std::to_string(max_rows) + ", but must be at least 1");
-  }
+  detail::require(max_rows >= 1, "gvi::TableReader", "max_rows", max_rows, "at least 1");
   detail::TableData data = parser_->parse(static_cast<size_t>(max_rows));
   if (data.rows() == 0) return std::nullopt;
   return Table(std::move(data));

@@ -2,13 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdint>
-#include <optional>
+#include <numeric>
 #include <set>
-#include <string>
-#include <string_view>
-#include <vector>
 
+#include "gvi/data/table.hpp"
 #include "gvi/message.hpp"
 #include "table/cell/dates.hpp"
 #include "table/cell/text.hpp"
@@ -47,6 +44,21 @@ struct Conventions {
   std::set<size_t> open_dates;
   bool is_decimal_open = false;
   bool may_settle_later = false;  ///< In rows that were too far ahead to look at.
+
+  /// The order of a column's dates: as it shows, or else as the other columns agree.
+  [[nodiscard]] DateOrder date_order(size_t column) const {
+    if (date_orders[column] != DateOrder::unknown || may_settle_later) return date_orders[column];
+    const bool day_first = std::ranges::count(date_orders, DateOrder::dmy) > 0;
+    if (day_first == (std::ranges::count(date_orders, DateOrder::mdy) > 0))
+      return DateOrder::unknown;
+    return day_first ? DateOrder::dmy : DateOrder::mdy;
+  }
+
+  /// Goes by how many cells show each mark.
+  void assume_decimal(size_t points, size_t commas) {
+    decimal = commas > points ? Decimal::comma : Decimal::point;
+    decimal_is_assumed = points + commas == 0;
+  }
 
   [[nodiscard]] bool is_open() const { return is_decimal_open || !open_dates.empty(); }
 
@@ -90,6 +102,11 @@ struct TableData : Conventions {
   std::vector<std::string> kept;  ///< Row-major.
 
   [[nodiscard]] size_t rows() const { return lines.size(); }
+  [[nodiscard]] std::vector<size_t> every_row() const {
+    std::vector<size_t> all(rows());
+    std::iota(all.begin(), all.end(), size_t{0});
+    return all;
+  }
   [[nodiscard]] std::string_view text(Cell cell) const { return &texts[cell.text_offset()]; }
 
   /// A cell as it was written, except that a plain number has a decimal point.
@@ -104,9 +121,24 @@ struct TableData : Conventions {
     return number;
   }
 
-  void set_names(std::vector<std::string> given, DateOrder order) {
-    names = std::move(given);
-    date_orders.assign(names.size(), order);
+  /// Starts a table of no rows. Throws if an option is not one of its spellings.
+  void set_columns(const std::vector<std::string>& given, const ReadOptions& options) {
+    const auto choice = [](const char* option, const std::string& value, const char* first,
+                           const char* second) {
+      if (!value.empty() && value != first && value != second)
+        refuse(option, " is ", in_quotes(value), ", but must be ", first, " or ", second);
+      return value.empty() ? 0 : value == first ? 1 : 2;
+    };
+    const std::string& mark = options.decimal;
+    decimal = static_cast<Decimal>(choice("--decimal",
+                                          mark == "."   ? "point"
+                                          : mark == "," ? "comma"
+                                                        : mark,
+                                          "point", "comma"));
+    names = distinct_names(given);
+    na = options.na;
+    date_orders.assign(names.size(),
+                       static_cast<DateOrder>(choice("--dates", options.dates, "dmy", "mdy")));
     label_types.resize(names.size());
     columns.resize(names.size());
     padded_decimals.resize(names.size());

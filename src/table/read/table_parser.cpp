@@ -1,14 +1,9 @@
 #include "table/read/table_parser.hpp"
 
-#include <algorithm>
 #include <map>
-#include <stdexcept>
-#include <utility>
 
 #include "base/messages.hpp"
-#include "table/read/layout.hpp"
 #include "table/read/limits.hpp"
-#include "table/read/read_options.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -16,6 +11,19 @@ namespace {
 constexpr size_t sample_bytes = size_t{1} << 18U;
 constexpr size_t sample_lines = 10;
 constexpr size_t sample_records = 1000;
+
+std::optional<char> chosen_delimiter(const std::string& name) {
+  static const std::map<std::string, char> named{
+      {"comma", ','},        {"semicolon", ';'},        {"pipe", '|'}, {"tab", '\t'}, {"\\t", '\t'},
+      {"space", any_spaces}, {"whitespace", any_spaces}};
+  if (name.empty()) return std::nullopt;
+  if (named.contains(name)) return named.at(name);
+  const char c = name[0];
+  const bool is_reserved = c == '"' || c == '\n' || c == '\r' || is_digit(c) || is_letter(c);
+  if (name.size() == 1 && !is_reserved && is_ascii(name)) return c;
+  refuse("--delimiter is ", in_quotes(name),
+         ", but must be comma, semicolon, tab, space, pipe or one punctuation mark");
+}
 
 /// The delimiter that Excel's hint, a first line such as "sep=;", names.
 std::optional<char> hinted_delimiter(std::string_view line) {
@@ -36,7 +44,6 @@ TableParser::TableParser(TextSource source, const ReadOptions& options,
                          const std::vector<std::string>& keep)
     : source_(std::move(source)) {
   blank_.source = source_.name();
-  blank_.na = options.na;
   for (const std::string& label : options.labels) labels_.insert(fold(label));
   detect(options);
   const NameIndex index(blank_.source, blank_.names);
@@ -49,9 +56,8 @@ void TableParser::read_more() {
   text_.erase(0, mark_.at);
   at_ -= std::exchange(mark_.at, 0);
   if (unread().size() > max_line_bytes) {
-    refuse_at(at_line(blank_.source, line_), "is longer than the limit of " +
-                                                 std::to_string(max_line_bytes >> 20U) +
-                                                 " MiB, or opens a quote that is never closed");
+    refuse_at(at_line(blank_.source, line_), "is longer than the limit of ", max_line_bytes >> 20U,
+              " MiB, or opens a quote that is never closed");
   }
   const size_t wanted = std::min(2 * unread().size(), max_line_bytes);
   while (has_more_text_ && unread().size() <= wanted && source_.fault().empty())
@@ -84,13 +90,9 @@ Sample TableParser::take_sample() {
 }
 
 void TableParser::detect(const ReadOptions& options) {
-  std::optional<char> delimiter = delimiter_option(options.delimiter);
-  blank_.decimal = decimal_option(options.decimal);
-  const DateOrder date_order = dates_option(options.dates);
+  std::optional<char> delimiter = chosen_delimiter(options.delimiter);
   const int64_t skip = options.skip.value_or(0);
-  if (skip < 0) {
-    throw std::invalid_argument("--skip is " + std::to_string(skip) + ", but must be at least 0");
-  }
+  if (skip < 0) refuse("--skip is ", skip, ", but must be at least 0");
   while (line_ <= skip && (has_more_text_ || !unread().empty())) skip_line();
   if (const auto hint = hinted_delimiter(take_sample().text)) {
     delimiter = delimiter.value_or(*hint);
@@ -100,24 +102,12 @@ void TableParser::detect(const ReadOptions& options) {
   const Sample sample = take_sample();
   delimiter_ = delimiter ? *delimiter : detect_delimiter(sample);
   const auto records = split_sample(sample, delimiter_, sample_records);
-  Layout layout = detect_layout(sample, records, delimiter_, options.header, !options.skip);
-  if (blank_.decimal == Decimal::unknown) {
-    const DecimalEvidence decimal = detect_decimal(records, delimiter_);
-    blank_.decimal = decimal.mark;
-    blank_.decimal_is_assumed = decimal.is_assumed;
-  }
+  const auto [offset, line] = detect_layout(sample, records, delimiter_, options, blank_);
+  if (options.decimal.empty()) detect_decimal(records, delimiter_, blank_);
   blank_.split_at_spaces = delimiter_ == any_spaces;
-  blank_.set_names(std::move(layout.names), date_order);
-  blank_.starts_with_index = layout.starts_with_index;
-  blank_.has_header = layout.has_header;
-  find_recurring_labels(sample, records, layout.offset);
-  if (layout.title_rows > 0) {
-    blank_.remarks.push_back(info("title-rows", blank_.source, ": passed over ",
-                                  counted(layout.title_rows, "row"),
-                                  " above the table; --skip sets where it starts"));
-  }
-  at_ += layout.offset;
-  line_ = layout.line;
+  find_recurring_labels(sample, records, offset);
+  at_ += offset;
+  line_ = line;
 }
 
 std::string TableParser::hash_label(std::string_view text) const {
@@ -239,14 +229,12 @@ bool TableParser::is_shaped_like_row() const {
 
 void TableParser::append_row(TableData& table) {
   const size_t width = table.names.size();
-  check_record(record_, table.source, line_);
+  record_.check(table.source, line_);
   if (record_.fields.size() < width || record_.extent() > width) {
     const size_t count = record_.fields.size() < width ? record_.fields.size() : record_.extent();
-    refuse_at(
-        at_line(table.source, line_),
-        "has " + counted(count, "cell") + " when split at " + delimiter_name(delimiter_) +
-            ", but the table has " + counted(width, "column") +
-            ". If the table was misjudged, give its --delimiter, or --skip the lines above it");
+    refuse_at(at_line(table.source, line_), "has ", counted(count, "cell"), " when split at ",
+              delimiter_name(delimiter_), ", but the table has ", counted(width, "column"),
+              ". If the table was misjudged, give its --delimiter, or --skip the lines above it");
   }
   table.lines.push_back(line_);
   for (size_t column = 0; column < width; ++column) {

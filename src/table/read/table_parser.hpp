@@ -1,14 +1,8 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
 #include <unordered_set>
-#include <vector>
 
-#include "gvi/data/table.hpp"
-#include "table/read/record.hpp"
-#include "table/read/sample.hpp"
-#include "table/read/table_data.hpp"
+#include "table/read/detect.hpp"
 #include "table/read/text_source.hpp"
 #include "table/read/totals.hpp"
 

@@ -1,12 +1,6 @@
-#include "table/encode/column_profile.hpp"
-
-#include <algorithm>
-#include <cmath>
 #include <map>
-#include <set>
-#include <utility>
 
-#include "table/encode/column_reader.hpp"
+#include "table/encode/column.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -22,7 +16,8 @@ struct KindCensus {
   bool has_measure = false;  ///< A number with a unit has a fraction, so it is not a code.
   std::map<std::string_view, size_t> units;
   size_t booleans = 0;
-  std::set<std::string> truths;  ///< The booleans, folded.
+  std::set<char> initials;  ///< Of the booleans.
+  bool has_letter = false;  ///< A boolean is one letter.
 
   void add(std::string_view text) {
     if (looks_absent(text)) return;
@@ -43,17 +38,15 @@ struct KindCensus {
       ++times;
     } else if (parse_boolean(text).has_value()) {
       ++booleans;
-      truths.insert(fold(text));
+      initials.insert(fold(text)[0]);
+      has_letter = has_letter || text.size() == 1;
     }
   }
 
   /// "t/f" or "y/n" if the booleans are that pair of letters, perhaps with their words, and "" if
   /// they are words. Nothing if they are other letters, such as T, F and N.
   [[nodiscard]] std::optional<std::string> boolean_letters() const {
-    std::set<char> initials;
-    for (const std::string& truth : truths) initials.insert(truth[0]);
-    if (std::ranges::all_of(truths, [](const std::string& truth) { return truth.size() > 1; }))
-      return "";
+    if (!has_letter) return "";
     if (initials == std::set{'t', 'f'}) return "t/f";
     return initials == std::set{'y', 'n'} ? std::optional("y/n") : std::nullopt;
   }
@@ -80,24 +73,19 @@ struct KindCensus {
 
 }  // namespace
 
-ColumnCode infer_kind(const TableData& table, size_t column, RowList rows) {
+ColumnCode infer_kind(const ColumnView& column) {
   using Kind = ColumnCode::Kind;
   KindCensus census;
-  for (const size_t row : rows) {
-    const Cell cell = table.columns[column][row];
-    if (cell.is_number()) {
-      ++census.cells;
-      ++census.numbers;
-    } else if (cell.is_text()) {
-      census.add(table.text(cell));
-    }
+  for (const size_t row : column.rows) {
+    if (column.cell(row).is_text()) census.add(column.text(row));
+    census.numbers += column.cell(row).is_number() ? 1 : 0;
+    census.cells += column.cell(row).is_number() ? 1 : 0;
   }
-
-  ColumnCode code{.name = table.names[column], .position = column};
+  ColumnCode code{.name = column.table.names[column.index], .position = column.index};
   const auto [unit, numbers_with_word] = census.usual_unit();
   if (2 * census.dates >= census.cells && census.dates > 0) {
     code.kind = Kind::date;
-    code.date_order = date_order_of(table, column);
+    code.date_order = column.table.date_order(column.index);
     code.has_zone = 2 * census.zoned_dates > census.dates;
   } else if (2 * census.times >= census.cells && census.times > 0) {
     code.kind = Kind::time;
@@ -109,21 +97,6 @@ ColumnCode infer_kind(const TableData& table, size_t column, RowList rows) {
     code.unit = letters.value_or("");
   }
   return code;
-}
-
-bool is_identifier_name(const std::string& name) {
-  const std::string folded = fold(name);
-  for (const char* whole : {"id", "index", "idx", "key", "no", "no.", "nr", "#", "row", "rowid",
-                            "rownames", "rownumber", "row number", "uuid", "unnamed: 0"}) {
-    if (folded == whole) return true;
-  }
-  for (const char* ending : {"_id", " id", "-id", ".id"}) {
-    if (folded.ends_with(ending)) return true;
-  }
-  if (folded.starts_with("id_") || folded.starts_with("id ")) return true;
-  if (name.size() < 3 || !(name.ends_with("Id") || name.ends_with("ID"))) return false;
-  const char before = name[name.size() - 3];
-  return before >= 'a' && before <= 'z';
 }
 
 }  // namespace gvi::detail

@@ -1,13 +1,9 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
-
-#include "table/cell/values.hpp"
 #include "table/read/record.hpp"
+#include "table/read/table_data.hpp"
 
+/// Works out how a file is written from its first rows.
 namespace gvi::detail {
 
 /// The start of a file, from which its dialect and layout are detected.
@@ -32,13 +28,14 @@ size_t usual_field_count(const std::vector<SampleRecord>& records);
 /// The delimiter that gives rows of one length whose cells look whole.
 char detect_delimiter(const Sample& sample);
 
-struct DecimalEvidence {
-  Decimal mark;
-  bool is_assumed;
-};
+/// Sets the decimal mark that most numbers show. If none shows one it is assumed to be a point,
+/// except where semicolons or a cell such as 1,234 leave room for doubt.
+void detect_decimal(const std::vector<SampleRecord>& records, char delimiter, Conventions& table);
 
-/// The decimal mark that most numbers show. If none shows one it is assumed to be a point, except
-/// where semicolons or a cell such as 1,234 leave room for doubt.
-DecimalEvidence detect_decimal(const std::vector<SampleRecord>& records, char delimiter);
+/// Passes over titles, unless `options` say where the table starts, and gives `table` its columns.
+/// Returns the offset and the line at which its rows start.
+std::pair<size_t, int64_t> detect_layout(const Sample& sample, std::vector<SampleRecord> records,
+                                         char delimiter, const ReadOptions& options,
+                                         TableData& table);
 
 }  // namespace gvi::detail

@@ -1,10 +1,6 @@
-#include "table/read/sample.hpp"
-
-#include <algorithm>
 #include <map>
 
-#include "table/cell/dates.hpp"
-#include "table/cell/text.hpp"
+#include "table/read/detect.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -111,7 +107,7 @@ char detect_delimiter(const Sample& sample) {
   return best;
 }
 
-DecimalEvidence detect_decimal(const std::vector<SampleRecord>& records, char delimiter) {
+void detect_decimal(const std::vector<SampleRecord>& records, char delimiter, Conventions& table) {
   size_t points = 0;
   size_t commas = 0;
   bool in_doubt = delimiter == ';';
@@ -125,9 +121,7 @@ DecimalEvidence detect_decimal(const std::vector<SampleRecord>& records, char de
       }
     }
   }
-  if (commas > points) return {Decimal::comma, false};
-  if (points == 0 && in_doubt) return {Decimal::unknown, false};
-  return {Decimal::point, points == 0};
+  if (commas + points > 0 || !in_doubt) table.assume_decimal(points, commas);
 }
 
 }  // namespace gvi::detail
