@@ -5,7 +5,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-pages = {page: page.read_text() for page in [Path("README.md"), *Path("docs").glob("*.md")]}
+pages = {page: page.read_text() for page in [*Path().glob("*.md"), *Path("docs").glob("*.md")]}
 prose = {page.resolve(): re.sub(r"(?s)```.*?```", "", text) for page, text in pages.items()}
 
 
