@@ -47,3 +47,9 @@ close p.csv "$old/kernels.csv" 1e-4
 old=$root/tests/fixtures/release-0.2
 gvi predict "$old/towns.gvi" "$old/towns.csv" >p.csv
 close p.csv "$old/towns-predicted.csv" 1e-4
+cp "$old/towns.checkpoint" checkpoint
+gvi fit "$old/towns.csv" -o resumed.gvi --hidden 3 --loss gamma:1.25 --features clip,bins:3 --scaling robust \
+  --epochs 3000 --checkpoint checkpoint --resume 2>err.txt
+grep 'resuming after' err.txt
+gvi predict resumed.gvi "$old/towns.csv" >p.csv
+close p.csv "$old/towns-predicted.csv" 1e-4

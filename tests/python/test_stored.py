@@ -40,6 +40,7 @@ def test_an_optimiser_of_release_0_2_goes_on_as_it_did():
     torch.testing.assert_close([model.state_dict(), optimiser.sd()], saved["later"])
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_state_that_hides_code_is_refused():
     torch.jit.save(torch.jit.trace(nn.ReLU(), torch.ones(1)), archive := io.BytesIO())
     hidden = torch.frombuffer(bytearray(archive.getvalue()), dtype=torch.uint8)

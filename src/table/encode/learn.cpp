@@ -15,6 +15,12 @@ using Task = EncodingOptions::Task;
 
 bool is_rare(const Category& category) { return category.share < 3; }
 
+/// Whether a label could be a name, or an amount such as "~50" or "Rs. 500".
+bool is_unlike_class(const Category& category) {
+  static const std::regex amount(R"([~<>(+-]*\d.{0,20}|.{1,5}(\. ?\d| \d+[.,]\d).{0,20})");
+  return is_rare(category) || std::regex_match(category.label.substr(0, 40), amount);
+}
+
 bool is_nearly_distinct(size_t distinct, size_t cells) {
   return cells >= 8 && 10 * distinct > 9 * cells;
 }
@@ -118,9 +124,7 @@ struct Learner : ColumnView {
     }
     const std::vector<Category> classes = categories(labelled);
     code = category_code(classes, " classes; is it the right --target?");
-    const auto doubtful = std::ranges::count_if(classes, [](const Category& c) {
-      return is_rare(c) || std::ranges::any_of(c.label, is_digit);
-    });
+    const auto doubtful = std::ranges::count_if(classes, is_unlike_class);
     const bool is_unlikely = task == Task::automatic && !is_exact() && classes.size() > 50 &&
                              2 * doubtful > std::ssize(classes);
     const size_t cells = count_distinct().second;
