@@ -1,3 +1,6 @@
+#include <utf8proc.h>
+
+#include <array>
 #include <map>
 
 #include "base/parse.hpp"
@@ -27,8 +30,25 @@ bool are_one(const Variants& texts, Matching matching) {
          std::ranges::all_of(texts, [&](const auto& c) { return normalised(c.label) == letters; });
 }
 
+/// Formats 1 and 2 folded only Latin-1, Greek and Cyrillic, and decomposed only the first.
+std::string format_2_key(std::string_view text) {
+  std::string key;
+  while (!text.empty()) {
+    int32_t c = take_character(text);
+    if (c < 0x100 || (c >= 0x391 && c <= 0x3a9) || (c >= 0x400 && c <= 0x42f))
+      c = utf8proc_tolower(c);
+    std::array<utf8proc_uint8_t, 4> bytes{};
+    const std::string letter(bytes.data(), bytes.data() + utf8proc_encode_char(c, bytes.data()));
+    key += !trim(letter).empty() ? (c < 0x100 ? normalised(letter) : letter)
+           : key.ends_with(' ')  ? ""
+                                 : " ";
+  }
+  return std::string(trim(key));
+}
+
 /// Each text of the column, under its key and in order of appearance.
-std::map<std::string, Variants> count_texts(const ColumnView& column, bool drops_missing) {
+std::map<std::string, Variants> count_texts(const ColumnView& column, Matching matching,
+                                            bool drops_missing) {
   std::map<std::string, Variants> groups;
   std::unordered_map<std::string, std::pair<Variants*, size_t>> places;
   for (const size_t row : column.rows) {
@@ -37,7 +57,8 @@ std::map<std::string, Variants> count_texts(const ColumnView& column, bool drops
     auto& [group, index] = place->second;
     if (is_new && !(drops_missing && is_missing(place->first))) {
       const std::string key = spelling_key(column, row);
-      group = &groups[key];
+      group = &groups[matching == Matching::keys && !parse_double(key) ? format_2_key(place->first)
+                                                                       : key];
       index = group->size();
       group->push_back({.key = key, .label = place->first});
     }
@@ -61,8 +82,9 @@ std::vector<Category> count_categories(const ColumnView& column, Matching matchi
     return !is_missing(column.text(row)) && !parse_double(spelling_key(column, row));
   };
   const bool is_exact = matching == Matching::exact;
-  auto groups = count_texts(column, column.label_type().empty() &&
-                                        !(is_exact && std::ranges::any_of(column.rows, is_word)));
+  auto groups = count_texts(
+      column, matching,
+      column.label_type().empty() && !(is_exact && std::ranges::any_of(column.rows, is_word)));
   // Where spelling tells some values apart, a new spelling of a code is a new value.
   const bool is_strict = is_exact || std::ranges::any_of(groups, [&](const auto& group) {
                            return !are_one(group.second, matching);

@@ -51,7 +51,7 @@ std::string spelling_key(const ColumnView& column, size_t row);
 enum class Matching : uint8_t {
   exact,      ///< Each text is a category. Among words, so is "NA".
   spellings,  ///< "Red" is "red", and 1 is 1.0. "AA" is not "Aa", nor is 1.1 1.10.
-  keys,       ///< Each key is a category.
+  keys,       ///< Every spelling is merged, as formats 1 and 2 did.
 };
 
 /// Sorted, by value if all are numbers. Each share is a number of rows.
