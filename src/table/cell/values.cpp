@@ -185,7 +185,9 @@ std::optional<Number> parse_number(std::string_view text, Decimal decimal) {
 }
 
 std::optional<double> parse_plain_number(std::string_view text, Decimal decimal) {
-  if (text.size() > 1 && text[0] == '0' && is_digit(text[1])) return std::nullopt;
+  // The first character is too often 0 for a branch on it to be predicted.
+  if (text.size() > 1 && static_cast<unsigned>((256 * (text[0] - '0')) + (text[1] - '0')) < 10)
+    return std::nullopt;
   const char mark = decimal == Decimal::point ? '.' : decimal == Decimal::comma ? ',' : '\0';
   if (const double value = short_decimal(text, mark); !std::isnan(value)) return value;
   const size_t at = text.find(mark);

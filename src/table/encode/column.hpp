@@ -40,6 +40,8 @@ ColumnCode infer_kind(const ColumnView& column);
 /// The index of a category that a code does not list.
 inline constexpr double unseen = -1;
 
+inline constexpr auto is_nan = [](double value) { return std::isnan(value); };
+
 /// For each row, its value or the index of its category, and NaN if it is missing. Throws at a cell
 /// that is not of the code's kind.
 std::vector<double> read_column(const ColumnView& column, const ColumnCode& code);

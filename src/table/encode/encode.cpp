@@ -75,10 +75,10 @@ void check_conventions(const Schema& schema, const ColumnCode& code, const Colum
   }
 }
 
-/// A matrix that `write` fills from the values of each of `codes`, which are the schema's inputs or
-/// its targets.
+/// The matrix of `codes`, which are the schema's inputs or its targets. `check` sees each column's
+/// values, and `write` puts one of them into its cells.
 Matrix encode(const Schema& schema, const std::vector<ColumnCode>& codes, size_t width,
-              const TableData& given, const auto& write) {
+              const TableData& given, const auto& check, const auto& write) {
   std::optional<TableData> copy;
   if (!schema.na.empty() && std::ranges::search(given.na, schema.na).empty()) {
     copy.emplace(given).na = schema.na;
@@ -96,18 +96,25 @@ Matrix encode(const Schema& schema, const std::vector<ColumnCode>& codes, size_t
   const std::vector<size_t> rows = table.every_row();
   Matrix matrix{std::ssize(rows), static_cast<int64_t>(width),
                 std::vector<double>(rows.size() * width)};
-  double* out = matrix.values.data();
-  for (size_t i = 0; i < codes.size(); ++i) {
+  std::vector<std::pair<size_t, std::vector<double>>> held;  // each column's offset and values
+  for (size_t i = 0, offset = 0; i < codes.size(); ++i) {
     const ColumnView column{table, columns[i], rows};
     if (codes[i].kind == ColumnCode::Kind::number) check_conventions(schema, codes[i], column);
-    write(column, codes[i], read_column(column, codes[i]), out);
-    out += &codes == &schema.targets ? 1 : codes[i].width();
+    check(column, codes[i], held.emplace_back(offset, read_column(column, codes[i])).second);
+    offset += &codes == &schema.targets ? 1 : codes[i].width();
+    if (held.size() < 8 && i + 1 < codes.size()) continue;  // enough to fill a line of the cache
+    for (const size_t row : rows) {
+      for (size_t k = 0; k < held.size(); ++k)
+        write(codes[i + 1 - held.size() + k], held[k].second[row],
+              &matrix.values[(row * width) + held[k].first]);
+    }
+    held.clear();
   }
   return matrix;
 }
 
 /// Writes one row's inputs for a column, into zeros.
-void write_input(const ColumnCode& code, double value, double* out) {
+constexpr auto write_input = [](const ColumnCode& code, double value, double* out) {
   if (std::isnan(value) && code.marks_missing) out[code.width() - 1] = 1;
   if (code.categories.empty()) {
     *out = std::isnan(value) ? code.fill : value;
@@ -116,12 +123,12 @@ void write_input(const ColumnCode& code, double value, double* out) {
   } else {
     std::ranges::transform(code.categories, out, &Category::share);
   }
-}
+};
 
 /// Says which of a column's values were made up or assumed.
 void report(const ColumnView& column, const ColumnCode& code, const std::vector<double>& values,
             const OnMessage& tell) {
-  if (const auto missing = std::ranges::count_if(values, [](double v) { return std::isnan(v); }))
+  if (const auto missing = std::ranges::count_if(values, is_nan))
     tell(about(code.name, column.note("imputed", "imputed ", counted(missing, "missing cell"))));
   if (const auto others = code.categories.empty() ? 0 : std::ranges::count(values, unseen)) {
     const size_t row = std::ranges::find(values, unseen) - values.begin();
@@ -160,30 +167,26 @@ Matrix Encoding::inputs(const Table& table, const Notice& notice,
                  " is a known category, but its row was passed over; read the file with "
                  "Encoding::read_options"));
   }
-  const size_t width = input_names_.size();
-  const auto write = [&](const ColumnView& column, const ColumnCode& code,
-                         const std::vector<double>& values, double* out) {
-    for (const size_t row : column.rows) {
-      if (std::isnan(values[row]) && !schema_->imputes)
-        refuse_at(column.table.where(row, column.index),
-                  "is missing, and this model does not impute (--missing error)");
-      write_input(code, values[row], out + (row * width));
+  const auto check = [&](const ColumnView& column, const ColumnCode& code, const auto& values) {
+    const size_t row = std::ranges::find_if(values, is_nan) - values.begin();
+    if (row < values.size() && !schema_->imputes) {
+      refuse_at(column.table.where(row, column.index),
+                "is missing, and this model does not impute (--missing error)");
     }
     report(column, code, values, tell);
   };
-  return encode(*schema_, schema_->inputs, width, data_of(table), write);
+  return encode(*schema_, schema_->inputs, input_names_.size(), data_of(table), check, write_input);
 }
 
 Matrix Encoding::targets(const Table& table) const {
-  const size_t width = target_names_.size();
-  const auto write = [&](const auto& column, const auto& code, const auto& values, double* out) {
-    for (const size_t row : column.rows) {
-      if (!code.categories.empty() && values[row] == detail::unseen)
-        column.refuse_cell(row, "is not one of the classes seen in training");
-      out[row * width] = values[row];
-    }
+  const auto check = [](const auto& column, const auto& code, const auto& values) {
+    const size_t row = std::ranges::find(values, detail::unseen) - values.begin();
+    if (!code.categories.empty() && row < values.size())
+      column.refuse_cell(row, "is not one of the classes seen in training");
   };
-  return detail::encode(*schema_, schema_->targets, width, detail::data_of(table), write);
+  return detail::encode(*schema_, schema_->targets, target_names_.size(), detail::data_of(table),
+                        check,
+                        [](const auto& /*code*/, double value, double* out) { *out = value; });
 }
 
 }  // namespace gvi

@@ -165,7 +165,7 @@ struct Learner : ColumnView {
     if (code.kind == Kind::number && is_named_like_key() && holds_keys())
       return leave_out("it is an identifier");
     std::vector<double> values = read_column(*this, code);
-    std::erase_if(values, [](double value) { return std::isnan(value); });
+    std::erase_if(values, is_nan);
     if (values.empty()) return leave_out("it is empty");
     const auto [least, most] = std::ranges::minmax(values);
     if (std::max(-least, most) > 0x1p53) {  // a double may not tell long keys apart
@@ -197,7 +197,7 @@ void keep_rows_with_targets(const TableData& table, const Schema& schema,
       if (std::isnan(values[row]) && !schema.imputes)
         refuse_at(table.where(row, target.position), "is missing, and --missing is error");
     }
-    if (std::ranges::all_of(values, [](double value) { return std::isnan(value); }))
+    if (std::ranges::all_of(values, is_nan))
       refuse_at(table.where(target.position), "has no values; is it the right --target?");
   }
   std::erase_if(rows, [&](size_t row) { return !has_target[row]; });
@@ -242,8 +242,7 @@ Schema learn_schema(const Table& given, const EncodingOptions& options, const On
     auto input = taken.contains(column) ? std::nullopt : learner(column).input();
     if (!input) continue;
     input->marks_missing = options.mark_missing && schema.imputes &&
-                           std::ranges::any_of(read_column(learner(column), *input),
-                                               [](double value) { return std::isnan(value); });
+                           std::ranges::any_of(read_column(learner(column), *input), is_nan);
     width += schema.inputs.emplace_back(*std::move(input)).width();
     if (width > max_columns) {
       refuse_at(table.source, "its categories make more than the limit of ", max_columns,

@@ -152,15 +152,15 @@ struct TableData : Conventions {
       return false;
     const auto number = parse_plain_number(text, decimal);
     if (!number) return false;
-    size_t digits = 0;
-    while (text.back() == '0' && digits < std::min<size_t>(4, text.size() - 1) &&
-           is_digit(text[text.size() - 1 - digits]))
-      ++digits;
-    if (const char mark = text[text.size() - 1 - digits]; mark == '.' || mark == ',') {
-      padded_decimals[column].resize(columns[column].size());
-      padded_decimals[column].push_back(static_cast<uint8_t>(digits));
-    }
     columns[column].push_back(Cell::of_number(*number));
+    if (text.back() != '0') return true;
+    size_t digits = 1;
+    while (digits < 5 && digits < text.size() && is_digit(text[text.size() - 1 - digits])) ++digits;
+    if (digits < 5 && digits < text.size() &&
+        text[text.size() - 1 - digits] == (decimal == Decimal::comma ? ',' : '.')) {
+      padded_decimals[column].resize(columns[column].size());
+      padded_decimals[column].back() = static_cast<uint8_t>(digits);
+    }
     return true;
   }
 

@@ -1,6 +1,7 @@
 #include "table/read/totals.hpp"
 
 #include <cmath>
+#include <span>
 
 namespace gvi::detail {
 namespace {
@@ -24,11 +25,10 @@ void ColumnSums::add(const TableData& table, size_t rows) {
   sums_.resize(table.columns.size());
   for (size_t column = 0; column < sums_.size(); ++column) {
     Sum sum = sums_[column];
-    double words = 0;  // a column of them is not worth parsing
-    for (size_t row = 0; row < rows && words < 100 + sum.count; ++row) {
-      const Cell cell = table.columns[column][row];
-      const double value = amount_in(table, cell);
-      if (value == 0 && cell.is_text()) ++words;
+    size_t words = 0;  // a column of them is not worth parsing
+    for (const Cell cell : std::span(table.columns[column]).first(rows)) {
+      const double value = cell.is_number() ? cell.number() : amount_in(table, cell);
+      if (cell.is_text() && value == 0 && ++words > 100 + sum.count) break;
       sum = {sum.values + value, sum.squares + (value * value),
              std::max(sum.largest, std::abs(value)), sum.count + (value != 0 ? 1 : 0)};
     }

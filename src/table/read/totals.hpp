@@ -17,7 +17,7 @@ class ColumnSums {
     double values = 0;
     double squares = 0;
     double largest = 0;
-    double count = 0;
+    size_t count = 0;
   };
   std::vector<Sum> sums_;
 };
