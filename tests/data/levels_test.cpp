@@ -21,9 +21,10 @@ Values inputs_for(const Encoding& encoding, const std::string& cell) {
 }  // namespace
 
 TEST_CASE("Spellings of one value are one category", "[data]") {
-  Names cells = GENERATE(Names{"Red", "red ", "RED"}, Names{"New  York", "NEW YORK", "New york"},
-                         Names{"Rio de Janeiro", "RIO DE JANEIRO"}, Names{"No", "no"},
-                         Names{"7", "7.0"}, Names{"A  b", "A b"});
+  Names cells =
+      GENERATE(Names{"Red", "red ", "RED", "ｒｅｄ"}, Names{"New  York", "NEW YORK", "New york"},
+               Names{"Rio de Janeiro", "RIO DE JANEIRO"}, Names{"No", "no"}, Names{"7", "7.0"},
+               Names{"A  b", "A b"});
   CAPTURE(cells);
   cells.insert(cells.end(), {"other", "third", "fourth"});
   CHECK(learned(table_of(cells)).input_names().size() == 4);

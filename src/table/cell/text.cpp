@@ -76,7 +76,7 @@ int32_t take_character(std::string_view& text) {
 std::string normalised(std::string_view text) { return mapped(text, UTF8PROC_DECOMPOSE); }
 
 std::string fold(std::string_view text) {
-  std::string folded = mapped(text, UTF8PROC_DECOMPOSE | UTF8PROC_CASEFOLD);
+  std::string folded = mapped(text, UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD);
   for (char& c : folded) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c + ('a' - 'A')) : c;
   return folded;
 }

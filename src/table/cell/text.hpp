@@ -32,7 +32,7 @@ int32_t take_character(std::string_view& text);
 /// Text that is trimmed, has single plain spaces, and has its accents in one form (Unicode's NFD).
 std::string normalised(std::string_view text);
 
-/// The same without letter case, which is the form in which names are compared.
+/// The same without letter case or width, which is the form in which names are compared.
 std::string fold(std::string_view text);
 
 /// Whether letter case is mere spelling in `text`, as in "red", "RED" and "New York". It is not in

@@ -64,7 +64,7 @@ nlohmann::json column_to_json(const ColumnCode& code) {
   return column;
 }
 
-ColumnCode column_from_json(const nlohmann::json& column, size_t columns) {
+ColumnCode column_from_json(const nlohmann::json& column, size_t columns, bool is_version_1) {
   ColumnCode code{
       .name = column.at("name").get<std::string>(),
       .position = json_count(column, "position", columns - 1),
@@ -82,10 +82,9 @@ ColumnCode column_from_json(const nlohmann::json& column, size_t columns) {
   }
   std::unordered_set<std::string> labels;
   for (const nlohmann::json& item : json_list(column, "categories", max_categories)) {
-    // Version 1 folded fewer alphabets.
-    const Category& category =
-        code.categories.emplace_back(fold(item.at("key").get<std::string>()), item.at("label"),
-                                     item.at("share"), item.value("pool", false));
+    Category& category = code.categories.emplace_back(item.at("key"), item.at("label"),
+                                                      item.at("share"), item.value("pool", false));
+    if (is_version_1) category.key = fold(category.key);  // it folded fewer alphabets
     require_of_schema(category.share >= 0 && category.share <= 1, "share must be from 0 to 1");
     require_of_schema(
         labels.insert(category.is_pool ? std::string(1, '\0') : category.label).second,
@@ -136,7 +135,8 @@ gvi::Encoding gvi::Encoding::from_json(std::string_view json) {
   using namespace detail;
   try {
     const auto root = nlohmann::json::parse(json);
-    require_of_schema(root.at("version") == 1 || root.at("version") == schema_version,
+    const bool is_version_1 = root.at("version") == 1;
+    require_of_schema(is_version_1 || root.at("version") == schema_version,
                       "was written by a later version");
     Schema schema;
     schema.columns = json_count(root, "columns", max_columns);
@@ -147,13 +147,13 @@ gvi::Encoding gvi::Encoding::from_json(std::string_view json) {
     schema.imputes = root.at("impute").get<bool>();
     if (root.contains("inputs")) {
       for (const nlohmann::json& input : json_list(root, "inputs", schema.columns))
-        schema.inputs.push_back(column_from_json(input, schema.columns));
+        schema.inputs.push_back(column_from_json(input, schema.columns, is_version_1));
     }
     for (const nlohmann::json& target : json_list(root, "targets", schema.columns)) {
-      schema.targets.push_back(column_from_json(target, schema.columns));
+      schema.targets.push_back(column_from_json(target, schema.columns, is_version_1));
     }
     // Under the header ",0,1", version 1 named the index "1", and the real one "1 (2)".
-    if (root.at("version") == 1 && !schema.inputs.empty() && schema.inputs[0].name == "0") {
+    if (is_version_1 && !schema.inputs.empty() && schema.inputs[0].name == "0") {
       ColumnCode& next = schema.inputs.size() > 1 ? schema.inputs[1] : schema.targets[0];
       if (next.name == "1 (2)" && next.position == 2) next.name = "1";
     }
