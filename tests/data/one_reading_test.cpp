@@ -52,4 +52,12 @@ TEST_CASE("Dates that stay open for too long are refused in the first chunk", "[
              ContainsSubstring("line 2") && ContainsSubstring("--dates"));
 }
 
+TEST_CASE("A first row that could be names or data is asked about", "[data]") {
+  const std::string text = GENERATE("0,1,2,3\n" + repeated("7,8,9,5\n4,6,2,8\n", 9),
+                                    "ann,,Leeds\n" + repeated("bo,31,York\ncy,42,Hull\n", 9),
+                                    "NA,ann\n" + repeated("31,bo\n42,cy\n", 9));
+  CHECK_THAT(refusal([&] { return Table::from_text(text); }), ContainsSubstring("--no-header"));
+  CHECK(Table::from_text(text, {.header = false}).rows() == 19);
+}
+
 }  // namespace gvi::data_test

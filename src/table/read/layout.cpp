@@ -76,14 +76,13 @@ struct HeaderVotes {
   size_t years = 0;       ///< Years above numbers that are not years.
   size_t values = 0;      ///< Numbers above numbers.
   size_t repeats = 0;     ///< Words that occur again below.
-  size_t counts = 0;      ///< 0, 1, 2, ... above fractions, as a data frame labels its columns.
+  size_t gaps = 0;        ///< Missing cells above numbers.
   std::string_view word;  ///< One of the words above numbers.
 
   void add(std::string_view top, SampleRows below, size_t column) {
     size_t present = 0;
     size_t valued = 0;
     bool has_year = false;
-    bool has_fraction = false;
     bool is_repeated = false;
     for (const Record& row : below) {
       if (column >= row.fields.size() || looks_absent(row.fields[column].text)) continue;
@@ -91,10 +90,9 @@ struct HeaderVotes {
       ++present;
       if (looks_like_value(cell)) ++valued;
       has_year = has_year || is_year(cell);
-      has_fraction = has_fraction || cell.find_first_of(".,") != std::string_view::npos;
       is_repeated = is_repeated || cell == top;
     }
-    if (has_fraction && top == std::to_string(column)) ++counts;
+    if (looks_absent(top) && 2 * valued > present && (column > 0 || !top.empty())) ++gaps;
     if (looks_absent(top)) return;
     if (looks_like_value(top)) {
       const bool is_lone_year = is_year(top) && !has_year && below.size() > 1;
@@ -126,11 +124,11 @@ bool detect_header(const Sample& sample, SampleRows rows, size_t width) {
                            return row.fields[0].text.empty();
                          });
   if (is_frame && !below.empty() && (has_index || votes.names > 0)) return true;
-  const bool counts_columns = is_frame && width > 2 && votes.counts > 0;
   if (votes.values == 0 && (votes.names > 0 || votes.years > 1)) return true;
   if (votes.names > votes.values) return true;
-  if (votes.values == 0 && votes.years == 0) return 2 * votes.repeats <= first.filled();
-  if (votes.names == 0 && votes.values > 0 && !counts_columns) return false;
+  const bool is_new = 2 * votes.repeats <= first.filled();
+  if (votes.values == 0 && votes.years == 0 && !(is_new && votes.gaps > 0)) return is_new;
+  if (votes.names == 0 && votes.values > 0 && !(is_frame && width > 2)) return false;
   refuse_at(at_line(sample.source, first.line), "this row ",
             votes.word.empty() ? "" : "has " + in_quotes(votes.word) + " above numbers, and ",
             "could be column names or data; say which with --header or --no-header");

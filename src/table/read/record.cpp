@@ -120,8 +120,8 @@ void Record::check(const std::string& source, int64_t line) const {
   if (fault == Fault::unclosed_quote) fail("a quote is opened and never closed");
   if (fault == Fault::text_after_quote) {
     fail(
-        "text follows a closing quote. A quote inside a quoted cell must be doubled, and the "
-        "--delimiter must come next");
+        "text follows a closing quote. A quote inside a quoted cell must be doubled, not written "
+        "\\\" (in R, give qmethod = \"double\"), and the --delimiter must come next");
   }
   if (fields.size() > max_columns) fail("has more than the limit of ", max_columns, " columns");
 }
