@@ -60,4 +60,12 @@ TEST_CASE("A first row that could be names or data is asked about", "[data]") {
   CHECK(Table::from_text(text, {.header = false}).rows() == 19);
 }
 
+TEST_CASE("Dates that could start with a short year are asked about", "[data]") {
+  const std::string text = "d,y\n24-01-01,1\n24-01-31,2\n";
+  CHECK_THAT(refusal([&] { return encoded(text); }), ContainsSubstring("--dates ymd"));
+  const Encoding encoding = Encoding::learn(Table::from_text(text, {.dates = "ymd"}), {});
+  CHECK(encoding.inputs(Table::from_text("d\n24-01-02\n")).values == Values{19724 * 86400.0});
+  CHECK(encoded("d,y\n01-01-24,1\n31-01-24,2\n")[1] == 19753 * 86400.0);
+}
+
 }  // namespace gvi::data_test

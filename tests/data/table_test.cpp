@@ -122,7 +122,7 @@ TEST_CASE("Options settle what is ambiguous, and are checked", "[data]") {
   CHECK(encoded("a:y\n1:2\n3:4\n", {.delimiter = ":"}) == Values{1, 3, 2, 4});
   for (const ReadOptions& options : {ReadOptions{.delimiter = "ab"}, ReadOptions{.decimal = "x"},
                                      ReadOptions{.encoding = "nonesuch"},
-                                     ReadOptions{.dates = "ymd"}, ReadOptions{.skip = -1}}) {
+                                     ReadOptions{.dates = "ydm"}, ReadOptions{.skip = -1}}) {
     CHECK_THAT(refusal([&] { return Table::from_text(text, options); }),
                ContainsSubstring("but must be"));
   }

@@ -24,7 +24,7 @@ struct ReadOptions {
   std::string delimiter = {};        ///< One character, or comma, semicolon, tab, space or pipe.
   std::string decimal = {};          ///< "." or ",", also spelled point and comma.
   std::string encoding = {};         ///< Any name that iconv knows. UTF-8 if empty.
-  std::string dates = {};            ///< "dmy" or "mdy": how to read 01/02/2024.
+  std::string dates = {};            ///< "dmy", "mdy" or "ymd": how to read 01/02/03.
   std::optional<bool> header = {};   ///< Whether the first row holds the column names.
   std::optional<int64_t> skip = {};  ///< The number of lines above the table.
   /// First cells that make a row data, though it looks like a comment or a row of totals.

@@ -81,7 +81,7 @@ void add_read_options(CLI::App& app, ReadOptions& options) {
             ->delimiter(',')
             ->allow_extra_args(false)
             ->type_name("TOKENS"),
-        app.add_option("--dates", options.dates, "dmy or mdy: how to read 01/02/2024"),
+        app.add_option("--dates", options.dates, "dmy, mdy or ymd: how to read 01/02/03"),
         app.add_flag_function(
             "--header,!--no-header", [&](std::int64_t count) { options.header = count > 0; },
             "Whether the first row holds names"),

@@ -1,7 +1,6 @@
 #include "table/cell/dates.hpp"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <string>
 
@@ -83,7 +82,8 @@ std::optional<double> take_calendar_day(std::string_view& text, DateOrder order)
 
   if (first.is_month_name()) return seconds_at_midnight(third, first, second);
   if (separator == ' ' && !second.is_month_name()) return std::nullopt;
-  if (first.digits == 4) return seconds_at_midnight(first, second, third);
+  if (first.digits == 4 || (order == DateOrder::ymd && third.digits != 4))
+    return seconds_at_midnight(first, second, third);
   if (second.is_month_name()) return seconds_at_midnight(third, second, first);
 
   const bool is_version = separator == '.' && third.digits == 2 && first.digits + second.digits < 4;

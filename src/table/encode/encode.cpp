@@ -141,9 +141,9 @@ void report(const ColumnView& column, const ColumnCode& code, const std::vector<
   }
   if (code.date_order != DateOrder::unknown && column.table.open_dates.contains(column.index) &&
       column.table.date_order(column.index) == DateOrder::unknown) {
-    tell(about(code.name, column.note("date-order", "read dates with the ",
-                                      code.date_order == DateOrder::dmy ? "day" : "month",
-                                      " first, as in training; --dates sets the order")));
+    tell(about(code.name,
+               column.note("date-order", "read dates with the ", first_part(code.date_order),
+                           " first, as in training; --dates sets the order")));
   }
 }
 

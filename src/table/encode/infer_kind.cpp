@@ -71,6 +71,23 @@ struct KindCensus {
   }
 };
 
+/// Whether dates such as 24-01-31 all read with the year first too, and then lie closer together.
+bool may_start_with_year(const ColumnView& column, DateOrder order) {
+  std::vector<double> as_shown;
+  std::vector<double> year_first;
+  for (const size_t row : column.rows) {
+    const auto shown = parse_date(column.text(row), order);
+    if (!shown) continue;
+    as_shown.push_back(*shown);
+    year_first.push_back(parse_date(column.text(row), DateOrder::ymd).value_or(NAN));
+    if (std::isnan(year_first.back())) return false;
+  }
+  const auto span = [](const auto& times) {
+    return std::ranges::max(times) - std::ranges::min(times);
+  };
+  return !as_shown.empty() && span(year_first) < span(as_shown);
+}
+
 }  // namespace
 
 ColumnCode infer_kind(const ColumnView& column) {
@@ -86,6 +103,8 @@ ColumnCode infer_kind(const ColumnView& column) {
   if (2 * census.dates >= census.cells && census.dates > 0) {
     code.kind = Kind::date;
     code.date_order = column.table.date_order(column.index);
+    if (!column.table.dates_are_given && may_start_with_year(column, code.date_order))
+      column.refuse("its dates could have the year first; give --dates ymd, dmy or mdy");
     code.has_zone = 2 * census.zoned_dates > census.dates;
   } else if (2 * census.times >= census.cells && census.times > 0) {
     code.kind = Kind::time;

@@ -42,9 +42,8 @@ double read_date(const ColumnView& column, size_t row, const ColumnCode& code, D
   if (seconds && !(is_open && column.table.may_settle_later)) return *seconds;
   if (!is_date(text)) column.refuse_cell(row, "is not a date");
   if (is_open)
-    column.refuse_cell(row,
-                       "could have the day or the month first; give --dates dmy or --dates mdy");
-  column.refuse_cell(row, "is not a date with the ", order == DateOrder::dmy ? "day" : "month",
+    column.refuse_cell(row, "could have the day or the month first; give --dates dmy, mdy or ymd");
+  column.refuse_cell(row, "is not a date with the ", first_part(order),
                      " first; --dates sets the order for the whole file");
 }
 
@@ -67,7 +66,10 @@ std::vector<double> read_column(const ColumnView& column, const ColumnCode& code
     if (!code.categories[k].is_pool) labels.emplace(code.categories[k].label, k);
     if (!code.categories[k].key.empty()) keys.emplace(code.categories[k].key, k);
   }
-  const auto order = code.kind == Kind::date ? column.table.date_order(column.index) : DateOrder();
+  // No cell can show that the year is first, so a model's order stands unless another is given.
+  const bool keeps_order = code.kind != Kind::date ||
+                           (code.date_order == DateOrder::ymd && !column.table.dates_are_given);
+  const auto order = keeps_order ? code.date_order : column.table.date_order(column.index);
   const auto read = [&](size_t row) -> double {
     if (column.cell(row).is_missing()) return NAN;
     if (code.kind == Kind::category) {

@@ -17,7 +17,6 @@ constexpr size_t max_input_name_bytes = size_t{256} << 20U;
 // In the order of their enumerators.
 constexpr std::array<std::string_view, 5> column_kind_names{"number", "boolean", "date", "time",
                                                             "category"};
-constexpr std::array<std::string_view, 3> date_order_names{"", "dmy", "mdy"};
 
 void require_of_schema(bool holds, const std::string& fault) {
   if (!holds) refuse_at("column encoding", fault);

@@ -40,6 +40,7 @@ struct Conventions {
   Decimal decimal = Decimal::unknown;
   bool decimal_is_assumed = false;     ///< No option and no cell settled it, so it is a point.
   std::vector<DateOrder> date_orders;  ///< For each column.
+  bool dates_are_given = false;        ///< An option settled their order.
   /// The columns with a date, and the file with a number, whose reading is not yet settled.
   std::set<size_t> open_dates;
   bool is_decimal_open = false;
@@ -123,22 +124,19 @@ struct TableData : Conventions {
 
   /// Starts a table of no rows. Throws if an option is not one of its spellings.
   void set_columns(const std::vector<std::string>& given, const ReadOptions& options) {
-    const auto choice = [](const char* option, const std::string& value, const char* first,
-                           const char* second) {
-      if (!value.empty() && value != first && value != second)
-        refuse(option, " is ", in_quotes(value), ", but must be ", first, " or ", second);
-      return value.empty() ? 0 : value == first ? 1 : 2;
-    };
     const std::string& mark = options.decimal;
-    decimal = static_cast<Decimal>(choice("--decimal",
-                                          mark == "."   ? "point"
-                                          : mark == "," ? "comma"
-                                                        : mark,
-                                          "point", "comma"));
+    if (mark == "." || mark == "point") decimal = Decimal::point;
+    if (mark == "," || mark == "comma") decimal = Decimal::comma;
+    if (!mark.empty() && decimal == Decimal::unknown)
+      refuse("--decimal is ", in_quotes(mark), ", but must be point or comma");
+    const auto order =
+        std::ranges::find(date_order_names, options.dates) - date_order_names.begin();
+    if (order == std::ssize(date_order_names))
+      refuse("--dates is ", in_quotes(options.dates), ", but must be dmy, mdy or ymd");
+    dates_are_given = order > 0;
     names = distinct_names(given);
     na = options.na;
-    date_orders.assign(names.size(),
-                       static_cast<DateOrder>(choice("--dates", options.dates, "dmy", "mdy")));
+    date_orders.assign(names.size(), static_cast<DateOrder>(order));
     label_types.resize(names.size());
     columns.resize(names.size());
     padded_decimals.resize(names.size());
