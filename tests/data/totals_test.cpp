@@ -52,4 +52,11 @@ TEST_CASE("A last row of data that happens to be a sum stays", "[data]") {
   CHECK(Table::from_text(doubling).rows() == 25);
 }
 
+TEST_CASE("Totals above a footer are refused with their line", "[data]") {
+  const std::string text = GENERATE(with_totals("Total", 10, "", 1) + "Average,10,10\n",
+                                    with_totals("Summe", 10, "", 1) + "Quelle: Amt,,\n");
+  CHECK_THAT(refusal([&] { return Table::from_text(text); }),
+             ContainsSubstring("line 82") && ContainsSubstring("sums"));
+}
+
 }  // namespace gvi::data_test

@@ -152,6 +152,9 @@ TableData TableParser::parse(size_t max_rows) {
           info("row-passed-over", at_line(table.source, line_passed_over_),
                ": passed over a row that is empty or commented out, and any later ones"));
     }
+    if (table.rows() > 0 &&
+        (is_named_total || (record_.extent() == 1 && !std::exchange(has_seen_note_, true))))
+      refuse_inner_totals(table);
     mark_ = {at_, line_};
     append_row(table);
     is_named_total = is_first_total() && rows_read_ + table.rows() > 2;
@@ -178,6 +181,15 @@ TableData TableParser::parse(size_t max_rows) {
   table.left_out = std::exchange(left_out_, {});
   static_cast<Conventions&>(blank_) = table;
   return table;
+}
+
+/// Rows below the totals could be notes, averages or more data.
+void TableParser::refuse_inner_totals(const TableData& table) const {
+  ColumnSums sums = sums_;
+  sums.add(table, table.rows() - 1);
+  if (sums.match_last_row(table) && !labels_.contains(fold(table.written(table.rows() - 1, 0))))
+    refuse_at(at_line(table.source, table.lines.back()),
+              "holds the sums of the rows above, but is not last; remove it, and any notes below");
 }
 
 /// Reads on until the cells so far have one reading, and then goes back to the mark.

@@ -37,6 +37,7 @@ class TableParser {
   void append_row(TableData& table);
   void look_ahead(Conventions& conventions);
   bool is_first_total();
+  void refuse_inner_totals(const TableData& table) const;
 
   TextSource source_;
   std::string text_;
@@ -58,6 +59,7 @@ class TableParser {
   size_t rows_read_ = 0;
   int64_t line_passed_over_ = 0;
   bool has_noted_passing_ = false;
+  bool has_seen_note_ = false;  // a row with only its first cell
   int64_t total_line_ = INT64_MAX;
   bool has_looked_far_ = false;  // to the end of the text, or as far as is allowed
 };
