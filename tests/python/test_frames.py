@@ -1,5 +1,7 @@
 """Typed columns keep their values, in every kind of frame."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -96,3 +98,26 @@ def test_declared_missing_values_stay_with_the_model():
     x = np.where(np.arange(240) < 9, -999, LEVEL)[:, None]
     line(x, na=-999).save("model.gvi")
     assert gvi.load("model.gvi").predict([[-999], [2]]) == pytest.approx([10, 20], abs=0.7)
+
+
+@pytest.mark.parametrize("kind", [Decimal, float])
+def test_typed_numbers_ignore_the_decimal_mark_of_text_beside_them(kind):
+    typed = pd.Series([kind(f"1.{k}25") for k in LEVEL], dtype=object)
+    frame = pd.DataFrame({"x": typed, "text": [f"{v:.1f}".replace(".", ",") for v in NOISE]})
+    model = line(frame)
+    assert model.predict(frame.astype({"x": float})) == pytest.approx(model.predict(frame))
+
+
+def test_a_declared_missing_value_is_found_in_float32():
+    x = np.where(np.arange(240) % 10 == 0, -999.9, LEVEL)[:, None]
+    narrow, wide = line(x.astype(np.float32), na=[-999.9]), line(x, na=[-999.9])
+    assert narrow.predict(x) == pytest.approx(wide.predict(x))
+
+
+def test_categories_match_whatever_type_holds_their_values():
+    days = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(LEVEL, unit="D"))
+    model = line(pd.DataFrame({"g": days.astype("datetime64[ns]")}), categorical=["g"])
+    for same in days.astype("datetime64[us]"), days.astype("category"), days.astype(str):
+        assert model.predict(pd.DataFrame({"g": same[:3]})) == pytest.approx([0, 10, 20], abs=0.5)
+    model = line(pd.DataFrame({"g": np.float32([0.1, 0.4, 0.7])[LEVEL]}), categorical=["g"])
+    assert model.predict(pd.DataFrame({"g": [0.1, 0.7]})) == pytest.approx([0, 20], abs=0.5)

@@ -73,6 +73,8 @@ std::string spelling_key(const ColumnView& column, size_t row) {
   if (column.cell(row).is_number()) return shortest_text(column.cell(row).number());
   const auto number = parse_number(column.text(row), column.table.decimal);
   const bool is_exact = number && number->unit.empty() && std::abs(number->value) < 1e15;
+  if (const auto date = parse_date(column.text(row), DateOrder::unknown))
+    return "@" + shortest_text(*date);
   return is_exact ? shortest_text(number->value) : fold(column.text(row));
 }
 

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -40,8 +41,9 @@ class Column:
             text = np.datetime_as_string(dates, timezone="UTC" if self.is_utc else "naive")
             return np.where(np.isnat(values), "", text).astype(bytes).tolist()
         if kind == "f" or (kind in "iu" and _is_exact(values)):
-            return values.astype(np.float64)
-        return [encoded(self._text(value, row)) for row, value in enumerate(values.tolist())]
+            return _widened(values)
+        cells = map(_without_mark, values.tolist())
+        return [encoded(self._text(value, row)) for row, value in enumerate(cells)]
 
     def _labels(self) -> tuple[str, list[bytes | None]]:
         values = [None if is_missing(value) else value for value in self.values.tolist()]
@@ -78,6 +80,25 @@ def encoded(text: str | bytes) -> bytes:
     return text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
 
 
+def _without_mark(value: object) -> object:
+    """A fraction among text, written as 125e-2, which reads alike under either decimal mark."""
+    if not isinstance(value, float | np.floating | Decimal) or not np.isfinite(float(value)):
+        return value
+    sign, digits, exponent = Decimal(str(value)).as_tuple()
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+
+
+def _widened(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Doubles, with a float32 as it was typed: 0.4, and not 0.4000000059604645."""
+    wide = values.astype(np.float64)
+    if values.dtype != np.float32:
+        return wide
+    with np.errstate(all="ignore"):
+        scale = 10 ** (5 - np.floor(np.log10(np.abs(wide))))
+        short = np.round(wide * scale) / scale
+        return np.where((scale > 1) & (short.astype(np.float32) == values), short, wide)
+
+
 def _is_exact(whole: NDArray[Any]) -> bool:
     """Whether doubles hold these integers. Longer ones are codes, and stay text."""
     return not whole.size or (-(10**15) < int(whole.min()) and int(whole.max()) < 10**15)
@@ -96,8 +117,8 @@ def _column(name: str, series: Any) -> Column:
     kind = str(dtype).lower()
     holds_labels = kind.startswith(("categor", "enum", "dictionary"))
     values = np.asarray(_array(series))
-    if holds_labels and values.dtype == np.float32:  # 0.4, and not 0.4000000059604645
-        values = values.astype(str).astype(np.float64)
+    if holds_labels and values.dtype == np.float32:
+        values = _widened(values)
     elif holds_labels or ("int" in kind and values.dtype.kind == "f"):
         # NumPy would turn a null into a category, or integers beside one into doubles.
         items = series.to_pylist() if hasattr(series, "to_pylist") else list(series)
