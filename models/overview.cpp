@@ -28,6 +28,22 @@ void coarsen_medians(const Scaling& scaling) {
   for (std::int64_t j = 0; j < shift.size(0); ++j) shift[j] = coarsened(shift[j], scale[j] / 10);
 }
 
+/// Where all rows but one or two share a value, the mean and the sd would give the others away.
+/// Indicators have nothing to give.
+void hide_lone_values(const Tensor& columns, const Scaling& scaling) {
+  if (columns.size(0) < least_rows_to_judge) return;
+  const Tensor usual = std::get<0>(columns.slice(0, 0, 5).nanmedian(0));
+  const Tensor early = (columns.slice(0, 0, least_rows_to_judge) - usual).abs().gt(0).sum(0);
+  for (std::int64_t j = 0; j < columns.size(1); ++j) {
+    if (early[j].item<std::int64_t>() > 2) continue;
+    const Tensor gaps = (columns.select(1, j) - usual[j]).abs();
+    const Tensor others = gaps.masked_select(gaps > 0);
+    if (others.numel() > 2 || (others == 1).all().item<bool>()) continue;
+    scaling.shift[j] = usual[j];
+    scaling.scale[j] = scaling.scale[j].log2().round().exp2();
+  }
+}
+
 Extent widened(const Extent& extent, double widths) {
   const Tensor margin = widths * (extent.high - extent.low);
   return {.low = extent.low - margin, .high = extent.high + margin, .median = extent.median};
@@ -91,6 +107,7 @@ Overview overview_of(const Dataset& data, const Settings& settings) {
     coarsen_medians(whole.inputs);
     coarsen_medians(whole.targets);
   }
+  if (settings.scaling != "none" && !data.as_format_2) hide_lone_values(data.x, whole.inputs);
   whole.features = features_of(data, whole, settings);
   whole.resolution = resolution_of(data.y);
   return whole;
