@@ -11,6 +11,10 @@ fails 2 'standard input' bash -c "'$GVI' fit - -o a.csv <a.csv"
 fails 2 'standard input' bash -c "'$GVI' predict m.gvi - -o a.csv <a.csv"
 fails 2 'standard output' bash -c "'$GVI' predict m.gvi a.csv >>a.csv"
 fails 2 'not a model' bash -c "cat a.csv | '$GVI' fit - -o a.csv"
+for command in predict sample report; do
+  fails 2 'may be coming from' bash -c "cat a.csv | '$GVI' $command m.gvi - -o a.csv"
+done
+for _ in once again; do gvi predict m.gvi - -o again.csv < <(cat a.csv); done
 cmp a.csv d.csv
 gvi fit - -o m.gvi --epochs 1 <a.csv
 

@@ -248,7 +248,9 @@ Action report_command(CLI::App& app) {
   return [arguments, output] {
     check_output(*output, arguments->data);
     check_output(*output, arguments->model);
-    const std::string page = report_page(Model::load(arguments->model), *arguments);
+    const Model model = Model::load(arguments->model);
+    check_not_source(model, *arguments, *output);
+    const std::string page = report_page(model, *arguments);
     GuardedFile(*output).write(page).commit();
   };
 }

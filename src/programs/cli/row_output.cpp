@@ -48,6 +48,7 @@ void write_rows(const Model& model, const ApplyArguments& arguments, const RowOu
   std::optional<GuardedFile> file;
   check_output(output.path, arguments.data);
   check_output(output.path, arguments.model);
+  check_not_source(model, arguments, output.path, names.front());
   if (output.path != "-") file.emplace(output.path);
   std::error_code unknown;
   bool is_holding =

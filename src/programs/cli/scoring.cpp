@@ -70,6 +70,24 @@ void add_apply_options(CLI::App& app, ApplyArguments& arguments) {
   add_read_options(app, arguments.read);
 }
 
+void check_not_source(const Model& model, const ApplyArguments& arguments,
+                      const std::string& output, const std::string& own_column) {
+  std::error_code unknown;
+  const bool is_piped = arguments.data == "-" || std::filesystem::is_fifo(arguments.data, unknown);
+  if (!is_piped || output == "-" || !std::filesystem::is_regular_file(output, unknown)) return;
+  try {
+    const auto rows = TableReader(output, model.encoding().read_options(arguments.read)).next(1);
+    if (!rows || std::ranges::count(rows->names(), own_column) > 0) return;
+    model.inputs(*rows);
+  } catch (const std::invalid_argument&) {
+    return;
+  }
+  refuse(
+      "writing {} would overwrite a table of the model's inputs, which the rows may be coming "
+      "from; remove it first",
+      output);
+}
+
 void for_each_chunk(const Model& model, const ApplyArguments& arguments,
                     const std::function<void(const Table&, const Predictive&)>& use) {
   const Encoding& encoding = model.encoding();

@@ -23,6 +23,11 @@ struct ApplyArguments {
 
 void add_apply_options(CLI::App& app, ApplyArguments& arguments);
 
+/// A pipe hides the file that feeds it, so this refuses to replace a table that the model could be
+/// reading. One with `own_column` is the command's earlier output.
+void check_not_source(const Model& model, const ApplyArguments& arguments,
+                      const std::string& output, const std::string& own_column = {});
+
 /// Streams the table through the model, in memory that does not grow with it.
 void for_each_chunk(const Model& model, const ApplyArguments& arguments,
                     const std::function<void(const Table&, const Predictive&)>& use);
