@@ -48,6 +48,14 @@ def test_a_state_that_hides_code_is_refused():
         gvi.NaturalGradient(nn.Linear(2, 1), None, rows=20).load_state_dict({"posterior": hidden})
 
 
+def test_a_lone_value_cannot_be_worked_out_from_the_scaling():
+    x = np.random.default_rng(0).normal(size=(100, 2)) * [1, 0]
+    x[7, 1] = 51234
+    stored = pickle.dumps(gvi.Regressor(model="linear").fit(x, x[:, 0]))
+    for statistic in x[:, 1].mean(), x[:, 1].std():
+        assert struct.pack("d", statistic)[3:] not in stored
+
+
 def test_nothing_that_is_saved_quotes_a_training_row():
     random, rows = np.random.default_rng(0), 151
     age = random.integers(2_000_000, 6_000_000, rows) // 10 * 10 + 7

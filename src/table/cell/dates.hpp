@@ -10,9 +10,7 @@ namespace gvi::detail {
 /// Which comes first in a date such as 01/02/2024.
 enum class DateOrder : uint8_t { unknown, dmy, mdy, ymd };
 inline constexpr std::array<std::string_view, 4> date_order_names{"", "dmy", "mdy", "ymd"};
-inline const char* first_part(DateOrder order) {
-  return std::array{"", "day", "month", "year"}.at(static_cast<size_t>(order));
-}
+inline constexpr std::array first_parts{"", "day", "month", "year"};
 
 /// Seconds since 1970-01-01 UTC. The date is 2024-01-31, 2024/01/31, 2024-01, 31/01/2024, 1/31/24,
 /// 31.01.2024, 31 Jan 2024, 31-Jan-24 or January 31, 2024. A time and an offset may follow.

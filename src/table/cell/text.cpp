@@ -107,10 +107,8 @@ std::string in_quotes(std::string_view text) {
 std::string listed(const std::vector<std::string>& names) {
   constexpr size_t most = 12;
   std::string list;
-  for (size_t i = 0; i < std::min(most, names.size()); ++i) {
-    if (i > 0) list += ", ";
-    list += in_quotes(names[i]);
-  }
+  for (size_t i = 0; i < std::min(most, names.size()); ++i)
+    list += (i > 0 ? ", " : "") + in_quotes(names[i]);
   if (names.size() > most) list += " and " + std::to_string(names.size() - most) + " more";
   return list;
 }

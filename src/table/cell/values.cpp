@@ -6,7 +6,6 @@
 #include <array>
 #include <cmath>
 #include <initializer_list>
-#include <limits>
 #include <string>
 #include <utility>
 
@@ -57,11 +56,10 @@ std::string_view take_digits(std::string_view& text) {
 double short_decimal(std::string_view text, char mark) {
   static constexpr std::array<double, exact_digits> powers{
       1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
-  constexpr double declined = std::numeric_limits<double>::quiet_NaN();
-  if (text.empty()) return declined;
+  if (text.empty()) return NAN;
   const int64_t negative = text[0] == '-' ? 1 : 0;
   text.remove_prefix(static_cast<size_t>(negative));
-  if (text.empty() || text.size() > exact_digits || !is_digit(text[0])) return declined;
+  if (text.empty() || text.size() > exact_digits || !is_digit(text[0])) return NAN;
   int64_t digits = 0;
   size_t at = 0;
   const auto take_run = [&] {
@@ -71,7 +69,7 @@ double short_decimal(std::string_view text, char mark) {
   if (at < text.size() && text[at] == mark) ++at;
   const size_t decimals = text.size() - at;
   take_run();
-  if (at < text.size()) return declined;
+  if (at < text.size()) return NAN;
   return static_cast<double>(1 - (2 * negative)) * static_cast<double>(digits) / powers[decimals];
 }
 
@@ -123,11 +121,7 @@ bool is_unit(std::string_view text) {
 std::optional<Number> parse_with_mark(std::string_view text, Decimal decimal) {
   int minus_signs = 0;
   const auto take_sign = [&] {
-    if (take_one_of(text, {"-", "\u2212", "\u2013"})) {
-      ++minus_signs;
-    } else {
-      take_prefix(text, "+");
-    }
+    if (!take_prefix(text, "+") && take_one_of(text, {"-", "\u2212", "\u2013"})) ++minus_signs;
   };
   const auto take_brackets = [&] {
     if (!text.starts_with('(') || !text.ends_with(')')) return;
@@ -174,9 +168,7 @@ std::optional<Number> parse_with_mark(std::string_view text, Decimal decimal) {
 }  // namespace
 
 std::optional<Number> parse_number(std::string_view text, Decimal decimal) {
-  const auto is_part = [](char c) {
-    return is_digit(c) || c == '-' || c == '\x93';
-  };  // or of an en dash
+  const auto is_part = [](char c) { return is_digit(c) || c == '-' || c == "\u2013"[2]; };
   if (std::ranges::none_of(text, is_part)) return std::nullopt;
   if (decimal != Decimal::unknown) return parse_with_mark(text, decimal);
   const auto point = parse_with_mark(text, Decimal::point);

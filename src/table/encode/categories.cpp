@@ -11,14 +11,14 @@ namespace {
 
 using Variants = std::vector<Category>;
 
-/// Whether people write this category in several ways, as they do a word or a whole number.
+/// Whether people write this category in several ways, as a word, a date or a whole number.
 bool has_spellings(const Category& category, Matching matching) {
   const std::string& text = category.label;
   if (const auto number = parse_double(category.key)) {
     const bool is_padded = text.size() > 1 && text[0] == '0' && is_digit(text[1]);
     return *number == std::floor(*number) && !is_padded && std::ranges::none_of(text, is_letter);
   }
-  return (text.size() > 1 && parse_boolean(text).has_value()) ||
+  return category.key.starts_with('\t') || (text.size() > 1 && parse_boolean(text).has_value()) ||
          (matching != Matching::exact && is_ordinary_word(text));
 }
 
@@ -74,7 +74,7 @@ std::string spelling_key(const ColumnView& column, size_t row) {
   const auto number = parse_number(column.text(row), column.table.decimal);
   const bool is_exact = number && number->unit.empty() && std::abs(number->value) < 1e15;
   if (const auto date = parse_date(column.text(row), DateOrder::unknown))
-    return "@" + shortest_text(*date);
+    return '\t' + shortest_text(*date);  // no folded text has a tab
   return is_exact ? shortest_text(number->value) : fold(column.text(row));
 }
 

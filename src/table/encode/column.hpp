@@ -46,8 +46,8 @@ inline constexpr auto is_nan = [](double value) { return std::isnan(value); };
 /// that is not of the code's kind.
 std::vector<double> read_column(const ColumnView& column, const ColumnCode& code);
 
-/// What the spellings of one value have in common: its value if it is a number, or else its folded
-/// text. Cells with one key may still be distinct categories, as "AA" and "Aa" are.
+/// What the spellings of one value have in common: its value if it is a number or date, or else its
+/// folded text. Cells with one key may still be distinct categories, as "AA" and "Aa" are.
 std::string spelling_key(const ColumnView& column, size_t row);
 
 enum class Matching : uint8_t {

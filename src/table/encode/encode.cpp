@@ -129,7 +129,7 @@ constexpr auto write_input = [](const ColumnCode& code, double value, double* ou
 void report(const ColumnView& column, const ColumnCode& code, const std::vector<double>& values,
             const OnMessage& tell) {
   if (const auto missing = std::ranges::count_if(values, is_nan))
-    tell(about(code.name, column.note("imputed", "imputed ", counted(missing, "missing cell"))));
+    tell(column.note("imputed", "imputed ", counted(missing, "missing cell")));
   if (const auto others = code.categories.empty() ? 0 : std::ranges::count(values, unseen)) {
     const size_t row = std::ranges::find(values, unseen) - values.begin();
     tell(about(code.name,
@@ -141,9 +141,9 @@ void report(const ColumnView& column, const ColumnCode& code, const std::vector<
   }
   if (code.date_order != DateOrder::unknown && column.table.open_dates.contains(column.index) &&
       column.table.date_order(column.index) == DateOrder::unknown) {
-    tell(about(code.name,
-               column.note("date-order", "read dates with the ", first_part(code.date_order),
-                           " first, as in training; --dates sets the order")));
+    const char* part = first_parts[static_cast<size_t>(code.date_order)];
+    tell(column.note("date-order", "read dates with the ", part,
+                     " first, as in training; --dates sets the order"));
   }
 }
 

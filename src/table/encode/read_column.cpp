@@ -43,7 +43,7 @@ double read_date(const ColumnView& column, size_t row, const ColumnCode& code, D
   if (!is_date(text)) column.refuse_cell(row, "is not a date");
   if (is_open)
     column.refuse_cell(row, "could have the day or the month first; give --dates dmy, mdy or ymd");
-  column.refuse_cell(row, "is not a date with the ", first_part(order),
+  column.refuse_cell(row, "is not a date with the ", first_parts[static_cast<size_t>(order)],
                      " first; --dates sets the order for the whole file");
 }
 

@@ -83,14 +83,9 @@ size_t usual_field_count(const std::vector<SampleRecord>& records) {
   for (const SampleRecord& record : records) {
     if (!record.is_comment) ++frequency[record.fields.size()];
   }
-  size_t usual = 0;
-  size_t highest = 0;
-  for (const auto& [count, times] : frequency) {
-    if (times < highest) continue;
-    usual = count;
-    highest = times;
-  }
-  return usual;
+  std::pair<size_t, size_t> usual;  // how often, and how many
+  for (const auto& [count, times] : frequency) usual = std::max(usual, std::pair(times, count));
+  return usual.second;
 }
 
 char detect_delimiter(const Sample& sample) {

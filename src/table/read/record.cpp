@@ -1,7 +1,6 @@
 #include "table/read/record.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "table/cell/text.hpp"
 #include "table/read/limits.hpp"
@@ -85,9 +84,8 @@ class RecordSplitter {
   }
 
   [[nodiscard]] size_t after_padding(size_t at) const {
-    while (at < text_.size() && (text_[at] == ' ' || (text_[at] == '\t' && delimiter_ != '\t'))) {
+    while (at < text_.size() && (text_[at] == ' ' || (text_[at] == '\t' && delimiter_ != '\t')))
       ++at;
-    }
     return at;
   }
 
@@ -133,8 +131,7 @@ size_t Record::extent() const {
 }
 
 size_t Record::filled() const {
-  return static_cast<size_t>(
-      std::ranges::count_if(fields, [](const Field& field) { return !field.text.empty(); }));
+  return fields.size() - std::ranges::count(fields, "", &Field::text);
 }
 
 bool Record::is_filler(size_t width) const {

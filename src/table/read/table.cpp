@@ -1,6 +1,5 @@
 #include "gvi/data/table.hpp"
 
-#include <limits>
 #include <stdexcept>
 #include <utility>
 
@@ -15,7 +14,7 @@ Table::Table(detail::TableData data)
 
 Table Table::from_text(std::string_view text, const ReadOptions& options) {
   detail::TableParser parser(detail::TextSource::from_memory(text, options.encoding), options, {});
-  return Table(parser.parse(std::numeric_limits<size_t>::max()));
+  return Table(parser.parse(SIZE_MAX));
 }
 
 const std::string& Table::source() const { return data_->source; }
@@ -27,17 +26,12 @@ const std::vector<std::string>& Table::kept_names() const { return data_->kept_n
 
 const std::string& Table::kept(int64_t row, int64_t k) const {
   const auto width = static_cast<int64_t>(data_->kept_names.size());
-  if (row < 0 || row >= rows() || k < 0 || k >= width) {
-    throw std::out_of_range("gvi::Table::kept: there is no row " + std::to_string(row) +
-                            " of kept column " + std::to_string(k));
-  }
-  return data_->kept[static_cast<size_t>((row * width) + k)];
+  if (k < 0 || k >= width) throw std::out_of_range(detail::text("no column ", k, " was kept"));
+  return data_->kept.at(static_cast<size_t>((row * width) + k));
 }
 
 Table read_table(const std::filesystem::path& path, const ReadOptions& options) {
-  auto table = TableReader(path, options).next(std::numeric_limits<int64_t>::max());
-  if (!table) detail::refuse_at(path.string(), "has no rows");
-  return *std::move(table);
+  return TableReader(path, options).next(INT64_MAX).value();  // a file with no rows is refused
 }
 
 TableReader::TableReader(const std::filesystem::path& path, const ReadOptions& options,
