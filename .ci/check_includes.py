@@ -6,7 +6,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-ROOTS = [Path("include"), Path("src"), Path("src/programs"), Path("models")]
+ROOTS = [Path("include"), Path("src"), Path("src/cli"), Path("models"), Path("python")]
 
 
 def group(path: Path) -> Path:

@@ -14,13 +14,13 @@ function(gvi_use_torch target)
   target_compile_definitions(${target} PRIVATE GVI_VERSION="${PROJECT_VERSION}")
 endfunction()
 
-# A program sees the public headers and src/programs/, and nothing else of src/.
+# A program sees the public headers and src/cli/, and nothing else of src/.
 function(gvi_program target name)
   add_executable(${target} ${ARGN})
   gvi_configure(${target})
   gvi_use_torch(${target})
   target_link_libraries(${target} PRIVATE gvi::gvi)
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src/programs)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src/cli)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name}
                         RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/bin>)
 endfunction()

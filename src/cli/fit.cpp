@@ -6,9 +6,9 @@
 #include <csignal>
 #include <memory>
 
-#include "cli/fit_options.hpp"
-#include "cli/progress.hpp"
+#include "fit_options.hpp"
 #include "gvi/models/tune.hpp"
+#include "progress.hpp"
 #include "support/inherit.hpp"
 #include "support/mpi.hpp"
 #include "support/process.hpp"

@@ -2,7 +2,7 @@
 
 #include <pybind11/numpy.h>
 
-#include "python/bindings.hpp"
+#include "bindings.hpp"
 
 namespace gvi::python {
 namespace {

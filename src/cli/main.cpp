@@ -4,7 +4,7 @@
 #include <array>
 #include <filesystem>
 
-#include "cli/commands.hpp"
+#include "commands.hpp"
 #include "gvi/data/output.hpp"
 #include "gvi/models/model.hpp"
 #include "support/process.hpp"

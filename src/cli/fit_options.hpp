@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/commands.hpp"
+#include "commands.hpp"
 #include "gvi/models/model.hpp"
 #include "gvi/models/setting_list.hpp"
 

@@ -1,4 +1,4 @@
-#include "cli/fit_options.hpp"
+#include "fit_options.hpp"
 #include "gvi/models/catalogue.hpp"
 #include "gvi/models/setting_list.hpp"
 #include "support/refuse.hpp"

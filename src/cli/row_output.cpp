@@ -1,6 +1,6 @@
-#include "cli/row_output.hpp"
+#include "row_output.hpp"
 
-#include "cli/guarded_file.hpp"
+#include "guarded_file.hpp"
 
 namespace gvi::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 
-#include "python/bindings.hpp"
+#include "bindings.hpp"
 
 namespace gvi::python {
 namespace {

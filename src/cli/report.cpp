@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "cli/guarded_file.hpp"
-#include "cli/scoring.hpp"
+#include "guarded_file.hpp"
 #include "plot/plot.hpp"
+#include "scoring.hpp"
 
 namespace gvi::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <future>
 #include <mutex>
 
-#include "python/settings.hpp"
+#include "settings.hpp"
 #include "support/threads.hpp"
 
 namespace gvi::python {

@@ -1,4 +1,4 @@
-#include "python/settings.hpp"
+#include "settings.hpp"
 
 #include "support/inherit.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/scoring.hpp"
+#include "scoring.hpp"
 
 namespace gvi::cli {
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "cli/row_output.hpp"
 #include "gvi/data/output.hpp"
+#include "row_output.hpp"
 
 namespace gvi::cli {
 namespace {

@@ -1,6 +1,6 @@
 // Losses and divergences on Python's tensors.
 
-#include "python/bindings.hpp"
+#include "bindings.hpp"
 
 namespace gvi::python {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "python/bindings.hpp"
+#include "bindings.hpp"
 
 namespace gvi::python {
 

@@ -1,4 +1,4 @@
-#include "python/bindings.hpp"
+#include "bindings.hpp"
 
 PYBIND11_MODULE(_core, module) {
   using namespace gvi::python;

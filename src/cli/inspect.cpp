@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "cli/scoring.hpp"
+#include "scoring.hpp"
 
 // The two commands that print named values.
 namespace gvi::cli {

@@ -1,4 +1,4 @@
-#include "cli/scoring.hpp"
+#include "scoring.hpp"
 
 #include <spdlog/spdlog.h>
 
