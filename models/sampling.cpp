@@ -5,7 +5,7 @@
 #include "inference/sample/sample.hpp"
 #include "inference/train/review.hpp"
 #include "inference/train/rows.hpp"
-#include "layers/nn/survey.hpp"
+#include "layers/nn/network_traits.hpp"
 #include "layers/step.hpp"
 #include "table/encode/schema.hpp"
 
@@ -15,7 +15,7 @@ FitSummary sample_member(Member& member, const Objective& objective, const Data&
                          const Settings& settings, const FitOptions& options,
                          const RunOptions& run) {
   const std::int64_t count = rows.x.size(0);
-  const double cost_per_row = Survey(member.network).workload.per_row;
+  const double cost_per_row = NetworkTraits(member.network).workload.per_row;
   const std::int64_t batch = options.batch_size > 0 ? std::min(options.batch_size, count)
                                                     : default_sample_batch(count, cost_per_row);
   SampleOptions sampling{.chains = chains_of(settings),

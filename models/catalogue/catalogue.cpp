@@ -1,4 +1,4 @@
-#include "catalogue.hpp"
+#include "catalogue/catalogue.hpp"
 
 #include "gvi/models/names.hpp"
 

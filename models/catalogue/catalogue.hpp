@@ -1,8 +1,8 @@
 #pragma once
 
+#include "catalogue/shelf.hpp"
 #include "gvi/models/architectures.hpp"
 #include "gvi/models/settings.hpp"
-#include "shelf.hpp"
 
 namespace gvi::detail {
 

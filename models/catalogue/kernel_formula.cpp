@@ -1,9 +1,9 @@
-#include "kernel_formula.hpp"
+#include "catalogue/kernel_formula.hpp"
 
 #include <numeric>
 #include <regex>
 
-#include "catalogue.hpp"
+#include "catalogue/catalogue.hpp"
 #include "gvi/models/names.hpp"
 
 namespace gvi {

@@ -2,7 +2,7 @@
 
 #include <torch/nn/modules/activation.h>
 
-#include "catalogue.hpp"
+#include "catalogue/catalogue.hpp"
 #include "gvi/models/names.hpp"
 #include "gvi/nn/linear.hpp"
 

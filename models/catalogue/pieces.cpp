@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "catalogue.hpp"
+#include "catalogue/catalogue.hpp"
 #include "gvi/divergence/classical.hpp"
 #include "gvi/divergence/power.hpp"
 #include "gvi/likelihood/continuous.hpp"

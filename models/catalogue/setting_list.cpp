@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "catalogue.hpp"
+#include "catalogue/catalogue.hpp"
 
 namespace gvi {
 namespace {

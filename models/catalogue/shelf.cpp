@@ -1,4 +1,4 @@
-#include "shelf.hpp"
+#include "catalogue/shelf.hpp"
 #include "base/parse.hpp"
 
 #include <algorithm>

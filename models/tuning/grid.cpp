@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "catalogue/catalogue.hpp"
-#include "trials.hpp"
+#include "tuning/trials.hpp"
 
 namespace gvi::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "catalogue/catalogue.hpp"
 #include "overview.hpp"
-#include "trials.hpp"
+#include "tuning/trials.hpp"
 
 namespace gvi::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/messages.hpp"
 #include "catalogue/catalogue.hpp"
 #include "inference/train/outliers.hpp"
-#include "trials.hpp"
+#include "tuning/trials.hpp"
 
 namespace gvi::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "trials.hpp"
+#include "tuning/trials.hpp"
 
 #include "base/parallel.hpp"
 #include "catalogue/catalogue.hpp"

@@ -4,7 +4,7 @@
 
 #include "catalogue/catalogue.hpp"
 #include "gvi/models/setting_list.hpp"
-#include "trials.hpp"
+#include "tuning/trials.hpp"
 #include "update.hpp"
 
 namespace gvi {

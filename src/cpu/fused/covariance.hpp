@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "cpu/fused/match.hpp"
+#include "cpu/formula/match.hpp"
 
 /// The parts of a GP layer's step whose cost does not grow with the rows.
 namespace gvi::fused {

@@ -2,9 +2,9 @@
 
 #include "base/simd/subnormals.hpp"
 #include "cpu/fused/backend.hpp"
-#include "cpu/fused/divergence_stage.hpp"
-#include "cpu/fused/loss_stage.hpp"
 #include "cpu/fused/slots.hpp"
+#include "cpu/stage/divergence_stage.hpp"
+#include "cpu/stage/loss_stage.hpp"
 #include "gvi/random.hpp"
 
 namespace gvi::fused {

@@ -1,8 +1,8 @@
 #include "base/simd/subnormals.hpp"
 #include "cpu/fused/backend.hpp"
 #include "cpu/fused/node.hpp"
-#include "cpu/fused/runner.hpp"
 #include "cpu/fused/slots.hpp"
+#include "cpu/stage/runner.hpp"
 
 namespace gvi::fused {
 namespace {

@@ -11,7 +11,7 @@
 #include "inference/train/target_kind.hpp"
 #include "layers/nn/copy.hpp"
 #include "layers/nn/mode.hpp"
-#include "layers/nn/survey.hpp"
+#include "layers/nn/network_traits.hpp"
 #include "pieces/likelihood/draw.hpp"
 
 namespace gvi::detail {
@@ -55,7 +55,7 @@ Tensor FunctionSource::outputs(const Network& network, const Tensor& x, std::int
     return sampled_latent(network, sampled_, x, {.differentiable = torch::GradMode::is_enabled()})
         .mean;
   const ModeGuard evaluating(*network.ptr(), false);
-  const std::int64_t run = Survey(network).workload.covariances > 0 ? 4 : 64;
+  const std::int64_t run = NetworkTraits(network).workload.covariances > 0 ? 4 : 64;
   const std::vector<Tensor> chunks = input_for(*network.ptr(), x).split(256);
   std::vector<Tensor> runs;
   for (std::int64_t first = 0; first < draws; first += run) {

@@ -15,7 +15,7 @@
 #include "inference/sample/walk.hpp"
 #include "inference/train/cluster.hpp"
 #include "layers/nn/mode.hpp"
-#include "layers/nn/survey.hpp"
+#include "layers/nn/network_traits.hpp"
 #include "pieces/loss/targets_checked.hpp"
 
 namespace gvi {
@@ -234,7 +234,7 @@ std::int64_t default_sample_batch(std::int64_t rows, double cost_per_row) {
 SampleSummary sample_network(const Network& network, const Objective& objective, const Data& data,
                              const SampleOptions& options) {
   using namespace detail;
-  const Survey survey(network);
+  const NetworkTraits traits(network);
   const ModeGuard evaluating(*network.ptr(), false);
   Rows rows;
   Itinerary itinerary{};
@@ -242,7 +242,7 @@ SampleSummary sample_network(const Network& network, const Objective& objective,
   together(options.cluster, [&] {
     if (network.ptr() != objective->network())
       refuse("gvi::sample_network: the objective was made for another network");
-    if (survey.workload.covariances > 0)
+    if (traits.workload.covariances > 0)
       refuse(
           "gvi::sample_network: a GP layer's output is random even given its block, so it cannot "
           "be "
@@ -256,7 +256,7 @@ SampleSummary sample_network(const Network& network, const Objective& objective,
     require(objective->options().rows == data.x.size(0), "gvi::sample_network",
             "the objective's rows", objective->options().rows, text("the data's ", data.x.size(0)));
     itinerary =
-        itinerary_for(options, data.x.size(0), survey.workload.per_row, objective->blocks().size());
+        itinerary_for(options, data.x.size(0), traits.workload.per_row, objective->blocks().size());
     chains = std::make_unique<ChainRun>(network, objective, rows, itinerary, options);
   });
   const bool finished = chains->run();
@@ -268,7 +268,7 @@ SampleSummary sample_network(const Network& network, const Objective& objective,
                .draws = 1,
                .batch_size = itinerary.batch,
                .epochs = itinerary.steps * itinerary.batch / data.x.size(0),
-               .cost = survey.workload.per_row * static_cast<double>(itinerary.batch),
+               .cost = traits.workload.per_row * static_cast<double>(itinerary.batch),
                .decisions = chains->decisions()}};
   if (!finished) return summary;
   summary.draws = name_draws(objective, chains->draws(), itinerary.draws - 1);

@@ -21,9 +21,9 @@
 #include "inference/train/target_kind.hpp"
 #include "inference/train/trainer.hpp"
 #include "layers/nn/mode.hpp"
+#include "layers/nn/network_traits.hpp"
 #include "layers/nn/pass.hpp"
 #include "layers/nn/route.hpp"
-#include "layers/nn/survey.hpp"
 #include "layers/objective/terms.hpp"
 #include "pieces/loss/probe.hpp"
 #include "pieces/loss/targets_checked.hpp"
@@ -77,7 +77,7 @@ PlannedFit::PlannedFit(const Network& network, const Objective& objective, const
 Stepping PlannedFit::choose_stepping() {
   const bool is_gp = is_gp_stack(network_);
   // A linear model must be small enough to take every row in a step, should it need no draws.
-  const double size = Survey(network_).workload.per_row;
+  const double size = NetworkTraits(network_).workload.per_row;
   const bool is_small_linear =
       is_full_linear(network_) &&
       (options_.batch_size == 0 || options_.batch_size >= shard_.total) &&
@@ -210,7 +210,7 @@ void PlannedFit::add_remarks(FitSummary& summary) const {
         info("estimator", "this model cannot use the chosen estimator, so a more general one ran"));
   }
   std::map<std::type_index, std::int64_t> seen;
-  for (const Layer* layer : Survey(network_).layers) {
+  for (const Layer* layer : NetworkTraits(network_).layers) {
     if (const auto remark = layer->remark(++seen[typeid(*layer)])) add_message(summary, *remark);
   }
 }
@@ -259,7 +259,8 @@ void PlannedFit::add_review(FitSummary& summary, Review review) const {
   for (Message message :
        review_descent(summary, options_.schedule, objective_->options().loss_weight)) {
     // A deep network is usually at its best while its objective is still falling.
-    if (Survey(network_).wraps_module && summary.steps >= 500) message.level = Message::Level::info;
+    if (NetworkTraits(network_).wraps_module && summary.steps >= 500)
+      message.level = Message::Level::info;
     add_message(summary, message);
   }
 }
@@ -280,7 +281,7 @@ FitSummary PlannedFit::run(Review review) && {
   std::erase_if(step->buffers, [](const auto& item) { return !item.second.defined(); });
   if (options_.cluster.size > 1)
     step = distribute(std::move(step), options_.cluster, shard_,
-                      Survey(network_).needs_two_rows ? 2 : 1);
+                      NetworkTraits(network_).needs_two_rows ? 2 : 1);
   objective_->project();
   FitSummary summary;
   {

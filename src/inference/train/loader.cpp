@@ -10,7 +10,7 @@ constexpr std::int64_t most_sampled_rows = 2000;
 constexpr double most_sampled_bytes = 64e6;
 
 /// Reads one epoch. It keeps evenly spaced rows, for the plan and for the check after the fit.
-Stream survey(const Batches& batches, std::int64_t rows, Data& sample) {
+Stream count_batches(const Batches& batches, std::int64_t rows, Data& sample) {
   Stream stream{.batches = batches};
   std::vector<Tensor> x;
   std::vector<Tensor> y;
@@ -51,7 +51,7 @@ FitSummary fit_batches(const Network& network, const Objective& objective, const
   if (options.cluster.size > 1 || options.weights.defined() || options.batch_size != 0)
     refuse("gvi::fit: a loader cannot be combined with a cluster, weights or a batch_size");
   Data sample;
-  const Stream stream = survey(batches, objective->options().rows, sample);
+  const Stream stream = count_batches(batches, objective->options().rows, sample);
   return PlannedFit(network, objective, sample, options, stream).run();
 }
 

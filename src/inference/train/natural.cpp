@@ -8,7 +8,7 @@
 #include <torch/autograd.h>
 
 #include "base/error.hpp"
-#include "cpu/fused/match.hpp"
+#include "cpu/formula/match.hpp"
 #include "gvi/gp/layer.hpp"
 #include "gvi/random.hpp"
 #include "inference/train/natural.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "layers/nn/survey.hpp"
+#include "layers/nn/network_traits.hpp"
 
 namespace gvi {
 namespace {
@@ -16,9 +16,9 @@ std::int64_t default_batch_size(std::int64_t rows, const detail::Workload& work)
 
 /// Each dense covariance adds a large fixed cost to a step. A model that has them takes fewer steps
 /// of more rows, and fewer still if it has many.
-std::int64_t default_steps(std::int64_t per_epoch, const detail::Survey& survey) {
-  if (survey.wraps_module) return std::clamp<std::int64_t>(30 * per_epoch, 2'000, 40'000);
-  const detail::Workload& work = survey.workload;
+std::int64_t default_steps(std::int64_t per_epoch, const detail::NetworkTraits& traits) {
+  if (traits.wraps_module) return std::clamp<std::int64_t>(30 * per_epoch, 2'000, 40'000);
+  const detail::Workload& work = traits.workload;
   if (work.covariances == 0) return std::clamp<std::int64_t>(400 * per_epoch, 4'000, 40'000);
   const auto least = std::clamp<std::int64_t>(30'000 / (1 + work.covariances), 1'000, 3'000);
   return std::clamp<std::int64_t>(150 * per_epoch, least, 8'000);
@@ -34,8 +34,8 @@ const char* estimator_name(Estimator estimator) {
 
 Plan detail::plan_sizes(const Network& network, Estimator estimator, const Loss& loss,
                         std::int64_t rows, const FitOptions& options, Stepping stepping) {
-  const Survey survey(network);
-  const Workload& work = survey.workload;
+  const NetworkTraits traits(network);
+  const Workload& work = traits.workload;
   Plan plan{.estimator = estimator,
             .draws = options.draws,
             .batch_size = options.batch_size,
@@ -44,18 +44,18 @@ Plan detail::plan_sizes(const Network& network, Estimator estimator, const Loss&
     plan.batch_size =
         stepping == Stepping::exact && rows <= 2000 ? rows : default_batch_size(rows, work);
   plan.batch_size = std::min(positive("gvi::fit", "batch_size", plan.batch_size), rows);
-  while (survey.needs_two_rows && rows % plan.batch_size == 1) ++plan.batch_size;
+  while (traits.needs_two_rows && rows % plan.batch_size == 1) ++plan.batch_size;
   const std::int64_t per_epoch = (rows + plan.batch_size - 1) / plan.batch_size;
   if (plan.epochs == 0) {
     const std::int64_t steps =
-        default_steps(per_epoch, survey) * (stepping == Stepping::ordinary ? 20 : 9) / 20;
+        default_steps(per_epoch, traits) * (stepping == Stepping::ordinary ? 20 : 9) / 20;
     const std::int64_t exact_steps = loss->can_collapse() || work.covariances == 0 ? 300 : 100;
     plan.epochs = stepping == Stepping::exact && per_epoch == 1
                       ? exact_steps
                       : std::max<std::int64_t>(steps / per_epoch, 2);
   }
   if (plan.draws == 0) plan.draws = loss->preferred_draws();
-  if (plan.draws == 0) plan.draws = estimator == Estimator::weights && !survey.wraps_module ? 8 : 1;
+  if (plan.draws == 0) plan.draws = estimator == Estimator::weights && !traits.wraps_module ? 8 : 1;
   positive("gvi::fit", "draws", plan.draws);
   plan.cost = work.per_step + work.per_row * static_cast<double>(plan.batch_size * plan.draws);
   // A parameter has a gradient, Adam's two moments, and a copy of all but the gradient for retries.

@@ -1,4 +1,4 @@
-#include "cpu/fused/divergence_stage.hpp"
+#include "cpu/stage/divergence_stage.hpp"
 
 #include "pieces/divergence/domain.hpp"
 

@@ -9,8 +9,8 @@
 #include "base/error.hpp"
 #include "base/numerics.hpp"
 #include "layers/nn/copy.hpp"
-#include "layers/nn/loan.hpp"
 #include "layers/nn/pass.hpp"
+#include "layers/wrapped/substitution.hpp"
 
 namespace gvi {
 
@@ -172,7 +172,7 @@ void BayesianModule::follow_module() const {
   for (const Slot& slot : slots_) {
     const Tensor& parameter = slot.parameter;
     if (!parameter.is_leaf()) {
-      end_open_loan(parameter);
+      end_substitution(parameter);
       parameter.set_data(slot.mean);
     }
     if (!parameter.is_alias_of(slot.mean)) {
@@ -201,7 +201,8 @@ void BayesianModule::run(const std::function<std::vector<Tensor>()>& work, const
   if (call.repeat && !is_training() && !norms_.numbers.empty() &&
       (!norms_.shifts.empty() || norms_.batch.inputs.size() == call.inputs.size()))
     return run_normalised(work, call);
-  run_on_loan(loans_of(slots_, [](const RandomTensor& block) { return block->forward(); }), work);
+  run_substituted(
+      substitutions_of(slots_, [](const RandomTensor& block) { return block->forward(); }), work);
 }
 
 std::vector<Tensor> stand_ins(const torch::nn::Module& module) {

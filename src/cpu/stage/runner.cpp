@@ -1,4 +1,4 @@
-#include "cpu/fused/runner.hpp"
+#include "cpu/stage/runner.hpp"
 
 #include "base/simd/subnormals.hpp"
 

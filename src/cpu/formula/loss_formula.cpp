@@ -1,4 +1,4 @@
-#include "cpu/fused/loss_formula.hpp"
+#include "cpu/formula/loss_formula.hpp"
 
 #include <algorithm>
 

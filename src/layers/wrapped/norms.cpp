@@ -1,4 +1,4 @@
-#include "layers/nn/norms.hpp"
+#include "layers/wrapped/norms.hpp"
 
 #include <c10/util/ScopeExit.h>
 

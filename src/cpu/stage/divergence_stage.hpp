@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cpu/fused/divergence_formula.hpp"
-#include "cpu/fused/gradients.hpp"
+#include "cpu/formula/divergence_formula.hpp"
+#include "cpu/stage/gradients.hpp"
 
 namespace gvi::fused {
 

@@ -1,4 +1,4 @@
-#include "layers/nn/survey.hpp"
+#include "layers/nn/network_traits.hpp"
 #include "gvi/nn/bayesian.hpp"
 
 #include <torch/nn/modules/batchnorm.h>
@@ -6,10 +6,10 @@
 namespace gvi::detail {
 namespace {
 
-void visit(const torch::nn::Module& module, Survey& survey) {
-  Workload& total = survey.workload;
+void visit(const torch::nn::Module& module, NetworkTraits& traits) {
+  Workload& total = traits.workload;
   if (const auto* layer = dynamic_cast<const Layer*>(&module)) {
-    survey.layers.push_back(layer);
+    traits.layers.push_back(layer);
     const Workload own = layer->workload();
     total.per_row += own.per_row;
     total.per_step += own.per_step;
@@ -17,16 +17,16 @@ void visit(const torch::nn::Module& module, Survey& survey) {
     total.covariances += own.covariances;
     return;
   }
-  if (dynamic_cast<const BayesianModule*>(&module) != nullptr) survey.wraps_module = true;
-  if (module.as<torch::nn::BatchNorm1d>() != nullptr) survey.needs_two_rows = true;
+  if (dynamic_cast<const BayesianModule*>(&module) != nullptr) traits.wraps_module = true;
+  if (module.as<torch::nn::BatchNorm1d>() != nullptr) traits.needs_two_rows = true;
   for (const Tensor& parameter : module.parameters(/*recurse=*/false)) {
     if (parameter.defined()) total.per_row += static_cast<double>(parameter.numel());
   }
-  for (const auto& child : module.children()) visit(*child, survey);
+  for (const auto& child : module.children()) visit(*child, traits);
 }
 
 }  // namespace
 
-Survey::Survey(const Network& network) { visit(*network.ptr(), *this); }
+NetworkTraits::NetworkTraits(const Network& network) { visit(*network.ptr(), *this); }
 
 }  // namespace gvi::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/fused/match.hpp"
+#include "cpu/formula/match.hpp"
 
 namespace gvi::fused {
 

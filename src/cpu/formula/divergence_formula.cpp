@@ -1,4 +1,4 @@
-#include "cpu/fused/divergence_formula.hpp"
+#include "cpu/formula/divergence_formula.hpp"
 
 #include "base/draws.hpp"
 #include "base/formulas.hpp"

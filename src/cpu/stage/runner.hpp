@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "cpu/fused/chain.hpp"
-#include "cpu/fused/noise.hpp"
+#include "cpu/stage/chain.hpp"
+#include "cpu/stage/noise.hpp"
 
 namespace gvi::fused {
 

@@ -1,8 +1,8 @@
 // A graph saves a parameter by reference, so its backward pass would read whatever the parameter
-// holds by then. Each node that uses one therefore takes the loan out again while it runs. A
+// holds by then. Each node that uses one therefore makes the substitution again while it runs. A
 // built-in node that is not reached from the results throws, because the parameter is a leaf again.
 
-#include "layers/nn/loan.hpp"
+#include "layers/wrapped/substitution.hpp"
 
 #include <ATen/SequenceNumber.h>
 #include <ATen/autocast_mode.h>
@@ -19,23 +19,23 @@ namespace {
 
 namespace autograd = torch::autograd;
 
-void swap_all(std::vector<Loan>& loans) {
-  for (Loan& loan : loans) loan.swap();
+void swap_all(std::vector<Substitution>& substitutions) {
+  for (Substitution& substitution : substitutions) substitution.swap();
 }
 
-void repeat_in_backward(const std::vector<Loan>& loans, const std::vector<Tensor>& results,
-                        std::uint64_t first_node);
+void repeat_in_backward(const std::vector<Substitution>& substitutions,
+                        const std::vector<Tensor>& results, std::uint64_t first_node);
 
-/// The loans that one node needs.
+/// The substitutions that one node needs.
 struct Repeat {
-  std::vector<Loan> loans;
+  std::vector<Substitution> substitutions;
   std::uint64_t first_node = 0;
 };
 
 struct BeforeNode final : autograd::FunctionPreHook {
   autograd::variable_list operator()(const autograd::variable_list& gradients) override {
     repeat->first_node = at::sequence_number::peek();
-    swap_all(repeat->loans);
+    swap_all(repeat->substitutions);
     return gradients;
   }
 
@@ -45,29 +45,31 @@ struct BeforeNode final : autograd::FunctionPreHook {
 struct AfterNode final : autograd::FunctionPostHook {
   autograd::variable_list operator()(const autograd::variable_list& gradients,
                                      const autograd::variable_list& /*upstream*/) override {
-    swap_all(repeat->loans);
+    swap_all(repeat->substitutions);
     // For second derivatives, the backward pass has made nodes of its own.
     if (torch::GradMode::is_enabled())
-      repeat_in_backward(repeat->loans, gradients, repeat->first_node);
+      repeat_in_backward(repeat->substitutions, gradients, repeat->first_node);
     return gradients;
   }
 
   std::shared_ptr<Repeat> repeat;
 };
 
-void add_hooks(autograd::Node& node, std::vector<Loan> loans) {
+void add_hooks(autograd::Node& node, std::vector<Substitution> substitutions) {
   auto before = std::make_unique<BeforeNode>();
   auto after = std::make_unique<AfterNode>();
-  before->repeat = after->repeat = std::make_shared<Repeat>(Repeat{.loans = std::move(loans)});
+  before->repeat = after->repeat =
+      std::make_shared<Repeat>(Repeat{.substitutions = std::move(substitutions)});
   node.add_pre_hook(std::move(before));
   node.add_post_hook(std::move(after));
 }
 
 /// Walks back from `results`, through the nodes numbered from `first_node`.
-void repeat_in_backward(const std::vector<Loan>& loans, const std::vector<Tensor>& results,
-                        std::uint64_t first_node) {
-  std::unordered_map<const autograd::Node*, const Loan*> by_receiver;
-  for (const Loan& loan : loans) by_receiver[loan.receiver()] = &loan;
+void repeat_in_backward(const std::vector<Substitution>& substitutions,
+                        const std::vector<Tensor>& results, std::uint64_t first_node) {
+  std::unordered_map<const autograd::Node*, const Substitution*> by_receiver;
+  for (const Substitution& substitution : substitutions)
+    by_receiver[substitution.receiver()] = &substitution;
   std::unordered_set<const autograd::Node*> seen{nullptr};
   std::vector<autograd::Node*> pending;
   const auto reach = [&](autograd::Node* node) {
@@ -79,14 +81,14 @@ void repeat_in_backward(const std::vector<Loan>& loans, const std::vector<Tensor
   while (!pending.empty()) {
     autograd::Node& node = *pending.back();
     pending.pop_back();
-    std::vector<Loan> needed;
+    std::vector<Substitution> needed;
     for (const autograd::Edge& edge : node.next_edges()) {
       autograd::Node* next = edge.function.get();
-      const auto loan = by_receiver.find(next);
-      if (loan == by_receiver.end()) {
+      const auto substitution = by_receiver.find(next);
+      if (substitution == by_receiver.end()) {
         reach(next);
-      } else if (std::ranges::count(needed, next, &Loan::receiver) == 0) {
-        needed.push_back(*loan->second);
+      } else if (std::ranges::count(needed, next, &Substitution::receiver) == 0) {
+        needed.push_back(*substitution->second);
       }
     }
     if (!needed.empty()) add_hooks(node, std::move(needed));
@@ -95,23 +97,24 @@ void repeat_in_backward(const std::vector<Loan>& loans, const std::vector<Tensor
 
 }  // namespace
 
-Loan::Loan(Tensor parameter, const Tensor& value)
+Substitution::Substitution(Tensor parameter, const Tensor& value)
     : parameter_(std::move(parameter)),
       receiver_(value.grad_fn().get()),
       data_(value.tensor_data()),
       edge_(value.grad_fn(), value.output_nr()) {}
 
-void Loan::swap() {
+void Substitution::swap() {
   const Tensor data = parameter_.tensor_data();
   const autograd::Edge edge(parameter_.grad_fn(), parameter_.output_nr());
   parameter_.set_data(std::exchange(data_, data));
   autograd::impl::set_gradient_edge(parameter_, std::exchange(edge_, edge));
 }
 
-void run_on_loan(std::vector<Loan> loans, const std::function<std::vector<Tensor>()>& work) {
+void run_substituted(std::vector<Substitution> substitutions,
+                     const std::function<std::vector<Tensor>()>& work) {
   const std::uint64_t first_node = at::sequence_number::peek();
   const auto swap = [&] {
-    swap_all(loans);
+    swap_all(substitutions);
     at::autocast::clear_cache();  // it remembers casts of leaves
   };
   std::vector<Tensor> results;
@@ -120,13 +123,13 @@ void run_on_loan(std::vector<Loan> loans, const std::function<std::vector<Tensor
     const auto afterwards = c10::make_scope_exit(swap);
     results = work();
   }
-  if (torch::GradMode::is_enabled()) repeat_in_backward(loans, results, first_node);
+  if (torch::GradMode::is_enabled()) repeat_in_backward(substitutions, results, first_node);
 }
 
-void end_open_loan(const Tensor& parameter) { autograd::impl::set_gradient_edge(parameter, {}); }
+void end_substitution(const Tensor& parameter) { autograd::impl::set_gradient_edge(parameter, {}); }
 
-std::vector<Loan> loans_of(const std::vector<BayesianModule::Slot>& slots,
-                           const std::function<Tensor(const RandomTensor&)>& draw) {
+std::vector<Substitution> substitutions_of(const std::vector<BayesianModule::Slot>& slots,
+                                           const std::function<Tensor(const RandomTensor&)>& draw) {
   const bool with_graph = torch::GradMode::is_enabled();
   // The graph can be traced back to such a draw, even from a frozen block.
   const auto traceable = [&](const BayesianModule::Slot& slot) {
@@ -138,10 +141,10 @@ std::vector<Loan> loans_of(const std::vector<BayesianModule::Slot>& slots,
     if (!with_graph) return value.is_inference() ? value.clone() : value.detach();
     return (value.requires_grad() ? value : value.detach().requires_grad_()).view_as(value);
   };
-  std::vector<Loan> loans;
-  loans.reserve(slots.size());
-  for (const auto& slot : slots) loans.emplace_back(slot.parameter, traceable(slot));
-  return loans;
+  std::vector<Substitution> substitutions;
+  substitutions.reserve(slots.size());
+  for (const auto& slot : slots) substitutions.emplace_back(slot.parameter, traceable(slot));
+  return substitutions;
 }
 
 }  // namespace gvi::detail

@@ -8,8 +8,8 @@
 namespace gvi::detail {
 
 /// What a network's modules say of themselves, for planning a fit.
-struct Survey {
-  explicit Survey(const Network& network);
+struct NetworkTraits {
+  explicit NetworkTraits(const Network& network);
 
   std::vector<const Layer*> layers;  // the Bayesian ones, at any depth
   Workload workload;                 // of all the modules together

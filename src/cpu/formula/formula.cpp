@@ -1,4 +1,4 @@
-#include "cpu/fused/formula.hpp"
+#include "cpu/formula/formula.hpp"
 
 #include <algorithm>
 #include <deque>

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "cpu/fused/match.hpp"
+#include "cpu/formula/match.hpp"
 
 namespace gvi::fused {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "cpu/fused/formula.hpp"
+#include "cpu/formula/formula.hpp"
 #include "gvi/nn/linear.hpp"
 #include "layers/backend.hpp"
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cpu/fused/gradients.hpp"
-#include "cpu/fused/loss_formula.hpp"
-#include "cpu/fused/runner.hpp"
+#include "cpu/formula/loss_formula.hpp"
+#include "cpu/stage/gradients.hpp"
+#include "cpu/stage/runner.hpp"
 
 namespace gvi::fused {
 

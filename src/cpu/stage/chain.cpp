@@ -1,4 +1,4 @@
-#include "cpu/fused/chain.hpp"
+#include "cpu/stage/chain.hpp"
 
 #include <torch/nn/modules/activation.h>
 

@@ -1,4 +1,4 @@
-#include "cpu/fused/match.hpp"
+#include "cpu/formula/match.hpp"
 
 #include "pieces/family/gaussian_family.hpp"
 

@@ -8,21 +8,21 @@
 #include "base/error.hpp"
 #include "base/numerics.hpp"
 #include "gvi/random.hpp"
-#include "layers/nn/loan.hpp"
 #include "layers/nn/mode.hpp"
-#include "layers/nn/norms.hpp"
 #include "layers/nn/pass.hpp"
+#include "layers/wrapped/norms.hpp"
+#include "layers/wrapped/substitution.hpp"
 
 namespace gvi::detail {
 namespace {
 
 constexpr std::int64_t numbered_draws = 256;
 
-std::vector<Loan> numbered_loans(const std::vector<BayesianModule::Slot>& slots,
-                                 std::int64_t number) {
+std::vector<Substitution> numbered_substitutions(const std::vector<BayesianModule::Slot>& slots,
+                                                 std::int64_t number) {
   const RandomScope scope(number, /*on_cpu=*/true);
   std::map<const RandomTensorImpl*, Tensor> drawn;  // tied parameters share a block
-  return loans_of(slots, [&](const RandomTensor& block) {
+  return substitutions_of(slots, [&](const RandomTensor& block) {
     Tensor& value = drawn[block.get()];
     if (!value.defined()) value = block->sample(1).squeeze(0);
     return value;
@@ -71,10 +71,11 @@ void BayesianModule::run_normalised(const std::function<std::vector<Tensor>()>& 
     const std::vector<Tensor> at_mean = norms.batch_means(repeat);
     norms.mend(at_mean, batch[0].size(0));
     const torch::NoGradGuard no_grad;
-    run_on_loan(numbered_loans(slots_, number), [&] { return shifts = norms.batch_means(repeat); });
+    run_substituted(numbered_substitutions(slots_, number),
+                    [&] { return shifts = norms.batch_means(repeat); });
     for (std::size_t i = 0; i < shifts.size(); ++i) shifts[i] = shifts[i] - at_mean[i];
   }
-  run_on_loan(numbered_loans(slots_, number), [&] {
+  run_substituted(numbered_substitutions(slots_, number), [&] {
     std::vector<Tensor> results;
     norms.shifted(shifts, [&] { results = work(); });
     return results;
@@ -106,7 +107,7 @@ std::vector<Tensor> BayesianModule::saved_shifts() const {
   for (const Tensor& mean : at_mean) shifts.push_back((-mean).repeat({numbered_draws, 1}));
   for (std::int64_t number = 0; number < numbered_draws; ++number) {
     std::vector<Tensor> drawn;
-    run_on_loan(numbered_loans(slots_, number), [&] { return drawn = means(); });
+    run_substituted(numbered_substitutions(slots_, number), [&] { return drawn = means(); });
     for (std::size_t i = 0; i < shifts.size(); ++i) shifts[i][number].add_(drawn[i]);
   }
   return shifts;

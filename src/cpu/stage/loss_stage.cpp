@@ -1,4 +1,4 @@
-#include "cpu/fused/loss_stage.hpp"
+#include "cpu/stage/loss_stage.hpp"
 
 #include "base/draws.hpp"
 #include "gvi/random.hpp"
