@@ -1,6 +1,6 @@
 #pragma once
 
-#include "catalogue/shelf.hpp"
+#include "catalogue/registry.hpp"
 #include "gvi/models/architectures.hpp"
 #include "gvi/models/settings.hpp"
 
@@ -26,7 +26,7 @@ struct ModelTraits {
   std::vector<std::string> settings = {};  // those that only some kinds of model read
   std::string family = "mean-field";       // the default, as is the next
   std::string dtype = "float32";
-  std::int64_t sample_rows = 1;         // how many training rows `make` should see, at most
+  std::int64_t subset_rows = 1;         // how many training rows `make` should see, at most
   std::int64_t validation_rows = 1500;  // cross-validation stops once it has held out this many
   bool has_inputs = true;               // or else its network is given a column of ones
   bool has_coefficients = false;        // whether its one block can be read
@@ -37,13 +37,13 @@ using ModelEntry = Entry<torch::nn::Sequential(const Settings&, const Tensor& x,
                                                std::int64_t outputs, const BlockOptions&, double),
                          ModelTraits>;
 
-Shelf<LossEntry>& losses();
-Shelf<DivergenceEntry>& divergences();
-Shelf<LikelihoodEntry>& likelihoods();
-Shelf<PriorEntry>& priors();
-Shelf<KernelEntry>& kernels();
-const Shelf<FamilyEntry>& families();
-const Shelf<ModelEntry>& model_kinds();
+Registry<LossEntry>& losses();
+Registry<DivergenceEntry>& divergences();
+Registry<LikelihoodEntry>& likelihoods();
+Registry<PriorEntry>& priors();
+Registry<KernelEntry>& kernels();
+const Registry<FamilyEntry>& families();
+const Registry<ModelEntry>& model_kinds();
 
 inline const ModelTraits& model_traits(const Settings& settings) {
   return model_kinds().find(settings.model).entry.traits;

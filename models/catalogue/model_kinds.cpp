@@ -65,8 +65,8 @@ std::vector<BlockSize> deep_gp_blocks(const Settings& settings, double inputs, d
 
 }  // namespace
 
-const Shelf<ModelEntry>& model_kinds() {
-  static const Shelf<ModelEntry> shelf(
+const Registry<ModelEntry>& model_kinds() {
+  static const Registry<ModelEntry> registry(
       "model",
       {
           {"bnn",
@@ -82,7 +82,7 @@ const Shelf<ModelEntry>& model_kinds() {
             .settings = {"layers", "inducing", "kernel"},
             .family = "full",
             .dtype = "float64",
-            .sample_rows = 100'000,
+            .subset_rows = 100'000,
             .validation_rows = 200}},
           {"linear",
            "linear in the inputs",
@@ -100,7 +100,7 @@ const Shelf<ModelEntry>& model_kinds() {
             .has_inputs = false,
             .has_coefficients = true}},
       });
-  return shelf;
+  return registry;
 }
 
 }  // namespace gvi::detail

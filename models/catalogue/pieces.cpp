@@ -59,8 +59,8 @@ auto matern(double nu) {
 
 }  // namespace
 
-Shelf<LossEntry>& losses() {
-  static Shelf<LossEntry> shelf(
+Registry<LossEntry>& losses() {
+  static Registry<LossEntry> registry(
       "loss",
       {
           {"nll", "the log loss of standard VI", Construct<NllLoss>(), {}, {.robust = false}},
@@ -80,11 +80,11 @@ Shelf<LossEntry>& losses() {
           {"huber:D", "squared up to D, and then absolute", Construct<HuberLoss>(), 1},
           {"quantile:T", "fits the T quantile", Construct<QuantileLoss>(), 0.5},
       });
-  return shelf;
+  return registry;
 }
 
-Shelf<DivergenceEntry>& divergences() {
-  static Shelf<DivergenceEntry> shelf(
+Registry<DivergenceEntry>& divergences() {
+  static Registry<DivergenceEntry> registry(
       "divergence",
       {
           {"kl", "that of Bayes' rule", Construct<KlDivergence>()},
@@ -101,12 +101,12 @@ Shelf<DivergenceEntry>& divergences() {
           {"fisher", "very wide", Construct<FisherDivergence>()},
           {"wasserstein", "very narrow", Construct<WassersteinDivergence>()},
       });
-  return shelf;
+  return registry;
 }
 
-Shelf<LikelihoodEntry>& likelihoods() {
+Registry<LikelihoodEntry>& likelihoods() {
   using Setup = const LikelihoodSetup&;
-  static Shelf<LikelihoodEntry> shelf(
+  static Registry<LikelihoodEntry> registry(
       "likelihood", {
                         {"gaussian", "constant noise",
                          [](Setup s, double) { return GaussianLikelihood(noise_for(s, 1)); }},
@@ -156,11 +156,11 @@ Shelf<LikelihoodEntry>& likelihoods() {
                          {},
                          {.outcome = Outcome::counts}},
                     });
-  return shelf;
+  return registry;
 }
 
-Shelf<PriorEntry>& priors() {
-  static Shelf<PriorEntry> shelf(
+Registry<PriorEntry>& priors() {
+  static Registry<PriorEntry> registry(
       "prior",
       {
           {"gaussian:SCALE", "centred on 0", Construct<GaussianPrior>(), 1},
@@ -171,11 +171,11 @@ Shelf<PriorEntry>& priors() {
           {"learned:SCALE", "with a learned scale for each input column and each layer",
            [](double s) { return LearnedScalePrior(1, 1, LearnedScaleOptions{.scale = s}); }, 1},
       });
-  return shelf;
+  return registry;
 }
 
-Shelf<KernelEntry>& kernels() {
-  static Shelf<KernelEntry> shelf(
+Registry<KernelEntry>& kernels() {
+  static Registry<KernelEntry> registry(
       "kernel",
       {
           {"rbf", "very smooth",
@@ -199,11 +199,11 @@ Shelf<KernelEntry>& kernels() {
            },
            0},
       });
-  return shelf;
+  return registry;
 }
 
-const Shelf<FamilyEntry>& families() {
-  static const Shelf<FamilyEntry> shelf(
+const Registry<FamilyEntry>& families() {
+  static const Registry<FamilyEntry> registry(
       "family", {
                     {"mean-field",
                      "independent Gaussians",
@@ -231,7 +231,7 @@ const Shelf<FamilyEntry>& families() {
                      4,
                      {[](double size, double) { return 2 * size; }, true}},
                 });
-  return shelf;
+  return registry;
 }
 
 std::int64_t chains_of(const Settings& settings) {

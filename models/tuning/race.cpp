@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 #include "catalogue/catalogue.hpp"
-#include "overview.hpp"
+#include "prepare/overview.hpp"
 #include "tuning/trials.hpp"
 
 namespace gvi::detail {

@@ -2,7 +2,7 @@
 
 #include "base/messages.hpp"
 #include "catalogue/catalogue.hpp"
-#include "inference/train/outliers.hpp"
+#include "inference/predict/outliers.hpp"
 #include "tuning/trials.hpp"
 
 namespace gvi::detail {

@@ -2,8 +2,8 @@
 
 #include "base/parallel.hpp"
 #include "catalogue/catalogue.hpp"
-#include "overview.hpp"
-#include "scaling.hpp"
+#include "prepare/overview.hpp"
+#include "prepare/scaling.hpp"
 
 namespace gvi::detail {
 namespace {

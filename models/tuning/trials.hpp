@@ -3,8 +3,8 @@
 #include <chrono>
 #include <mutex>
 
+#include "fit/validation.hpp"
 #include "gvi/models/tune.hpp"
-#include "validation.hpp"
 
 /// What tuning's searches share. docs/tuning.md describes them.
 namespace gvi::detail {

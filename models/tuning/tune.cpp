@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "catalogue/catalogue.hpp"
+#include "fit/update.hpp"
 #include "gvi/models/setting_list.hpp"
 #include "tuning/trials.hpp"
-#include "update.hpp"
 
 namespace gvi {
 namespace detail {

@@ -5,7 +5,7 @@
 
 #include <random>
 
-#include "serialise.hpp"
+#include "file/serialise.hpp"
 #include "table/io/archive.hpp"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);

@@ -17,7 +17,7 @@ compile() {
 }
 # The code that reads a file is instrumented; the rest comes from the ordinary library.
 compile readers "$root"/src/table/*/*.cpp &
-compile loader "$root"/models/{.,catalogue}/*.cpp "$root/tests/fuzz/model_fuzzer.cpp"
+compile loader "$root"/models/{catalogue,file,model,prepare}/*.cpp "$root/tests/fuzz/model_fuzzer.cpp"
 wait $!
 "$CXX" "${flags[@]}" "$root/tests/fuzz/table_fuzzer.cpp" readers.o -liconv -lutf8proc -lz -o table-fuzzer
 "$CXX" "${flags[@]}" -fuse-ld=lld -Wl,--allow-multiple-definition loader.o readers.o \

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "serialise.hpp"
+#include "file/serialise.hpp"
 #include "table/io/archive.hpp"
 #include "test.hpp"
 

@@ -1,5 +1,5 @@
-#include "folds.hpp"
-#include "inference/train/outliers.hpp"
+#include "inference/predict/outliers.hpp"
+#include "prepare/folds.hpp"
 #include "test.hpp"
 
 namespace gvi::test {

@@ -1,4 +1,4 @@
-#include "extent.hpp"
+#include "prepare/extent.hpp"
 #include "test.hpp"
 
 namespace gvi::test {

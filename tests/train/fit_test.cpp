@@ -1,5 +1,5 @@
-#include "inference/train/autograd_step.hpp"
-#include "inference/train/distributed.hpp"
+#include "inference/problem/autograd_step.hpp"
+#include "inference/problem/distributed.hpp"
 #include "train/ranks.hpp"
 
 namespace gvi::test {

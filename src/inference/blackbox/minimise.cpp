@@ -3,10 +3,10 @@
 #include "base/messages.hpp"
 #include "base/seed.hpp"
 #include "gvi/random.hpp"
+#include "inference/algorithm/stochastic.hpp"
 #include "inference/blackbox/placed_family.hpp"
-#include "inference/train/autograd_step.hpp"
-#include "inference/train/review.hpp"
-#include "inference/train/trainer.hpp"
+#include "inference/network/review.hpp"
+#include "inference/problem/autograd_step.hpp"
 #include "pieces/family/gaussian_family.hpp"
 
 namespace gvi::detail {

@@ -3,7 +3,7 @@
 #include "base/seed.hpp"
 #include "gvi/random.hpp"
 #include "inference/joint/source.hpp"
-#include "inference/train/predict.hpp"
+#include "inference/predict/predict.hpp"
 
 namespace gvi {
 namespace {

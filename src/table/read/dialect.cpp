@@ -19,11 +19,11 @@ bool looks_unsplit(const Field& field) {
 }
 
 /// Whether one name stands above numbers that all have the same unit, as "10 kg" has.
-bool is_one_measure(const Sample& sample, const std::vector<SampleRecord>& records) {
+bool is_one_measure(const Head& head, const std::vector<HeadRecord>& records) {
   std::string_view unit;
-  for (const SampleRecord& record : records) {
+  for (const HeadRecord& record : records) {
     if (record.fields.size() != 2) continue;
-    const std::string_view line = trim(sample.text.substr(record.offset, record.bytes));
+    const std::string_view line = trim(head.text.substr(record.offset, record.bytes));
     auto number = parse_number(line, Decimal::point);
     if (!number) number = parse_number(line, Decimal::comma);
     if (!number || number->unit.empty() || (!unit.empty() && number->unit != unit)) return false;
@@ -32,18 +32,18 @@ bool is_one_measure(const Sample& sample, const std::vector<SampleRecord>& recor
   return records.front().fields.size() == 1;
 }
 
-/// Zero if the delimiter does not split the sample. Otherwise up to 1 for rows of equal length,
+/// Zero if the delimiter does not split the head. Otherwise up to 1 for rows of equal length,
 /// and up to a half for cells that look whole.
-double delimiter_score(const Sample& sample, char delimiter) {
-  auto records = split_sample(sample, delimiter, records_per_trial);
+double delimiter_score(const Head& head, char delimiter) {
+  auto records = split_head(head, delimiter, records_per_trial);
   const size_t width = usual_field_count(records);
   if (width < 2) return 0;
   std::erase_if(records, [&](const Record& record) { return record.is_filler(width); });
-  if (delimiter == any_spaces && width == 2 && is_one_measure(sample, records)) return 0;
+  if (delimiter == any_spaces && width == 2 && is_one_measure(head, records)) return 0;
   double regular = 0;
   double whole = 0;
   double with_values = 0;
-  for (const SampleRecord& record : records) {
+  for (const HeadRecord& record : records) {
     if (record.fields.size() != width || record.fault == Record::Fault::text_after_quote) continue;
     regular += 1;
     whole += 1 - (static_cast<double>(std::ranges::count_if(record.fields, looks_unsplit)) /
@@ -52,7 +52,7 @@ double delimiter_score(const Sample& sample, char delimiter) {
       return field.is_quoted || looks_like_value(field.text);
     };
     if (delimiter == any_spaces && std::ranges::any_of(record.fields, is_value) &&
-        !is_date(trim(sample.text.substr(record.offset, record.bytes)))) {
+        !is_date(trim(head.text.substr(record.offset, record.bytes)))) {
       with_values += 1;
     }
   }
@@ -63,13 +63,13 @@ double delimiter_score(const Sample& sample, char delimiter) {
 
 }  // namespace
 
-std::vector<SampleRecord> split_sample(const Sample& sample, char delimiter, size_t most) {
-  std::vector<SampleRecord> records;
-  SampleRecord record;
-  record.line = sample.first_line;
-  while (records.size() < most && record.offset < sample.text.size()) {
+std::vector<HeadRecord> split_head(const Head& head, char delimiter, size_t most) {
+  std::vector<HeadRecord> records;
+  HeadRecord record;
+  record.line = head.first_line;
+  while (records.size() < most && record.offset < head.text.size()) {
     const bool is_complete =
-        split_record(sample.text.substr(record.offset), sample.is_whole_file, delimiter, record);
+        split_record(head.text.substr(record.offset), head.is_whole_file, delimiter, record);
     if (!is_complete && !records.empty()) break;
     if (record.extent() > 0 || record.fault != Record::Fault::none) records.push_back(record);
     record.offset += record.bytes;
@@ -78,9 +78,9 @@ std::vector<SampleRecord> split_sample(const Sample& sample, char delimiter, siz
   return records;
 }
 
-size_t usual_field_count(const std::vector<SampleRecord>& records) {
+size_t usual_field_count(const std::vector<HeadRecord>& records) {
   std::map<size_t, size_t> frequency;
-  for (const SampleRecord& record : records) {
+  for (const HeadRecord& record : records) {
     if (!record.is_comment) ++frequency[record.fields.size()];
   }
   std::pair<size_t, size_t> usual;  // how often, and how many
@@ -88,13 +88,13 @@ size_t usual_field_count(const std::vector<SampleRecord>& records) {
   return usual.second;
 }
 
-char detect_delimiter(const Sample& sample) {
+char detect_delimiter(const Head& head) {
   char best = ',';
   double best_score = 0;
   for (const char delimiter : {'\t', ';', '|', ',', any_spaces}) {
     // Spaces occur inside cells too, so they have to do clearly better.
     const double handicap = delimiter == any_spaces ? 0.001 : 0;
-    const double score = delimiter_score(sample, delimiter) - handicap;
+    const double score = delimiter_score(head, delimiter) - handicap;
     if (score <= best_score) continue;
     best = delimiter;
     best_score = score;
@@ -102,11 +102,11 @@ char detect_delimiter(const Sample& sample) {
   return best;
 }
 
-void detect_decimal(const std::vector<SampleRecord>& records, char delimiter, Conventions& table) {
+void detect_decimal(const std::vector<HeadRecord>& records, char delimiter, Conventions& table) {
   size_t points = 0;
   size_t commas = 0;
   bool in_doubt = delimiter == ';';
-  for (const SampleRecord& record : records) {
+  for (const HeadRecord& record : records) {
     for (const Field& field : record.fields) {
       const Decimal shown = decimal_shown_by(field.text);
       if (shown == Decimal::point) ++points;

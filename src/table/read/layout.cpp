@@ -7,7 +7,7 @@
 namespace gvi::detail {
 namespace {
 
-using SampleRows = std::span<const SampleRecord>;
+using HeadRows = std::span<const HeadRecord>;
 
 constexpr size_t max_title_rows = 50;
 constexpr size_t rows_per_vote = 100;
@@ -25,7 +25,7 @@ size_t count_values(const Record& record) {
 }
 
 /// The number of columns that the usual rows use.
-size_t used_width(SampleRows rows, size_t field_count) {
+size_t used_width(HeadRows rows, size_t field_count) {
   size_t width = 0;
   for (const Record& row : rows) {
     if (row.fields.size() == field_count) width = std::max(width, row.extent());
@@ -43,7 +43,7 @@ bool is_group_row(const Record& row, const Record& next, size_t width) {
          std::ranges::all_of(std::span(next.fields).first(width), is_name);
 }
 
-size_t count_title_rows(SampleRows rows, size_t width) {
+size_t count_title_rows(HeadRows rows, size_t width) {
   const auto has_names = [&](const Record& row) {
     const auto filled = static_cast<size_t>(std::ranges::count_if(
         row.fields, [](const Field& field) { return !looks_absent(field.text); }));
@@ -79,7 +79,7 @@ struct HeaderVotes {
   size_t gaps = 0;        ///< Missing cells above numbers.
   std::string_view word;  ///< One of the words above numbers.
 
-  void add(std::string_view top, SampleRows below, size_t column) {
+  void add(std::string_view top, HeadRows below, size_t column) {
     size_t present = 0;
     size_t valued = 0;
     bool has_year = false;
@@ -106,9 +106,9 @@ struct HeaderVotes {
   }
 };
 
-bool detect_header(const Sample& sample, SampleRows rows, size_t width) {
-  const SampleRecord& first = rows.front();
-  const SampleRows below = rows.subspan(1, std::min(rows.size() - 1, rows_per_vote));
+bool detect_header(const Head& head, HeadRows rows, size_t width) {
+  const HeadRecord& first = rows.front();
+  const HeadRows below = rows.subspan(1, std::min(rows.size() - 1, rows_per_vote));
   HeaderVotes votes;
   for (size_t column = 0; column < std::min(width, first.fields.size()); ++column) {
     votes.add(first.fields[column].text, below, column);
@@ -129,13 +129,13 @@ bool detect_header(const Sample& sample, SampleRows rows, size_t width) {
   const bool is_new = 2 * votes.repeats <= first.filled();
   if (votes.values == 0 && votes.years == 0 && !(is_new && votes.gaps > 0)) return is_new;
   if (votes.names == 0 && votes.values > 0 && !(is_frame && width > 2)) return false;
-  refuse_at(at_line(sample.source, first.line), "this row ",
+  refuse_at(at_line(head.source, first.line), "this row ",
             votes.word.empty() ? "" : "has " + in_quotes(votes.word) + " above numbers, and ",
             "could be column names or data; say which with --header or --no-header");
 }
 
 /// Whether the header is one name short, as R writes it above rows that start with their names.
-bool has_row_names(SampleRows rows, size_t width, char delimiter) {
+bool has_row_names(HeadRows rows, size_t width, char delimiter) {
   const Record& header = rows.front();
   if (rows.size() < 3 || header.fields.size() + 1 != width || header.filled() + 1 != width)
     return false;
@@ -154,7 +154,7 @@ bool has_row_names(SampleRows rows, size_t width, char delimiter) {
 }
 
 /// NumPy and gnuplot write the names as a comment just above the data.
-std::optional<Record> header_in_comment(const SampleRecord& comment, const SampleRecord& first,
+std::optional<Record> header_in_comment(const HeadRecord& comment, const HeadRecord& first,
                                         char delimiter, size_t width) {
   if (!comment.is_comment || comment.line + 1 != first.line) return std::nullopt;
   const std::string_view text = comment.fields[0].text;
@@ -167,13 +167,12 @@ std::optional<Record> header_in_comment(const SampleRecord& comment, const Sampl
 }
 
 /// "price" above "1,5" is one column with decimal commas as much as a title above two columns.
-void check_not_one_column(const Sample& sample, const SampleRecord& title, SampleRows rows) {
-  const bool all_numbers = std::ranges::all_of(rows, [&](const SampleRecord& row) {
-    return parse_number(trim(sample.text.substr(row.offset, row.bytes)), Decimal::comma)
-        .has_value();
+void check_not_one_column(const Head& head, const HeadRecord& title, HeadRows rows) {
+  const bool all_numbers = std::ranges::all_of(rows, [&](const HeadRecord& row) {
+    return parse_number(trim(head.text.substr(row.offset, row.bytes)), Decimal::comma).has_value();
   });
   if (!all_numbers) return;
-  refuse_at(at_line(sample.source, title.line),
+  refuse_at(at_line(head.source, title.line),
             "this could be the name of one column with commas in its numbers (give --delimiter "
             "semicolon), or a title above two columns (give --skip ",
             title.line, ")");
@@ -181,39 +180,39 @@ void check_not_one_column(const Sample& sample, const SampleRecord& title, Sampl
 
 }  // namespace
 
-std::pair<size_t, int64_t> detect_layout(const Sample& sample, std::vector<SampleRecord> records,
+std::pair<size_t, int64_t> detect_layout(const Head& head, std::vector<HeadRecord> records,
                                          char delimiter, const ReadOptions& options,
                                          TableData& table) {
   const size_t field_count = usual_field_count(records);
   size_t width = used_width(records, field_count);
-  std::vector<SampleRecord> comments;
-  std::erase_if(records, [&](const SampleRecord& record) {
+  std::vector<HeadRecord> comments;
+  std::erase_if(records, [&](const HeadRecord& record) {
     if (record.is_comment) comments.push_back(record);
     return record.fault == Record::Fault::none && record.is_filler(width);
   });
-  if (records.empty()) refuse_at(sample.source, "has no rows");
+  if (records.empty()) refuse_at(head.source, "has no rows");
 
   const bool is_short = options.header != false && has_row_names(records, field_count, delimiter);
   if (is_short) records[0].fields.insert(records[0].fields.begin(), Field{});
   const size_t titles = options.skip || is_short ? 0 : count_title_rows(records, width);
-  const SampleRows rows = SampleRows(records).subspan(titles);
-  const SampleRecord& first = rows.front();
-  first.check(sample.source, first.line);
-  if (titles > 0 && delimiter == ',') check_not_one_column(sample, records[0], rows);
+  const HeadRows rows = HeadRows(records).subspan(titles);
+  const HeadRecord& first = rows.front();
+  first.check(head.source, first.line);
+  if (titles > 0 && delimiter == ',') check_not_one_column(head, records[0], rows);
   width = std::max(first.extent(), std::min(first.fields.size(), used_width(rows, field_count)));
-  if (width == 0) refuse_at(sample.source, "has no rows");
+  if (width == 0) refuse_at(head.source, "has no rows");
 
   if (titles > 0) {
-    table.remarks.push_back(info("title-rows", sample.source, ": passed over ",
+    table.remarks.push_back(info("title-rows", head.source, ": passed over ",
                                  counted(titles, "row"),
                                  " above the table; --skip sets where it starts"));
   }
 
   const bool first_is_names =
-      is_short || (options.header ? *options.header : detect_header(sample, rows, width));
+      is_short || (options.header ? *options.header : detect_header(head, rows, width));
   std::optional<Record> in_comment;
   if (options.header != false && (!first_is_names || count_values(first) == first.filled())) {
-    for (const SampleRecord& comment : comments) {
+    for (const HeadRecord& comment : comments) {
       if (!in_comment) in_comment = header_in_comment(comment, first, delimiter, width);
     }
   }

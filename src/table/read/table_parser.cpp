@@ -8,9 +8,9 @@
 namespace gvi::detail {
 namespace {
 
-constexpr size_t sample_bytes = size_t{1} << 18U;
-constexpr size_t sample_lines = 10;
-constexpr size_t sample_records = 1000;
+constexpr size_t head_bytes = size_t{1} << 18U;
+constexpr size_t head_lines = 10;
+constexpr size_t head_records = 1000;
 
 std::optional<char> chosen_delimiter(const std::string& name) {
   static const std::map<std::string, char> named{
@@ -73,11 +73,11 @@ void TableParser::skip_line() {
   mark_ = {at_, ++line_};
 }
 
-Sample TableParser::take_sample() {
+Head TableParser::take_head() {
   const auto is_enough = [&] {
     std::string_view rest = unread();
-    for (size_t line = 0; line < sample_lines; ++line) rest.remove_prefix(line_length(rest));
-    return unread().size() >= sample_bytes && !rest.empty();
+    for (size_t line = 0; line < head_lines; ++line) rest.remove_prefix(line_length(rest));
+    return unread().size() >= head_bytes && !rest.empty();
   };
   while (has_more_text_ && !is_enough()) {
     if (unread().size() > max_line_bytes && line_length(unread()) <= max_line_bytes) break;
@@ -94,18 +94,18 @@ void TableParser::detect(const ReadOptions& options) {
   const int64_t skip = options.skip.value_or(0);
   if (skip < 0) refuse("--skip is ", skip, ", but must be at least 0");
   while (line_ <= skip && (has_more_text_ || !unread().empty())) skip_line();
-  if (const auto hint = hinted_delimiter(take_sample().text)) {
+  if (const auto hint = hinted_delimiter(take_head().text)) {
     delimiter = delimiter.value_or(*hint);
     skip_line();
   }
 
-  const Sample sample = take_sample();
-  delimiter_ = delimiter ? *delimiter : detect_delimiter(sample);
-  const auto records = split_sample(sample, delimiter_, sample_records);
-  const auto [offset, line] = detect_layout(sample, records, delimiter_, options, blank_);
+  const Head head = take_head();
+  delimiter_ = delimiter ? *delimiter : detect_delimiter(head);
+  const auto records = split_head(head, delimiter_, head_records);
+  const auto [offset, line] = detect_layout(head, records, delimiter_, options, blank_);
   if (options.decimal.empty()) detect_decimal(records, delimiter_, blank_);
   blank_.split_at_spaces = delimiter_ == any_spaces;
-  find_recurring_labels(sample, records, offset);
+  find_recurring_labels(head, records, offset);
   at_ += offset;
   line_ = line;
 }
@@ -120,15 +120,15 @@ std::string TableParser::hash_label(std::string_view text) const {
 
 /// In a first column of text, a label that starts with "#" and recurs is a category, unless it is
 /// another row's label, commented out.
-void TableParser::find_recurring_labels(const Sample& sample,
-                                        const std::vector<SampleRecord>& records, size_t offset) {
+void TableParser::find_recurring_labels(const Head& head, const std::vector<HeadRecord>& records,
+                                        size_t offset) {
   if (blank_.names.size() < 2) return;
   std::map<std::string, int> hashed;
   std::unordered_set<std::string> plain;
-  for (const SampleRecord& record : records) {
+  for (const HeadRecord& record : records) {
     if (record.offset < offset) continue;
     if (record.is_filler(blank_.names.size())) {
-      ++hashed[fold(hash_label(sample.text.substr(record.offset)))];
+      ++hashed[fold(hash_label(head.text.substr(record.offset)))];
     } else if (looks_like_value(record.fields[0].text)) {
       return;
     } else {

@@ -20,10 +20,10 @@ class TableParser {
   [[nodiscard]] std::string_view unread() const { return std::string_view(text_).substr(at_); }
   void read_more();
   void skip_line();
-  Sample take_sample();
+  Head take_head();
   void detect(const ReadOptions& options);
 
-  void find_recurring_labels(const Sample& sample, const std::vector<SampleRecord>& records,
+  void find_recurring_labels(const Head& head, const std::vector<HeadRecord>& records,
                              size_t offset);
   /// The first cell of a line that starts with "#", if the line has the table's cells; else empty.
   [[nodiscard]] std::string hash_label(std::string_view text) const;

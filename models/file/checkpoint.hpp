@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "model/state.hpp"
+
+namespace gvi::detail {
+
+/// A checksum of the tensors that are defined.
+std::uint32_t fingerprint(const std::vector<Tensor>& tensors);
+
+/// Whether the run resumes from a checkpoint of format version 1 or 2.
+bool resumes_format_2(const RunOptions& run);
+
+/// If the run resumes from a checkpoint of format version 1: the settings in it.
+std::optional<Settings> first_release_settings(const RunOptions& run);
+
+/// The training state of each ensemble member, with what identifies the run.
+class Checkpoint {
+ public:
+  /// Does nothing without a path. To resume, reads the file, and refuses other data or settings.
+  Checkpoint(const RunOptions& run, const Settings& settings, const Dataset& data);
+
+  std::optional<TrainingState> state(std::int64_t member) const;
+  /// A fit can go on without its checkpoint, so a failure is only a warning, given the first time.
+  std::optional<Message> write(std::int64_t member, const TrainingState& state);
+
+ private:
+  void open(const RunOptions& run);
+  void read();
+
+  std::filesystem::path path_;
+  int version_;
+  bool has_failed_ = false;
+  std::string identity_;  // JSON
+  std::map<std::int64_t, TrainingState> states_;
+};
+
+}  // namespace gvi::detail

@@ -1,0 +1,307 @@
+#include "base/error.hpp"
+#include "base/round.hpp"
+#include "catalogue/catalogue.hpp"
+#include "file/serialise.hpp"
+#include "gvi/data/output.hpp"
+#include "gvi/models/names.hpp"
+#include "gvi/models/setting_list.hpp"
+#include "gvi/random.hpp"
+#include "model/coefficients.hpp"
+#include "model/sampling.hpp"
+#include "table/encode/schema.hpp"
+#include "table/io/json.hpp"
+
+namespace gvi {
+namespace detail {
+namespace {
+
+/// Every tensor of a model but its curves and discounted rows, by its name in the file.
+std::map<std::string, Tensor> named_tensors(const ModelState& state) {
+  std::map<std::string, Tensor> all{{"inputs.shift", state.inputs.shift},
+                                    {"inputs.scale", state.inputs.scale},
+                                    {"targets.shift", state.targets.shift},
+                                    {"targets.scale", state.targets.scale},
+                                    {"calibration", state.calibration}};
+  const auto add = [&](const std::string& prefix, const torch::nn::Module& module) {
+    for (const auto& items : {module.named_parameters(), module.named_buffers()}) {
+      for (const auto& item : items) all[prefix + item.key()] = item.value().detach();
+    }
+  };
+  for (std::size_t k = 0; k < state.members.size(); ++k) {
+    add(text("members.", k, ".network."), *state.members[k].network);
+    add(text("members.", k, ".likelihood."), *state.members[k].likelihood.ptr());
+    for (const auto& [name, draws] : state.members[k].draws.network)
+      all[text("members.", k, ".draws.network.", name)] = draws;
+    for (const auto& [name, draws] : state.members[k].draws.likelihood)
+      all[text("members.", k, ".draws.likelihood.", name)] = draws;
+  }
+  return all;
+}
+
+std::vector<double> list(const Tensor& tensor) {
+  const Tensor values = tensor.to(torch::kFloat64).contiguous();
+  return {values.data_ptr<double>(), values.data_ptr<double>() + values.numel()};
+}
+
+Tensor from_list(const Json& json, std::size_t size) {
+  const auto values = json.get<std::vector<double>>();
+  if (values.size() != size) refuse("a list in its description has the wrong length");
+  return torch::tensor(values, torch::kFloat64);
+}
+
+constexpr std::string_view offsets_name = ".mean_offsets";
+
+template <class Tensors>
+bool has_offsets(const Tensors& tensors) {
+  return std::ranges::any_of(tensors,
+                             [](const auto& item) { return item.first.ends_with(offsets_name); });
+}
+
+/// What older files lack, and older readers can do without.
+void read_extras(const Json& description, ModelState& state) {
+  const auto& [shift, scale] = state.inputs;
+  if (description.contains("input_range")) {
+    const Json& range = description.at("input_range");
+    state.input_extent = {from_list(range.at("low"), shift.numel()),
+                          from_list(range.at("high"), shift.numel()), shift};
+  } else {  // no standardised value exceeds the root of the number of rows
+    const Tensor reach =
+        scale * (state.settings.scaling == "none" || state.settings.scaling == "robust"
+                     ? 1e100
+                     : std::sqrt(static_cast<double>(std::max<std::int64_t>(state.rows, 100))) / 3);
+    state.input_extent = {shift - reach, shift + reach, shift};
+  }
+  if (description.contains("earlier_rows"))
+    state.earlier_rows = whole_field(description, "earlier_rows");
+  state.counted_rows =
+      whole_field(description, description.contains("counted_rows") ? "counted_rows" : "rows");
+  const auto [least, most] = std::minmax({state.rows, state.counted_rows, state.earlier_rows});
+  if (least < 0 || most > (1LL << 60)) refuse("its number of rows is impossible");
+  if (description.contains("validation")) {
+    description.at("validation").get_to(state.validation);
+    state.best_epoch = whole_field(description, "best_epoch");
+    if (state.best_epoch < 1 || state.best_epoch > std::ssize(state.validation))
+      refuse("its best epoch is impossible");
+  }
+  for (std::size_t k = 0; k < state.members.size() && chains_of(state.settings) > 0; ++k)
+    state.members[k].disagreement = description.at("disagreement").at(k);
+  if (description.contains("exact"))
+    state.exact = from_list(description.at("exact"), 3 * coefficient_count(state))
+                      .view({coefficient_count(state), 3});
+  if (!description.contains("loss_log_variance")) return;
+  for (std::size_t k = 0; k < state.members.size(); ++k) {
+    state.members[k].loss_log_variance =
+        from_list(description.at("loss_log_variance").at(k), state.targets.shift.numel());
+  }
+}
+
+Json coarse_range(const Extent& extent) {
+  std::vector<double> low = list(extent.low);
+  std::vector<double> high = list(extent.high);
+  for (std::size_t j = 0; j < low.size(); ++j) {
+    const double width = high[j] - low[j];
+    low[j] = coarsened(low[j], width, Round::down);
+    high[j] = coarsened(high[j], width, Round::up);
+  }
+  return {{"low", low}, {"high", high}};
+}
+
+Json description_of(const ModelState& state) {
+  Json json{{"gvi_version", GVI_VERSION},
+            {"rows", state.rows},
+            {"settings", settings_to_json(state.settings)},
+            {"prior_family", state.prior_family},
+            {"encoding", Json::parse(state.encoding.to_json())},
+            {"input_range", coarse_range(state.input_extent)},
+            {"earlier_rows", state.earlier_rows}};
+  if (state.counted_rows != state.rows) json["counted_rows"] = state.counted_rows;
+  if (!state.validation.empty())
+    json.update({{"validation", state.validation}, {"best_epoch", state.best_epoch}});
+  if (state.exact.defined() && state.exact.isfinite().all().item<bool>())
+    json["exact"] = list(state.exact);
+  if (!state.features.empty()) json["features"] = state.features.to_json();
+  for (const Member& member : state.members) {
+    if (chains_of(state.settings) > 0) json["disagreement"].push_back(member.disagreement);
+    if (member.loss_log_variance.defined())
+      json["loss_log_variance"].push_back(list(member.loss_log_variance));
+  }
+  return json;
+}
+
+/// The members that the description calls for, with arbitrary values.
+void build_members(ModelState& state, double stored_numbers) {
+  const Settings& settings = state.settings;
+  double needed = parameter_count(settings, state.encoding, state.network_width());
+  if (!state.prior_family.empty()) {
+    Settings earlier = settings;
+    earlier.family = state.prior_family;
+    needed +=
+        parameter_count(resolve(earlier, state.encoding), state.encoding, state.network_width()) /
+        2;
+  }
+  if (needed * static_cast<double>(settings.ensemble) > stored_numbers) {
+    refuse("it holds fewer numbers than its architecture needs");
+  }
+  const RandomScope scope(0);
+  const std::int64_t rows = reads_setting(settings, "inducing") ? settings.inducing : 1;
+  const Tensor x = normal({rows, state.network_width()}, torch::kFloat64);
+  for (std::int64_t k = 0; k < settings.ensemble; ++k) {
+    Member& member = state.members.emplace_back(build_member(state, x));
+    member.network.ptr()->eval();
+    for (auto& [name, block] : random_tensors(member.network.ptr())) {
+      if (state.prior_family.empty()) break;
+      block->set_prior(FittedPrior(make_family(state.prior_family)(block->family()->mean(), 1)));
+    }
+    if (chains_of(settings) > 0) make_room_for_draws(member, settings);
+  }
+}
+
+ModelState state_from(const Archive& archive) {
+  const Json description = parse_description(archive);
+  ModelState state;
+  state.encoding = Encoding::from_json(description.at("encoding").dump());
+  state.settings = resolve(settings_from_json(description.at("settings")), state.encoding);
+  state.format_version = archive.version;
+  state.rows = whole_field(description, "rows");
+  state.prior_family = description.value("prior_family", "");
+  const auto ones = [](const auto& names) {
+    return torch::ones({std::ssize(names)}, torch::kFloat64);
+  };
+  state.inputs = {.shift = ones(state.encoding.input_names()),
+                  .scale = ones(state.encoding.input_names())};
+  state.targets = {.shift = ones(state.encoding.target_names()),
+                   .scale = ones(state.encoding.target_names())};
+  state.calibration = ones(state.encoding.target_names());
+  if (description.contains("features"))
+    state.features = Features::from_json(description.at("features"), state.encoding);
+  double numbers = 0;
+  for (const auto& [name, stored] : archive.tensors)
+    numbers += static_cast<double>(stored.bytes.size()) / 4;
+  build_members(state, numbers);
+  for (const Member& member : state.members) {
+    if (has_offsets(archive.tensors))
+      shift_outputs(member.network, torch::zeros({member.likelihood->outputs()}));
+  }
+
+  const auto read = [&](const std::string& name) {
+    const auto found = archive.tensors.find(name);
+    if (found == archive.tensors.end()) refuse("it has no tensor ", name);
+    return restore(found->second);
+  };
+  const auto wanted = named_tensors(state);
+  for (const auto& [name, tensor] : wanted) {
+    const Tensor value = read(name);
+    if (value.sizes() != tensor.sizes() || value.scalar_type() != stored_dtype(tensor)) {
+      refuse("tensor ", name, " is ", value.sizes(), ", but the architecture needs ",
+             tensor.sizes());
+    }
+    const bool is_factor = !name.starts_with("members.") && !name.ends_with(".shift");
+    if (!(is_factor ? value.log() : value).isfinite().all().item<bool>()) {
+      refuse("tensor ", name, " holds an impossible value");
+    }
+    tensor.copy_(value);
+  }
+  if (archive.tensors.size() != wanted.size() + 2)
+    refuse("it holds tensors that its architecture lacks");
+  read_extras(description, state);
+  state.history = history_from_tensor(read("history"));
+  const Tensor discounted = read("discounted").to(torch::kFloat64);
+  // Versions 1 and 2 also held each row's target and prediction, which are not kept.
+  if (discounted.dim() != 2 || discounted.size(1) != (archive.version < 3 ? 4 : 2))
+    refuse("the discounted rows have the wrong shape");
+  const auto cells = discounted.accessor<double, 2>();
+  for (std::int64_t i = 0; i < discounted.size(0); ++i) {
+    if (!(cells[i][0] >= 0 && cells[i][0] < 1e15)) refuse("a discounted row is impossible");
+    state.discounted.push_back({static_cast<std::int64_t>(cells[i][0]), cells[i][1]});
+  }
+  return state;
+}
+
+}  // namespace
+
+Model model_from_archive(const Archive& archive, const std::string& source) {
+  try {
+    return ModelState::wrap(state_from(archive));
+  } catch (const UnknownName& error) {
+    refuse(source, " uses the ", error.piece,
+           ", which this program lacks; a program must register a piece of its own before it loads "
+           "the model");
+  } catch (const Json::exception& error) {
+    refuse(source, " is not a valid gvi model: ", error.what());
+  } catch (const std::invalid_argument& error) {
+    refuse(source, " is not a valid gvi model: ", error.what());
+  }
+}
+
+}  // namespace detail
+
+Model Model::load(const std::filesystem::path& path) {
+  return detail::model_from_archive(detail::read_archive(path, "model"), path.string());
+}
+
+void Model::save(const std::filesystem::path& path) const {
+  detail::Archive archive{.description = detail::description_of(*state_).dump(),
+                          .tensors = {},
+                          .version = detail::newest_format_version};
+  for (const auto& [name, tensor] : detail::named_tensors(*state_))
+    archive.tensors[name] = detail::store(tensor);
+  archive.tensors["history"] = detail::store(detail::history_to_tensor(history()));
+  std::vector<double> cells;
+  for (const auto& [line, weight] : discounted_rows())
+    cells.insert(cells.end(), {static_cast<double>(line), weight});
+  archive.tensors["discounted"] =
+      detail::store(torch::tensor(cells, torch::kFloat64).view({std::ssize(discounted_rows()), 2}));
+  detail::model_from_archive(archive, "the model to save");
+  OutputFile(path).write(detail::encode_archive(archive, "model")).commit();
+}
+
+std::string Model::describe() const {
+  using detail::Json;
+  using detail::list;
+  Json json{{"format_version", state_->format_version}, {"rows", state_->rows}};
+  json["inputs"] = encoding().input_names();
+  json["targets"] = encoding().target_names();
+  if (!encoding().classes().empty()) json["classes"] = encoding().classes();
+  json["settings"] = detail::settings_to_json(settings());
+  if (!state_->prior_family.empty())
+    json["settings"]["prior"] = "a fitted " + state_->prior_family + " posterior";
+  for (const SettingInfo& setting : setting_list()) {
+    Json& shown = json["settings"];
+    if (setting.zero_is_auto && shown[setting.name] == 0) shown[setting.name] = "auto";
+    if (!setting.applies_to(settings().model)) shown.erase(setting.name);
+  }
+  std::int64_t parameters = 0;
+  for (const auto& [name, tensor] : detail::named_tensors(*state_)) {
+    if (name.starts_with("members.") && name.find(".prior.") == std::string::npos)
+      parameters += tensor.numel();
+  }
+  json["parameters"] = parameters;
+  if (encoding().classes().empty()) {  // at the centre of the training inputs
+    json["noise_sd"] = list(predict(state_->inputs.shift.unsqueeze(0)).noise_sd());
+  }
+  if (settings().calibrate) json["calibration"] = list(state_->calibration);
+  if (detail::chains_of(settings()) > 0) {
+    json["chain_disagreement"] =
+        std::ranges::max(state_->members, {}, &detail::Member::disagreement).disagreement;
+  } else {
+    json["epochs_run"] = history().size();
+  }
+  for (const auto& [column, share] : detail::column_relevance(*state_))
+    json["relevance"].push_back({{"column", column}, {"share", share}});
+  if (detail::coefficient_count(*state_) > 0)
+    json["posterior"] = detail::describe_coefficients(*state_);
+  if (!history().empty()) {
+    json["objective"] = {{"loss", history().back().loss},
+                         {"divergence", history().back().divergence}};
+  }
+  if (!validation_scores().empty()) {
+    json["best_epoch"] = state_->best_epoch;
+    json["validation_score"] = validation_scores()[state_->best_epoch - 1];
+  }
+  json["discounted_rows"] = Json::array();
+  for (const auto& [line, weight] : discounted_rows())
+    json["discounted_rows"].push_back({{"line", line}, {"weight", weight}});
+  return json.dump(2);
+}
+
+}  // namespace gvi

@@ -1,0 +1,99 @@
+#include "file/serialise.hpp"
+
+#include <cstring>
+
+#include "base/error.hpp"
+#include "gvi/models/setting_list.hpp"
+#include "table/io/json.hpp"
+
+namespace gvi::detail {
+namespace {
+
+template <class Value>
+Json setting_to_json(const Value& value) {
+  return value;
+}
+
+Json setting_to_json(const std::optional<double>& value) {
+  return value ? Json(*value) : Json("learn");
+}
+
+template <class Value>
+void read_setting(const Json& json, const char* name, Value& value) {
+  constexpr bool whole = (std::integral<Value> && !std::same_as<Value, bool>) ||
+                         std::same_as<Value, std::vector<std::int64_t>>;
+  (whole ? whole_field(json, name) : json.at(name)).get_to(value);
+}
+
+void read_setting(const Json& json, const char* name, std::optional<double>& value) {
+  if (json.at(name) != "learn") value = json.at(name).get<double>();
+}
+
+}  // namespace
+
+Json settings_to_json(const Settings& settings) {
+  Json json;
+  for (const SettingInfo& setting : setting_list()) {
+    std::visit([&](auto field) { json[setting.name] = setting_to_json(settings.*field); },
+               setting.field);
+  }
+  return json;
+}
+
+Settings settings_from_json(const Json& json) {
+  if (!json.is_object()) refuse("its settings are not an object");
+  Settings settings;
+  for (const SettingInfo& setting : setting_list()) {
+    if (!json.contains(setting.name)) continue;
+    std::visit([&](auto field) { read_setting(json, setting.name.c_str(), settings.*field); },
+               setting.field);
+  }
+  return settings;
+}
+
+torch::ScalarType stored_dtype(const Tensor& tensor) {
+  return tensor.scalar_type() == torch::kFloat32 ? torch::kFloat32 : torch::kFloat64;
+}
+
+StoredTensor store(const Tensor& tensor) {
+  const Tensor values = tensor.detach().cpu().to(stored_dtype(tensor)).contiguous();
+  return {.dtype = values.scalar_type() == torch::kFloat32 ? "F32" : "F64",
+          .shape = values.sizes().vec(),
+          .bytes = {static_cast<const char*>(values.data_ptr()), values.nbytes()}};
+}
+
+Tensor restore(const StoredTensor& stored) {
+  if (stored.bytes.empty() && stored.shape.size() > 2) refuse("a tensor is empty");
+  const Tensor tensor =
+      torch::empty(stored.shape, stored.dtype == "F32" ? torch::kFloat32 : torch::kFloat64);
+  if (!stored.bytes.empty())
+    std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
+  return tensor;
+}
+
+Tensor history_to_tensor(const std::vector<Epoch>& history) {
+  std::vector<double> values;
+  for (const Epoch& epoch : history) values.insert(values.end(), {epoch.loss, epoch.divergence});
+  return torch::tensor(values, torch::kFloat64).view({std::ssize(history), 2});
+}
+
+std::vector<Epoch> history_from_tensor(const Tensor& tensor) {
+  if (tensor.dim() != 2 || tensor.size(1) != 2 || tensor.scalar_type() != torch::kFloat64) {
+    refuse("the training curve has the wrong shape");
+  }
+  const auto values = tensor.accessor<double, 2>();
+  std::vector<Epoch> history(tensor.size(0));
+  for (std::int64_t i = 0; i < tensor.size(0); ++i)
+    history[i] = {.loss = values[i][0], .divergence = values[i][1]};
+  return history;
+}
+
+Json parse_description(const Archive& archive) {
+  return Json::parse(archive.description,
+                     [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+                       if (depth > 16) refuse("its description is nested too deeply");
+                       return true;
+                     });
+}
+
+}  // namespace gvi::detail

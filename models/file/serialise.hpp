@@ -1,0 +1,32 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "model/state.hpp"
+#include "table/io/archive.hpp"
+
+namespace gvi::detail {
+
+using Json = nlohmann::ordered_json;
+
+Json settings_to_json(const Settings& settings);
+/// A missing key takes its default. An unknown one is passed over: had it mattered, the file would
+/// have a newer version.
+Settings settings_from_json(const Json& json);
+
+/// Whatever is not float32 is stored as float64.
+torch::ScalarType stored_dtype(const Tensor& tensor);
+StoredTensor store(const Tensor& tensor);
+Tensor restore(const StoredTensor& stored);
+
+/// [epochs, 2]: the loss and the divergence.
+Tensor history_to_tensor(const std::vector<Epoch>& history);
+std::vector<Epoch> history_from_tensor(const Tensor& tensor);
+
+/// Parses a description, refusing nesting deep enough to exhaust the stack.
+Json parse_description(const Archive& archive);
+
+/// Checks everything, so the archive may be untrusted.
+Model model_from_archive(const Archive& archive, const std::string& source);
+
+}  // namespace gvi::detail

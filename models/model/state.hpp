@@ -1,0 +1,97 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gvi/train/sample.hpp"
+#include "prepare/dataset.hpp"
+#include "table/io/archive.hpp"
+
+namespace gvi::detail {
+
+struct Member {
+  torch::nn::Sequential network = nullptr;
+  Likelihood likelihood;
+  Tensor loss_log_variance = {};  // [targets], if the loss has no likelihood and learns a scale
+  NetworkDraws draws = {};        // if it was sampled; the two modules then hold only one of them
+  double disagreement = 0;
+
+  /// In scaled units. The latent is passed through `adjust`.
+  Predictive predict(const Tensor& rows, const PredictOptions& options = {},
+                     const std::function<Latent(const Latent&)>& adjust = std::identity()) const;
+};
+
+struct ModelState {
+  static const ModelState& of(const Model& model) { return *model.state_; }
+  static Model wrap(ModelState state) {
+    return Model(std::make_shared<ModelState>(std::move(state)));
+  }
+
+  const Member& member(std::int64_t k) const;
+  /// What the network is given for unscaled rows. The last two are as for Features::of.
+  Tensor network_inputs(const Tensor& x, torch::ScalarType dtype, const Extent* extent = nullptr,
+                        std::optional<std::int64_t> first_row = {}) const;
+  std::int64_t network_width() const {
+    return features.empty() ? inputs.shift.size(0) : features.width();
+  }
+  /// The features, or else the plain inputs by column.
+  Features feature_groups() const {
+    return features.empty() ? Features(encoding, inputs) : features;
+  }
+  Predictive predict(const Tensor& x, PredictOptions options = {}) const;
+  /// Predicts from row `start` up to `end`, for one run of rows after another, in bounded memory.
+  void predict_in_chunks(const Tensor& x, const PredictOptions& options,
+                         const std::function<void(const Predictive&, std::int64_t start,
+                                                  std::int64_t end)>& use) const;
+
+  int format_version = newest_format_version;  // of the file that it came from, if any
+  Settings settings;
+  Encoding encoding;
+  Scaling inputs;
+  Scaling targets;
+  Features features;    // empty if the network takes the scaled inputs
+  Extent input_extent;  // of all the rows so far, an earlier model's too
+  std::vector<Member> members;
+  std::string prior_family;  // the family of the posterior that is the prior, if one is
+  Tensor calibration;        // [targets]: multiplies the spread or, for classes, the logits
+  std::int64_t rows = 0;
+  std::int64_t counted_rows = 0;  // what they count as, with their weights
+  std::int64_t earlier_rows = 0;  // those that the prior had learned its noise from
+  std::vector<Epoch> history;
+  std::vector<double> validation;  // each epoch's score, if rows were held out
+  std::int64_t best_epoch = 0;
+  std::vector<DiscountedRow> discounted;
+  Tensor exact =
+      {};  // [coefficients, 3], if the model is conjugate: the mean, the sd and the shrinkage
+};
+
+/// Fills in every "auto" and checks every name and size.
+Settings resolve(Settings settings, const Encoding& encoding);
+/// Whether this kind of model has a use for the setting of this name.
+bool reads_setting(const Settings& settings, std::string_view name);
+torch::ScalarType dtype_of(const Settings& settings);
+FitOptions fit_options_of(const Settings& settings);
+/// A lower bound on the numbers in one member.
+double parameter_count(const Settings& settings, const Encoding& encoding, std::int64_t inputs);
+/// Kept from each chain.
+std::int64_t draws_per_chain(const Settings& settings);
+
+/// An untrained member for `state`'s settings. `x` holds scaled inputs, for a GP's inducing points.
+Member build_member(const ModelState& state, const Tensor& x);
+/// The loss that the settings name.
+Loss loss_of(const Settings& settings, const Likelihood& likelihood);
+Objective build_objective(const Settings& settings, const Member& member, const Loss& loss,
+                          std::int64_t rows);
+/// Adds a constant to each of the network's outputs.
+void shift_outputs(const torch::nn::Sequential& network, const Tensor& offsets);
+
+/// The members alone: no calibration and no discounted rows. `settings` is resolved.
+ModelState fit_members(const Dataset& data, const Overview& whole, const Settings& settings,
+                       const RunOptions& run);
+/// The plan that fit_members would follow.
+Plan plan_members(const Dataset& data, const Settings& settings, const RunOptions& run);
+/// The whole fit. A `calibration` that is already known saves the cross-validation.
+Model fit_model(Dataset data, const Settings& settings, const RunOptions& run,
+                const Tensor& calibration = {});
+
+}  // namespace gvi::detail

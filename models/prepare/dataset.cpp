@@ -1,0 +1,194 @@
+#include "prepare/dataset.hpp"
+
+#include <utility>
+
+#include "base/memory.hpp"
+#include "base/messages.hpp"
+#include "base/numerics.hpp"
+#include "catalogue/catalogue.hpp"
+#include "file/checkpoint.hpp"
+#include "table/cell/text.hpp"
+#include "table/encode/schema.hpp"
+
+namespace gvi::detail {
+
+namespace {
+
+/// Every row of the table, whether or not it has a target.
+Dataset all_rows(const Table& table, const Encoding& encoding, const std::string& weight,
+                 const OnMessage& tell) {
+  Dataset data{.encoding = encoding,
+               .x = to_tensor(encoding.inputs(table, {}, tell)),
+               .y = to_tensor(encoding.targets(table)),
+               .lines = torch::empty({table.rows()}, torch::kLong),
+               .source = table.source()};
+  auto* lines = data.lines.data_ptr<std::int64_t>();
+  for (std::int64_t row = 0; row < table.rows(); ++row) lines[row] = table.line(row);
+  if (!weight.empty()) data.weights = torch::tensor(row_weights(table, weight), torch::kFloat64);
+  return data;
+}
+
+/// The rows that have a target, and a weight above 0.
+Dataset with_targets(const Dataset& data) {
+  const Tensor has_target = data.y.isnan().all(1).logical_not();
+  const Tensor labelled =
+      (data.weights.defined() ? has_target & (data.weights > 0) : has_target).nonzero().squeeze(1);
+  return labelled.numel() == data.rows() ? data : data.select(labelled);
+}
+
+Tensor checked_weights(const EncodingOptions& columns, std::int64_t rows) {
+  if (!columns.weight.empty()) refuse("give either a column of weights or row weights, not both");
+  Tensor weights = torch::tensor(columns.row_weights, torch::kFloat64);
+  if (weights.numel() != rows)
+    refuse("there are ", weights.numel(), " weights for ", rows, " rows");
+  if (const Tensor bad = (~weights.isfinite() | (weights < 0)).nonzero(); bad.numel() > 0) {
+    const auto row = bad[0].item<std::int64_t>();
+    refuse("the weight of row ", row, " (from 0) is ", columns.row_weights[row],
+           ", but must be a finite number from 0");
+  }
+  return weights;
+}
+
+void report_weights(const Dataset& data, const std::string& column, const OnMessage& tell) {
+  const auto total = data.weights.sum().item<double>();
+  if (total == 0) refuse(data.source, ": every weight is zero");
+  if (std::abs(total / static_cast<double>(data.rows()) - 1) < 0.01) return;
+  tell(about(column, info("weights", "with their weights, the ", data.rows(), " rows count as ",
+                          c10::str(total),
+                          ". If the weights are only relative, scale them to average 1, or the "
+                          "intervals will be wrong")));
+}
+
+/// The encoded table is held in float64, and again as the model's scaled copy.
+void require_memory_for(const Table& table, const Encoding& encoding, const Settings& settings) {
+  const auto inputs = std::ssize(encoding.input_names());
+  const std::string& dtype =
+      settings.dtype == "auto" ? model_traits(settings).dtype : settings.dtype;
+  const std::vector<double> y = encoding.targets(table).values;
+  const bool drops_rows = std::ranges::any_of(y, [](double value) { return std::isnan(value); });
+  require_memory(static_cast<double>(table.rows() * inputs) *
+                     (dtype == "float32" && !drops_rows ? 12.5 : 16.5),
+                 text(table.source(), ": ", table.rows(), " rows of ", inputs, " inputs"),
+                 "leave out columns of many categories with --ignore, or use fewer rows");
+}
+
+}  // namespace
+
+Dataset Dataset::select(const Tensor& rows) const {
+  Dataset part = *this;
+  for (Tensor* each : {&part.x, &part.y, &part.lines, &part.groups, &part.times, &part.weights}) {
+    if (each->defined()) *each = each->index_select(0, rows);
+  }
+  return part;
+}
+
+void check_counts(const Table& table, const Encoding& encoding, const Settings& settings) {
+  if (settings.likelihood == "auto" || outcome_of(settings) != Outcome::counts) return;
+  const Matrix y = encoding.targets(table);
+  const auto bad =
+      std::ranges::find_if(y.values, [](double v) { return v < 0 || v > std::floor(v); });
+  if (bad == y.values.end()) return;
+  const std::int64_t cell = bad - y.values.begin();
+  refuse(at_line(table.source(), table.line(cell / y.columns)), ", column \"",
+         encoding.target_names()[cell % y.columns], "\": ", *bad, " is not a count");
+}
+
+Tensor to_tensor(Matrix matrix) {
+  const auto owner = std::make_shared<std::vector<double>>(std::move(matrix.values));
+  return torch::from_blob(
+      owner->data(), {matrix.rows, matrix.columns}, [owner](void* /*data*/) {}, torch::kFloat64);
+}
+
+Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
+                     const RunOptions& run) {
+  if (settings.likelihood != "auto") {
+    using Task = EncodingOptions::Task;
+    const Task task =
+        outcome_of(settings) == Outcome::classes ? Task::classification : Task::regression;
+    if (columns.task != Task::automatic && columns.task != task) {
+      refuse("likelihood ", settings.likelihood,
+             " does not suit the task that was chosen for the columns");
+    }
+    columns.task = task;
+  }
+  if (run.prior_from != nullptr && !(columns.target.empty() && columns.ignore.empty() &&
+                                     columns.categorical.empty() && columns.missing == "impute")) {
+    refuse(
+        "the model that supplies the prior also supplies the columns, so they cannot be chosen "
+        "again");
+  }
+  columns.targets_only = columns.targets_only || !model_traits(settings).has_inputs;
+  columns.mark_missing = columns.mark_missing || Treatments(settings).missing;
+  const OnMessage tell = listener(run.notice, run.on_message);
+  const bool learns = run.prior_from == nullptr;
+  const Encoding encoding =
+      learns ? encoding_of(learn_schema(table, columns, tell, resumes_format_2(run)))
+             : run.prior_from->encoding();
+  std::string names;
+  for (const std::string& name : encoding.target_names())
+    names += text(names.empty() ? "" : ", ", '"', name, '"');
+  const std::size_t classes = encoding.classes().size();
+  tell(info("read", "read ", table.rows(), " rows from ", table.source(), "; the target is column ",
+            names, classes > 0 ? text(", with ", classes, " classes") : "", "; there are ",
+            encoding.input_names().size(), " inputs"));
+  check_counts(table, encoding, settings);
+  require_memory_for(table, encoding, settings);
+  Dataset data = all_rows(table, encoding, columns.weight, [&](const Message& message) {
+    if (!learns || message.code != "unseen-category") tell(message);  // those are the rare ones
+  });
+  if (!columns.row_weights.empty()) data.weights = checked_weights(columns, table.rows());
+  if (data.weights.defined()) report_weights(data, columns.weight, tell);
+  if (!columns.group.empty()) {
+    data.groups = torch::tensor(group_keys(table, columns.group), torch::kFloat64);
+    tell(about(
+        columns.group,
+        info(
+            "column-left-out", "column \"", columns.group,
+            "\" is not an input, since validation asks about groups that the model has not seen")));
+  }
+  if (!columns.time.empty())
+    data.times = torch::tensor(time_keys(table, columns.time), torch::kFloat64);
+  return with_targets(data);
+}
+
+Dataset encode_rows(const Table& table, const Encoding& encoding, const std::string& weight) {
+  return with_targets(all_rows(table, encoding, weight, {}));
+}
+
+Dataset make_dataset(Data data, const Settings& settings, const RunOptions& run) {
+  if (!model_traits(settings).has_inputs && data.y.defined() && data.y.dim() > 0)
+    data.x = torch::empty({data.y.size(0), 0});
+  if (!data.x.defined() || !data.y.defined())
+    refuse("gvi::Model::fit: the data needs both x and y");
+  if (data.x.dim() != 2 || data.x.size(0) == 0 || data.y.dim() < 1 || data.y.dim() > 2 ||
+      data.y.size(0) != data.x.size(0)) {
+    refuse("gvi::Model::fit: x is ", data.x.sizes(), " and y is ", data.y.sizes(),
+           ", but they must be [rows, inputs] and [rows] or [rows, targets]");
+  }
+  if (settings.likelihood == "auto" && !data.y.is_floating_point()) {
+    refuse("gvi::Model::fit: y's dtype is ", data.y.dtype(),
+           ", which could mean classes, counts or ",
+           "measurements; set the likelihood to categorical, poisson or gaussian");
+  }
+  const Tensor x = on_host(data.x.detach()).contiguous();
+  const Tensor y = on_host(data.y.detach()).reshape({x.size(0), -1}).contiguous();
+  const Tensor bad = (x.isfinite().logical_not().any(1) | y.isinf().any(1)).nonzero();
+  if (bad.numel() > 0) {
+    refuse("gvi::Model::fit: row ", bad[0].item<std::int64_t>(), " (from 0) is not finite");
+  }
+  const bool has_classes =
+      settings.likelihood != "auto" && outcome_of(settings) == Outcome::classes;
+  const auto classes =
+      has_classes ? y.nan_to_num(1).max().clamp(1, 1e6).item<std::int64_t>() + 1 : 0;
+  Encoding encoding = Encoding::numeric(x.size(1), y.size(1), classes);
+  if (run.prior_from != nullptr) {  // which also knows of classes that these rows lack
+    const Encoding& earlier = run.prior_from->encoding();
+    if (std::ssize(earlier.input_names()) == x.size(1) &&
+        std::ssize(earlier.target_names()) == y.size(1) && earlier.classes().empty() != has_classes)
+      encoding = earlier;
+  }
+  return {
+      .encoding = encoding, .x = x, .y = y, .lines = torch::arange(1, x.size(0) + 1, torch::kLong)};
+}
+
+}  // namespace gvi::detail

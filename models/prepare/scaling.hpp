@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gvi/models/model.hpp"
+#include "prepare/extent.hpp"
+
+namespace gvi::detail {
+
+/// `method` is standard, trimmed, robust or none. NaN cells are left out. So are values outside
+/// `extent`, if there is one, wherever a mean or an sd is taken.
+Scaling learn_scaling(const Tensor& columns, const std::string& method,
+                      const std::vector<std::string>& names, const Extent* extent = nullptr);
+
+/// With an `extent`, its median stands in for each wild value.
+Tensor scaled(const Tensor& columns, const Scaling& scaling, torch::ScalarType dtype,
+              const Extent* extent = nullptr);
+
+/// The targets that release 0.1's trimmed scaling kept: those within 50 interquartile ranges.
+Extent first_release_extent(const Tensor& targets);
+
+}  // namespace gvi::detail
