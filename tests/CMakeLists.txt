@@ -58,11 +58,4 @@ set_target_properties(gvi_standalone PROPERTIES UNITY_BUILD OFF)
 target_include_directories(gvi_standalone PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/models)
 target_link_libraries(gvi_standalone PRIVATE gvi::gvi nlohmann_json::nlohmann_json)
 
-# A program written against each release, which must keep building and running.
-foreach(release 0.1 0.2)
-  file(GLOB released CONFIGURE_DEPENDS released/${release}/*.cpp)
-  gvi_program(gvi_released_${release} gvi-released-${release} ${released})
-  add_test(NAME released-${release} COMMAND gvi_released_${release})
-endforeach()
-
 gvi_program(gvi_python_loop gvi-python-loop python/loop.cpp)

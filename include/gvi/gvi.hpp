@@ -66,5 +66,4 @@
 #include "gvi/train/optimiser.hpp"
 #include "gvi/train/plan.hpp"
 #include "gvi/train/predict.hpp"
-#include "gvi/train/predictive.hpp"
 #include "gvi/train/sample.hpp"

@@ -19,8 +19,7 @@ enum class Convert : std::uint8_t { all_layers, last_layer };
 /// `on_message`, and again in the summary of a fit.
 torch::nn::Sequential to_bayesian(const torch::nn::Sequential& trained,
                                   Convert which = Convert::all_layers,
-                                  const BlockOptions& options = {});
-torch::nn::Sequential to_bayesian(const torch::nn::Sequential& trained, Convert which,
-                                  const BlockOptions& options, const OnMessage& on_message);
+                                  const BlockOptions& options = {},
+                                  const OnMessage& on_message = {});
 
 }  // namespace gvi

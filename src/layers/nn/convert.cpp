@@ -66,11 +66,6 @@ std::optional<Message> what_was_skipped(const nn::Sequential& converted) {
 }  // namespace
 
 nn::Sequential to_bayesian(const nn::Sequential& trained, Convert which,
-                           const BlockOptions& options) {
-  return to_bayesian(trained, which, options, {});
-}
-
-nn::Sequential to_bayesian(const nn::Sequential& trained, Convert which,
                            const BlockOptions& options, const OnMessage& on_message) {
   std::map<const nn::Module*, nn::AnyModule> copies;
   bool converted = false;

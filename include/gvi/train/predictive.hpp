@@ -1,4 +1,0 @@
-#pragma once
-
-// Predictive is declared with the likelihoods.
-#include "gvi/likelihood/predictive.hpp"
