@@ -41,12 +41,13 @@ TEST_CASE("Black-box GVI recovers conjugate regression, correlations included", 
 
 TEST_CASE("The sampler recovers conjugate regression, correlations included", "[blackbox]") {
   const Regression r;
-  const Chains chains = sample_hmc(r.model, r.data, {.chains = 16, .warmup = 300, .draws = 600});
-  CHECK(r.error(chains.draws.flatten(0, 1)) < 0.06);
-  CHECK(number(chains.r_hat.max()) < 1.01);
-  CHECK(number(chains.effective_sample_size.min()) > 2000);
+  const NutsFit chains = sample_nuts(r.model, r.data, {.chains = 16, .warmup = 300, .draws = 600});
+  CHECK(r.error(chains.draws.theta().flatten(0, 1)) < 0.06);
+  const Diagnostics diagnostics = diagnose(chains.draws.theta());
+  CHECK(number(diagnostics.r_hat.max()) < 1.01);
+  CHECK(number(diagnostics.bulk_size.min()) > 2000);
   CHECK(chains.divergent_trajectories == 0);
-  const DrawSummary summary = summarise(chains.draws);
+  const DrawSummary summary = summarise(chains.draws.theta());
   CHECK(gap((summary.upper - r.exact.mean()) / summary.sd, values({1.96})) < 0.12);
 }
 
@@ -54,10 +55,10 @@ TEST_CASE("R-hat and the effective sample size match an AR(1) process", "[blackb
   const Tensor draws = randn({8, 4000, 1});
   for (std::int64_t i = 1; i < 4000; ++i)
     draws.select(1, i).mul_(0.6).add_(draws.select(1, i - 1), 0.8);
-  CHECK_THAT(number(effective_sample_size(draws)), WithinRel(32'000 * 0.2 / 1.8, 0.12));
-  CHECK(number(r_hat(draws)) < 1.01);
+  CHECK_THAT(number(diagnose(draws).bulk_size), WithinRel(32'000 * 0.2 / 1.8, 0.12));
+  CHECK(number(diagnose(draws).r_hat) < 1.01);
   draws[0] += 2;
-  CHECK(number(r_hat(draws)) > 1.15);
+  CHECK(number(diagnose(draws).r_hat) > 1.15);
 }
 
 TEST_CASE("On a curved posterior the flow reaches a clearly lower objective", "[blackbox]") {

@@ -156,8 +156,9 @@ TEST_CASE("The sampler copes with bad starts and with scales far apart", "[black
       .start = values({0.5}),
       .loss = [](const Tensor& theta, const Data&) { return theta - 4 * theta.log(); },
       .prior = GaussianPrior(1e3)};
-  const Chains gamma = sample_hmc(positive, {}, {.chains = 20, .warmup = 150, .draws = 200});
-  CHECK_THAT(number(gamma.draws.mean()), WithinAbs(5, 0.25));
+  const Tensor gamma =
+      sample_nuts(positive, {}, {.chains = 20, .warmup = 150, .draws = 200}).draws.theta();
+  CHECK_THAT(number(gamma.mean()), WithinAbs(5, 0.25));
 
   const Tensor sds = values({0.001, 1, 1000});
   const BlackBoxModel spread{
@@ -165,14 +166,14 @@ TEST_CASE("The sampler copes with bad starts and with scales far apart", "[black
       .loss = [&](const Tensor& theta,
                   const Data&) { return 0.5 * (theta / sds).square().sum(1, true); },
       .prior = GaussianPrior(1e6)};
-  CHECK(gap(summarise(sample_hmc(spread, {}).draws).sd / sds, values({1})) < 0.06);
+  CHECK(gap(summarise(sample_nuts(spread, {}).draws.theta()).sd / sds, values({1})) < 0.06);
 }
 
 TEST_CASE("Chains that differ only in spread, or sit in different modes, are caught",
           "[blackbox]") {
   const Tensor draws = randn({4, 1000, 1});
   draws[0].div_(20);
-  CHECK(number(r_hat(draws)) > 1.25);
+  CHECK(number(diagnose(draws).r_hat) > 1.25);
   const BlackBoxModel wells{
       .start = torch::zeros({1}, f64),
       .loss = [](const Tensor& theta, const Data&) { return 50 * (theta.square() - 1).square(); }};

@@ -81,8 +81,9 @@ TEST_CASE("Metrics and black-box inference take a device's tensors", "[device]")
       fit(model, KlDivergence(), data, {.fit = {.epochs = 200, .learning_rate = 0.1}});
   CHECK_THAT(number(first.posterior->sample(2000).mean()), WithinAbs(number(y.sum()) / 25, 0.05));
   model.prior = FittedPrior(first.posterior->family());
-  const Chains chains = sample_hmc(model, data, {.chains = 16, .warmup = 100, .draws = 30});
-  CHECK_THAT(number(chains.draws.mean()), WithinAbs(2 * number(y.sum()) / 49, 0.08));
+  const Tensor chains =
+      sample_nuts(model, data, {.chains = 16, .warmup = 100, .draws = 30}).draws.theta();
+  CHECK_THAT(number(chains.mean()), WithinAbs(2 * number(y.sum()) / 49, 0.08));
 }
 
 TEST_CASE("A constant that comes from a device has arrived when it is read", "[device]") {

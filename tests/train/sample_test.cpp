@@ -18,7 +18,7 @@ void check_moments(const Tensor& draws, const Tensor& mean, const Tensor& sd,
                    double known_from = 1e9) {
   const Tensor chains = draws.to(f64).view({4, -1, mean.size(0)});
   const Tensor error =
-      (1 / effective_sample_size(chains).clamp_max(chains.size(1) * 4) + 1 / known_from).sqrt();
+      (1 / diagnose(chains).bulk_size.clamp_max(chains.size(1) * 4) + 1 / known_from).sqrt();
   CAPTURE(error, chains.mean(at::IntArrayRef{0, 1}), mean, chains.std(at::IntArrayRef{0, 1}), sd);
   CHECK(number(error.max()) < 0.06);
   CHECK(number(((chains.mean(at::IntArrayRef{0, 1}) - mean) / (sd * error)).abs().max()) < 4);
@@ -80,15 +80,16 @@ TEST_CASE("Under a robust loss the sampler agrees with HMC", "[sample]") {
                               const Tensor f = theta.mm(with_ones(rows.x).t()).unsqueeze(2);
                               return loss->evaluate(f, Targets(rows.y, f.options()));
                             }};
-  const Chains exact =
-      sample_hmc(model, data, {.chains = 8, .warmup = 150, .draws = 250, .start_spread = 0.1});
+  const Tensor exact =
+      sample_nuts(model, data, {.chains = 8, .warmup = 150, .draws = 250, .start_spread = 0.1})
+          .draws.theta();
   const torch::nn::Sequential network(BayesLinear(3, 1));
   const Objective objective(network, Loss(loss).clone(), KlDivergence(), {.rows = 50});
-  const DrawSummary wanted = summarise(exact.draws);
+  const DrawSummary wanted = summarise(exact);
   check_moments(sample_network(network, objective, data, {.draws = 500, .steps = long_run})
                     .draws.network[0]
                     .second,
-                wanted.mean, wanted.sd, number(exact.effective_sample_size.min()));
+                wanted.mean, wanted.sd, number(diagnose(exact).bulk_size.min()));
 }
 
 TEST_CASE("Sampled noise and learned scales match quadrature over the evidence", "[sample]") {

@@ -28,29 +28,4 @@ struct NutsFit {
 /// loss.
 NutsFit sample_nuts(const BlackBoxModel& model, const Data& data, const NutsOptions& options = {});
 
-struct HmcOptions {
-  std::int64_t chains = 4;
-  std::int64_t warmup = 500;  // iterations that adapt the step and the metric, and are dropped
-  std::int64_t draws = 1000;  // kept from each chain
-  double start_spread = 1;    // the sd of the chains' starts around the model's
-  double target_acceptance = 0.8;
-  std::int64_t max_leapfrog_steps = 64;
-  std::uint64_t seed = 0;
-};
-
-struct Chains {
-  Tensor draws;                  // [chains, draws, size]
-  Tensor r_hat;                  // [size]; distrust the draws above 1.01
-  Tensor effective_sample_size;  // [size]
-  double acceptance = 0;
-  std::int64_t divergent_trajectories = 0;  // those after warm-up whose energy blew up
-};
-
-/// sample_nuts with short trajectories, and with plain tensors for results.
-Chains sample_hmc(const BlackBoxModel& model, const Data& data, const HmcOptions& options = {});
-
-/// Diagnostics::r_hat and Diagnostics::bulk_size alone.
-Tensor r_hat(const Tensor& draws);
-Tensor effective_sample_size(const Tensor& draws);
-
 }  // namespace gvi

@@ -264,24 +264,4 @@ NutsFit sample_nuts(const BlackBoxModel& model, const Data& data, const NutsOpti
   return fit;
 }
 
-Chains sample_hmc(const BlackBoxModel& model, const Data& data, const HmcOptions& options) {
-  const auto steps = static_cast<std::uint64_t>(
-      detail::positive("gvi::sample_hmc", "max_leapfrog_steps", options.max_leapfrog_steps));
-  const NutsFit fit =
-      sample_nuts(model, data,
-                  {.chains = options.chains,
-                   .warmup = options.warmup,
-                   .draws = options.draws,
-                   .start_spread = options.start_spread,
-                   .target_acceptance = options.target_acceptance,
-                   .max_depth = static_cast<std::int64_t>(std::bit_width(steps + 1)) - 1,
-                   .seed = options.seed});
-  const Tensor& draws = fit.draws.theta();
-  return {.draws = draws,
-          .r_hat = r_hat(draws).to(draws.device()),
-          .effective_sample_size = effective_sample_size(draws).to(draws.device()),
-          .acceptance = fit.acceptance,
-          .divergent_trajectories = fit.divergent_trajectories};
-}
-
 }  // namespace gvi

@@ -69,18 +69,13 @@ Tensor effective_size(const Tensor& halves) {
   return torch::tensor(sizes, torch::kFloat64);
 }
 
-}  // namespace
-
-Tensor r_hat(const Tensor& draws) {
-  const Tensor halves = halves_of(draws);
+Tensor r_hat(const Tensor& halves) {
   const Tensor folded = (halves - halves.flatten(1).quantile(0.5, 1).view({-1, 1, 1})).abs();
   return torch::fmax(plain_r_hat(normal_scores(halves)), plain_r_hat(normal_scores(folded)))
       .nan_to_num(INFINITY, INFINITY);
 }
 
-Tensor effective_sample_size(const Tensor& draws) {
-  return effective_size(normal_scores(halves_of(draws)));
-}
+}  // namespace
 
 Diagnostics diagnose(const Tensor& draws) {
   const Tensor halves = halves_of(draws);
@@ -92,8 +87,8 @@ Diagnostics diagnose(const Tensor& draws) {
         .masked_fill(below.flatten(1).all(1), halves[0].numel());
   };
   const Tensor squares = (all - all.mean(0)).square();
-  return {.r_hat = r_hat(draws),
-          .bulk_size = effective_sample_size(draws),
+  return {.r_hat = r_hat(halves),
+          .bulk_size = effective_size(normal_scores(halves)),
           .tail_size = torch::minimum(tail(0.05), tail(0.95)),
           .mean_error = all.std(0) / effective_size(halves).sqrt(),
           .sd_error = (squares.var(0, false) /
