@@ -26,7 +26,4 @@ struct Message {
 
 using OnMessage = std::function<void(const Message&)>;
 
-/// Receives each message's sentence alone.
-using Notice = std::function<void(const std::string&)>;
-
 }  // namespace gvi

@@ -71,7 +71,7 @@ Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const Da
 void Checkpoint::open(const RunOptions& run) {
   OutputFile::check(path_);
   const bool exists = has_content(path_);
-  const OnMessage tell = listener(run.notice, run.on_message);
+  const OnMessage tell = listener(run.on_message);
   if (!run.resume) {
     if (!exists) return;
     read_archive(path_, "checkpoint");  // any other file is refused, not overwritten

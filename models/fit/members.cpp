@@ -177,7 +177,7 @@ ModelState train_members(const Dataset& data, const Dataset& held_out, const Ove
   Checkpoint checkpoint(run, state.settings, data);
   std::mutex mutex;  // guards the callbacks, the checkpoint and `shares`
   std::vector<double> shares(settings.ensemble);
-  const auto tell = [&, listen = listener(run.notice, run.on_message)](const Message& message) {
+  const auto tell = [&, listen = listener(run.on_message)](const Message& message) {
     const std::scoped_lock lock(mutex);
     listen(message);
   };
@@ -264,7 +264,7 @@ ModelState train_members(const Dataset& data, const Dataset& held_out, const Ove
                 " did best on ", held_out.rows(), " validation rows, and its weights are kept"));
     if (is_sampled) return;
     tell(info("plan", summary.history.size(), " epochs, ", summary.steps, " steps of ",
-              summary.batch_size, " rows, ", summary.plan.describe()));
+              summary.plan.batch_size, " rows, ", summary.plan.describe()));
     for (const Message& message : review_descent(summary, options.schedule, settings.loss_weight))
       tell(message);
   });

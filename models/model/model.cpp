@@ -69,7 +69,7 @@ void review(const ModelState& state, const Dataset& data, const RunOptions& run)
       .is_calibrated = state.settings.calibrate,
       .target_names = state.encoding.target_names(),
       .class_names = state.encoding.classes()};
-  const OnMessage tell = listener(run.notice, run.on_message);
+  const OnMessage tell = listener(run.on_message);
   for (const Message& message : review_predictions(fitted)) tell(message);
 }
 
@@ -243,10 +243,9 @@ Predictive Model::predict(const Tensor& x, const PredictOptions& options,
   return predictive;
 }
 
-Predictive Model::predict(const Table& table, const PredictOptions& options, const Notice& notice,
+Predictive Model::predict(const Table& table, const PredictOptions& options,
                           const OnMessage& on_message) const {
-  const Tensor x =
-      inputs(table, notice || on_message ? detail::listener(notice, on_message) : OnMessage());
+  const Tensor x = inputs(table, on_message);
   try {
     return state_->predict(x, options);
   } catch (const detail::RowOutOfRange& error) {
@@ -259,7 +258,7 @@ Tensor Model::inputs(const Table& table, const OnMessage& on_message) const {
   const auto place = [&](std::int64_t row) {
     return detail::at_line(table.source(), table.line(row));
   };
-  Tensor x = detail::to_tensor(encoding().inputs(table, {}, on_message));
+  Tensor x = detail::to_tensor(encoding().inputs(table, on_message));
   if (on_message) detail::report_far_inputs(*state_, x, place, on_message);
   return x;
 }

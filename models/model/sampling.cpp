@@ -37,7 +37,7 @@ FitSummary sample_member(Member& member, const Objective& objective, const Data&
     };
   }
   SampleSummary sampled = sample_network(member.network, objective, rows, sampling);
-  FitSummary summary{.history = sampled.history, .notices = {}, .messages = sampled.messages};
+  FitSummary summary{.history = sampled.history, .messages = sampled.messages};
   if (sampled.draws.network.empty()) {
     summary.stop = FitSummary::Stop::callback;
     return summary;

@@ -18,7 +18,7 @@ namespace {
 Dataset all_rows(const Table& table, const Encoding& encoding, const std::string& weight,
                  const OnMessage& tell) {
   Dataset data{.encoding = encoding,
-               .x = to_tensor(encoding.inputs(table, {}, tell)),
+               .x = to_tensor(encoding.inputs(table, tell)),
                .y = to_tensor(encoding.targets(table)),
                .lines = torch::empty({table.rows()}, torch::kLong),
                .source = table.source()};
@@ -119,7 +119,7 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
   }
   columns.targets_only = columns.targets_only || !model_traits(settings).has_inputs;
   columns.mark_missing = columns.mark_missing || Treatments(settings).missing;
-  const OnMessage tell = listener(run.notice, run.on_message);
+  const OnMessage tell = listener(run.on_message);
   const bool learns = run.prior_from == nullptr;
   const Encoding encoding =
       learns ? encoding_of(learn_schema(table, columns, tell, resumes_format_2(run)))

@@ -115,7 +115,7 @@ Overview overview_of(const Dataset& data, const Settings& settings) {
 
 void report_wild_cells(const Dataset& data, const Overview& whole, const Settings& settings,
                        const RunOptions& run) {
-  const OnMessage tell = listener(run.notice, run.on_message);
+  const OnMessage tell = listener(run.on_message);
   Extent inputs = whole.input_extent;
   Extent targets = whole.target_extent;
   const bool by_earlier_rows = run.prior_from != nullptr && whole.rows < least_rows_to_judge;

@@ -77,7 +77,7 @@ bool follow_an_input(const Trials& trials, const Tensor& is_far) {
 Tails settle_tails(Trials& trials, const Settings& start, const std::string& wanted) {
   const Outcome outcome = outcome_of(start);
   if (wanted == "real" || (wanted == "auto" && outcome == Outcome::classes)) return Tails::real;
-  const OnMessage tell = listener(trials.run.notice, trials.run.on_message);
+  const OnMessage tell = listener(trials.run.on_message);
   const std::vector<Tensor> by_fold =
       outcome == Outcome::numbers ? robust_errors(trials, start) : std::vector<Tensor>();
   if (by_fold.empty()) {

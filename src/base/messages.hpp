@@ -22,12 +22,9 @@ inline Message about(std::string column, Message message) {
   return message;
 }
 
-/// One callback that serves both of a caller's, either of which may be empty.
-inline OnMessage listener(Notice notice, OnMessage on_message) {
-  return [notice = std::move(notice), on_message = std::move(on_message)](const Message& message) {
-    if (notice) notice(message.sentence());
-    if (on_message) on_message(message);
-  };
+/// A caller's callback, or one that does nothing if that is empty.
+inline OnMessage listener(const OnMessage& on_message) {
+  return on_message ? on_message : [](const Message& /*message*/) {};
 }
 
 }  // namespace gvi::detail

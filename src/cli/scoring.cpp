@@ -101,8 +101,7 @@ void for_each_chunk(const Model& model, const ApplyArguments& arguments,
   TableReader reader(arguments.data, encoding.read_options(arguments.read), arguments.keep);
   ChunkMessages messages;
   while (const auto chunk = reader.next(chunk_rows)) {
-    use(*chunk,
-        model.predict(*chunk, {}, {}, [&](const Message& message) { messages.add(message); }));
+    use(*chunk, model.predict(*chunk, {}, [&](const Message& message) { messages.add(message); }));
   }
   messages.finish(chunk_rows);
 }

@@ -19,8 +19,8 @@ constexpr const char* shop =
     "8,red,no,1970-01-09,A,2,80\n"
     "9,red,no,1970-01-10,A,5,90\n";
 
-Values shop_inputs(const std::string& text, const Notice& notice = {}) {
-  return learned(shop).inputs(Table::from_text(text), notice).values;
+Values shop_inputs(const std::string& text, const OnMessage& on_message = {}) {
+  return learned(shop).inputs(Table::from_text(text), on_message).values;
 }
 
 }  // namespace

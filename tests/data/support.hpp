@@ -29,8 +29,8 @@ inline Values encoded(const std::string& text, const ReadOptions& read = {},
 }
 
 inline Encoding learned(const std::string& text, const EncodingOptions& options = {},
-                        const Notice& notice = {}) {
-  return Encoding::learn(Table::from_text(text), options, notice);
+                        const OnMessage& on_message = {}) {
+  return Encoding::learn(Table::from_text(text), options, on_message);
 }
 
 inline std::string repeated(const std::string& rows, size_t times) {
@@ -51,8 +51,8 @@ std::string refusal(const Action& action) {
 }
 
 /// A callback that appends each notice to `log`.
-inline Notice into(std::string& log) {
-  return [&log](const std::string& notice) { log += notice + '\n'; };
+inline OnMessage into(std::string& log) {
+  return [&log](const Message& message) { log += message.sentence() + '\n'; };
 }
 
 class ScratchFile {

@@ -41,7 +41,7 @@ void read_and_encode(std::string_view text, uint8_t choices) {
   if (chosen(6)) options.categorical = {"2"};
   if (chosen(7)) options.task = gvi::EncodingOptions::Task::classification;
 
-  const gvi::Notice notice = [](const std::string& message) { require(!message.empty()); };
+  const gvi::OnMessage notice = [](const gvi::Message& message) { require(!message.text.empty()); };
   options.mark_missing = text.size() % 2 == 1;
   const auto table =
       text.starts_with(';') ? as_columns(text.substr(1), read) : gvi::Table::from_text(text, read);

@@ -109,9 +109,9 @@ TEST_CASE("Degenerate kernel matrices train, and a true failure is located", "[g
   }
   const FitSummary raised =
       fit_briefly(torch::nn::Sequential(layer(std::make_shared<DeficientKernel>(1e-4))), data);
-  REQUIRE(std::ranges::count_if(raised.notices,
+  REQUIRE(std::ranges::count_if(raised.messages,
                                 [](const std::string& n) { return n.starts_with("GP"); }) == 1);
-  CHECK_THAT(raised.notices[0], ContainsSubstring("GP layer 1 needed a jitter of 0.001"));
+  CHECK_THAT(raised.messages[0].text, ContainsSubstring("GP layer 1 needed a jitter of 0.001"));
   CHECK_THROWS_WITH(fit_briefly(torch::nn::Sequential(torch::nn::Identity(),
                                                       layer(std::make_shared<DeficientKernel>(1))),
                                 data),
@@ -157,7 +157,7 @@ TEST_CASE("Inducing points ignore row order, and are capped with a notice", "[gp
 
   std::string log;
   const Model model = Model::fit({data.x.sign(), data.y}, {.model = "dgp", .epochs = 1},
-                                 {.notice = [&](const std::string& n) { log += n; }});
+                                 {.on_message = [&](const Message& m) { log += m.sentence(); }});
   CHECK(model.settings().inducing == 8);
   CHECK_THAT(log, ContainsSubstring("only 8 distinct rows"));
 }

@@ -121,8 +121,10 @@ TEST_CASE("Messages carry a code, a level and a column", "[catalogue]") {
   std::vector<Message> messages;
   std::string sentences;
   Model::fit(Table::from_text("a,b,y\n1,7,2\n,7,4\n3,7,7\n"), {}, {.epochs = 1},
-             {.notice = [&](const std::string& s) { sentences += s; },
-              .on_message = [&](const Message& m) { messages.push_back(m); }});
+             {.on_message = [&](const Message& m) {
+               messages.push_back(m);
+               sentences += m.sentence();
+             }});
   const auto imputed = std::ranges::find(messages, "imputed", &Message::code);
   REQUIRE(imputed != messages.end());
   CHECK(imputed->column == "a");

@@ -50,7 +50,7 @@ bool takes_finite_steps(const Data& data, Settings settings) {
   std::string log;
   try {
     const Model model = Model::fit(data, settings,
-                                   {.notice = [&](const std::string& n) { log += n; },
+                                   {.on_message = [&](const Message& m) { log += m.sentence(); },
                                     .on_progress = [&](double) { return started = true; }});
     return std::isfinite(model.history().back().total()) &&
            log.find("went back") == std::string::npos;

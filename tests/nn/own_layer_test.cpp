@@ -45,7 +45,7 @@ TEST_CASE("A layer that can only be drawn leaves the others their estimator", "[
   const GaussianLikelihood noise;
   const Objective objective(net, NllLoss(noise), KlDivergence(), {.rows = 400});
   const FitSummary summary = fit(net, objective, toy(400), {.epochs = 60});
-  CHECK((summary.estimator == Estimator::moments));
+  CHECK((summary.plan.estimator == Estimator::moments));
   CHECK(std::ranges::count(summary.plan.decisions, Decision{"the last two layers", ""}) == 1);
   const Data test = toy(200);
   CHECK(regression_metrics(predict(net, noise, test.x), test.y).rmse < 0.25);

@@ -84,8 +84,8 @@ TEST_CASE(
   const Problem once(20, {3, 1}, std::make_shared<BreakingLoss>(false));
   const FitSummary summary =
       fit(once.net, once.objective, data, {.epochs = 50, .estimator = Estimator::weights});
-  REQUIRE(summary.notices.size() == 1);
-  CHECK_THAT(summary.notices[0],
+  REQUIRE(summary.messages.size() == 1);
+  CHECK_THAT(summary.messages[0].text,
              ContainsSubstring("step 30: the loss is not finite") && ContainsSubstring("0.0025"));
   CHECK(summary.history.size() == 50);
 
@@ -196,7 +196,8 @@ TEST_CASE("A fit with too few rows for its weights says so", "[fit]") {
   const Data data = toy(30);
   const auto warns = [&](std::int64_t hidden) {
     std::string log;
-    Model::fit(data, {.hidden = {hidden}}, {.notice = [&](const std::string& n) { log += n; }});
+    Model::fit(data, {.hidden = {hidden}},
+               {.on_message = [&](const Message& m) { log += m.sentence(); }});
     return log.find("wider than the targets") != std::string::npos;
   };
   CHECK(warns(50));

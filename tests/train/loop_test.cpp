@@ -79,7 +79,7 @@ TEST_CASE("A row of weight 2 counts as two rows, and one of weight 0 as none", "
   Fresh weighted(30, {3, 8, 1}, {.fused = fused});
   CHECK(gap(weighted.after(data, {.epochs = 30, .batch_size = 30, .weights = weights}),
             Fresh(30).after(repeated, {.epochs = 30, .batch_size = 30})) < 1e-4);
-  CHECK(weighted.summary.fused == fused);
+  CHECK(weighted.summary.plan.fused() == fused);
   CHECK_THROWS_WITH(weighted.after(data, {.weights = weights - 1}),
                     ContainsSubstring("the weight of row 0"));
   CHECK_THROWS_WITH(weighted.after(data, {.weights = weights.slice(0, 1)}),
@@ -178,7 +178,7 @@ TEST_CASE("A class for each pixel is read along the right dimension", "[train][p
   const Objective objective(net, NllLoss(classes), KlDivergence(), {.rows = 40});
   const FitSummary summary =
       fit(net, objective, {x, y}, {.epochs = 100, .learning_rate = 0.1, .validation = {x, y}});
-  CHECK(summary.notices.empty());
+  CHECK(summary.messages.empty());
   const Predictive predictive = predict(net, classes, x, {.draws = 8, .output_dim = 1});
   CHECK(classification_metrics(predictive, y.flatten()).accuracy > 0.93);
   CHECK_THAT(classification_metrics(predictive, y.flatten()).nll,

@@ -71,7 +71,7 @@ TEST_CASE("A fit follows its plan, and planning changes nothing", "[plan]") {
   CHECK(net->named_buffers()["1.running_mean"].eq(0).all().item<bool>());
   const FitSummary summary = fit(net, objective, data, {.epochs = 2});
   CHECK(summary.plan.describe() == plan.describe());
-  CHECK(summary.batch_size == plan.batch_size);
+  CHECK(summary.plan.batch_size == plan.batch_size);
 }
 
 TEST_CASE("An optimiser of one's own steps as LibTorch's does, and resumes by name",

@@ -63,7 +63,7 @@ class Encoding {
   /// Learns from the rows that have a target. Identifiers and constant columns are left out,
   /// and categories of one or two rows are pooled unless their column is `categorical`.
   static Encoding learn(const Table& table, const EncodingOptions& options,
-                        const Notice& notice = {}, const OnMessage& on_message = {});
+                        const OnMessage& on_message = {});
 
   /// For a model fitted on plain tensors: columns "1" to "n" with the targets last, and class
   /// labels counted from "0". It knows no typical values, so it refuses missing inputs.
@@ -77,8 +77,7 @@ class Encoding {
   ///
   /// Columns match by name, ignoring case and outer spaces. If this table or the one learned from
   /// has no header they match by position, with or without the target columns.
-  [[nodiscard]] Matrix inputs(const Table& table, const Notice& notice = {},
-                              const OnMessage& on_message = {}) const;
+  [[nodiscard]] Matrix inputs(const Table& table, const OnMessage& on_message = {}) const;
 
   /// The targets, NaN where missing. For classification, the index into `classes()`.
   [[nodiscard]] Matrix targets(const Table& table) const;

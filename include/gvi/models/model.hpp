@@ -24,7 +24,7 @@ class Model;
 
 /// How a fit is run. Only `prior_from` changes what is fitted.
 struct RunOptions {
-  Notice notice = {};
+  OnMessage on_message = {};
   /// Called with the share of the work that is done, by one thread at a time. Returning false
   /// writes the checkpoint, if there is one, and throws Stopped.
   std::function<bool(double share)> on_progress = {};
@@ -36,9 +36,8 @@ struct RunOptions {
   /// need only outlive the call.
   const Model* prior_from = nullptr;
   std::string device = "cpu";
-  int workers = 1;            // threads that run independent fits side by side
-  Cluster cluster = {};       // for the overload of Model::fit that reads a file
-  OnMessage on_message = {};  // as `notice`, with each message's code and level
+  int workers = 1;       // threads that run independent fits side by side
+  Cluster cluster = {};  // for the overload of Model::fit that reads a file
   /// Called once, before the first step of the fit on all the rows. It may set the thread count.
   std::function<void(const Plan&)> on_plan = {};
 };
@@ -81,12 +80,12 @@ class Model {
   void save(const std::filesystem::path& path) const;
 
   /// The predictive in the targets' own units. `x` has the columns of `encoding().input_names()`.
-  /// The options' seed is added to the model's. The callbacks hear of inputs far outside the
+  /// The options' seed is added to the model's. The callback hears of inputs far outside the
   /// training range.
   Predictive predict(const Tensor& x, const PredictOptions& options = {},
                      const OnMessage& on_message = {}) const;
   Predictive predict(const Table& table, const PredictOptions& options = {},
-                     const Notice& notice = {}, const OnMessage& on_message = {}) const;
+                     const OnMessage& on_message = {}) const;
 
   /// Functions from the posterior, in the targets' own units, of inputs as for predict(). An
   /// ensemble's members take turns. The options' seed is added to the model's.

@@ -85,13 +85,9 @@ struct FitSummary {
   Stop stop = Stop::completed;
   std::vector<Epoch> history;
   std::int64_t steps = 0;
-  std::int64_t batch_size = 0;
   double seconds = 0;
-  Estimator estimator = Estimator::weights;  // the one that was used
-  bool fused = false;                        // whether whole steps ran with no graph
-  std::vector<std::string> notices;          // each message's sentence
-  std::vector<Message> messages = {};        // things that a user should hear about
-  Plan plan = {};                            // what ran fused, and why the rest did not
+  std::vector<Message> messages = {};  // things that a user should hear about
+  Plan plan = {};                      // what ran fused, and why the rest did not
   /// Each epoch's score on the validation rows: the predictive's under the log loss and the other
   /// scores that apply to it, and else the expected loss.
   std::vector<double> validation_scores = {};

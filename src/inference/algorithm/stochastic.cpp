@@ -89,7 +89,7 @@ class Trainer {
         const std::int64_t interval = 1 + steps_between_snapshots / steps_per_epoch_;
         if (epochs_done() % interval == 0 || finished()) snapshot();
       } catch (const NumericalError& error) {
-        add_message(summary, retry(text("step ", count_, ": ", error.what())));
+        summary.messages.push_back(retry(text("step ", count_, ": ", error.what())));
         continue;
       }
       bool stop = false;
@@ -111,19 +111,16 @@ class Trainer {
       summary.validation_scores.assign(scores.begin(), scores.end());
       summary.best_epoch = best_->best(epochs_done());
       if (scores[summary.best_epoch - 1] == BestEpoch::failed) {
-        add_message(summary,
-                    warning("validation-failed",
-                            "no epoch had a finite validation score, so the last one's weights are "
-                            "kept; look for wild values in the validation rows"));
+        summary.messages.push_back(
+            warning("validation-failed",
+                    "no epoch had a finite validation score, so the last one's weights are "
+                    "kept; look for wild values in the validation rows"));
       }
       best_->restore_weights();
       if (finished() && epochs_done() < plan_.epochs) summary.stop = FitSummary::Stop::patience;
     }
     summary.history = live_.history;
     summary.steps = epochs_done() * steps_per_epoch_;
-    summary.batch_size = plan_.batch_size;
-    summary.estimator = plan_.estimator;
-    summary.fused = plan_.fused();
     summary.plan = plan_;
     summary.seconds = seconds_since(start);
     return summary;

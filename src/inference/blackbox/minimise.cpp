@@ -85,13 +85,13 @@ class Minimiser {
         continue;
       }
       if (left > 0) {
-        add_message(
-            all, warning("not-converged", "after ", all.steps,
-                         " steps the posterior has not settled. Give a better start or more "
-                         "epochs, and check that the loss and the prior pin every parameter down"));
+        all.messages.push_back(
+            warning("not-converged", "after ", all.steps,
+                    " steps the posterior has not settled. Give a better start or more "
+                    "epochs, and check that the loss and the prior pin every parameter down"));
       } else if (objective_.divergence && (!repeats || family == nullptr)) {
         for (const Message& message : review_descent(summary, fit.schedule, model_.loss_weight))
-          add_message(all, message);
+          all.messages.push_back(message);
       }
       break;
     }
@@ -216,7 +216,7 @@ class Minimiser {
     all.history.insert(all.history.begin(), earlier.history.begin(), earlier.history.end());
     all.steps += earlier.steps;
     all.seconds += earlier.seconds;
-    for (Message& message : earlier.messages) add_message(all, std::move(message));
+    for (Message& message : earlier.messages) all.messages.push_back(std::move(message));
   }
 
   /// A built-in Gaussian family goes back into the model's own coordinates.

@@ -205,13 +205,13 @@ double PlannedFit::validation_score() const {
 
 void PlannedFit::add_remarks(FitSummary& summary) const {
   if (options_.estimator != Estimator::automatic && options_.estimator != plan_.estimator) {
-    add_message(
-        summary,
+    summary.messages.push_back(
         info("estimator", "this model cannot use the chosen estimator, so a more general one ran"));
   }
   std::map<std::type_index, std::int64_t> seen;
   for (const Layer* layer : NetworkTraits(network_).layers) {
-    if (const auto remark = layer->remark(++seen[typeid(*layer)])) add_message(summary, *remark);
+    if (const auto remark = layer->remark(++seen[typeid(*layer)]))
+      summary.messages.push_back(*remark);
   }
 }
 
@@ -242,26 +242,27 @@ void PlannedFit::add_review(FitSummary& summary, Review review) const {
       .cluster = options_.cluster,
       .cost_per_row = plan_.cost / static_cast<double>(plan_.batch_size),
       .is_update = std::ranges::any_of(objective_->blocks(), is_fitted)};
-  for (const Message& message : check_noise(fitted)) add_message(summary, message);
+  for (const Message& message : check_noise(fitted)) summary.messages.push_back(message);
   if (review != Review::all) return;
   if (kind_of(likelihood).classes > 0 && likelihood->outputs() > likelihood->targets()) {
     const Tensor f =
         rows_.positions.as_rows(predict_latent(network_, rows_.data.x.slice(0, 0, 8), {.draws = 2}))
             .mean;
     if (((f >= 0).all(2) & ((f.sum(2) - 1).abs() < 1e-4)).all().item<bool>())
-      add_message(summary, warning("not-logits",
-                                   "the network returns probabilities, but the likelihood takes "
-                                   "logits; remove its last softmax"));
+      summary.messages.push_back(
+          warning("not-logits",
+                  "the network returns probabilities, but the likelihood takes "
+                  "logits; remove its last softmax"));
   }
   if (loss->likelihood() || loss->outputs(targets) == targets) {
-    for (const Message& message : review_predictions(fitted)) add_message(summary, message);
+    for (const Message& message : review_predictions(fitted)) summary.messages.push_back(message);
   }
   for (Message message :
        review_descent(summary, options_.schedule, objective_->options().loss_weight)) {
     // A deep network is usually at its best while its objective is still falling.
     if (NetworkTraits(network_).wraps_module && summary.steps >= 500)
       message.level = Message::Level::info;
-    add_message(summary, message);
+    summary.messages.push_back(message);
   }
 }
 

@@ -152,10 +152,9 @@ void report(const ColumnView& column, const ColumnCode& code, const std::vector<
 
 namespace gvi {
 
-Matrix Encoding::inputs(const Table& table, const Notice& notice,
-                        const OnMessage& on_message) const {
+Matrix Encoding::inputs(const Table& table, const OnMessage& on_message) const {
   using namespace detail;
-  const OnMessage tell = listener(notice, on_message);
+  const OnMessage tell = listener(on_message);
   for (const Message& remark : data_of(table).remarks) tell(remark);
   std::set<std::string> known;
   if (!data_of(table).left_out.empty()) {

@@ -27,9 +27,9 @@ Encoding::Encoding(detail::Schema schema)
   }
 }
 
-Encoding Encoding::learn(const Table& table, const EncodingOptions& options, const Notice& notice,
+Encoding Encoding::learn(const Table& table, const EncodingOptions& options,
                          const OnMessage& on_message) {
-  return Encoding(detail::learn_schema(table, options, detail::listener(notice, on_message)));
+  return Encoding(detail::learn_schema(table, options, detail::listener(on_message)));
 }
 
 Encoding Encoding::numeric(int64_t inputs, int64_t targets, int64_t classes) {

@@ -12,7 +12,7 @@ std::vector<double> every_value(const TableData& table, const std::string& name,
   if (option == "--group") {
     const Matching matching = column.label_type().empty() ? Matching::spellings : Matching::exact;
     code.kind = Kind::category;
-    code.categories = count_categories(column, matching, listener({}, {}));
+    code.categories = count_categories(column, matching, listener({}));
   } else if (code.kind == Kind::category || (option == "--weight" && code.kind != Kind::number)) {
     column.refuse("does not hold numbers", option == "--time" ? ", dates or times" : "", ", but ",
                   option, " needs them");
