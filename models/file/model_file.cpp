@@ -279,6 +279,10 @@ std::string Model::describe() const {
   if (encoding().classes().empty()) {  // at the centre of the training inputs
     json["noise_sd"] = list(predict(state_->inputs.shift.unsqueeze(0)).noise_sd());
   }
+  if (state_->members[0].draws.likelihood.empty()) {
+    for (const auto& [name, values] : state_->members[0].likelihood->summary())
+      json["likelihood_" + name] = list(values.detach());
+  }
   if (settings().calibrate) json["calibration"] = list(state_->calibration);
   if (detail::chains_of(settings()) > 0) {
     json["chain_disagreement"] =

@@ -2,7 +2,6 @@
 
 #include "base/error.hpp"
 #include "catalogue/catalogue.hpp"
-#include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
 
 namespace gvi::detail {
@@ -104,7 +103,8 @@ Member continue_from(const ModelState& state, const ModelState& model, std::int6
     item.value().copy_(noise[item.key()]);
     // Only additive noise can be told how sure the earlier rows were. Anything else is left to the
     // larger set.
-    if (member.likelihood.as<AdditiveNoise>() == nullptr && state.earlier_rows > state.counted_rows)
+    if (!member.likelihood->noise_log_variance().defined() &&
+        state.earlier_rows > state.counted_rows)
       item.value().requires_grad_(false);
   }
   return member;

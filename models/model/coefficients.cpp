@@ -2,9 +2,8 @@
 
 #include "base/numerics.hpp"
 #include "catalogue/catalogue.hpp"
-#include "gvi/blackbox/model.hpp"
-#include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
+#include "gvi/train/posterior.hpp"
 #include "pieces/family/gaussian_algebra.hpp"
 #include "table/encode/schema.hpp"
 #include "table/io/json.hpp"
@@ -100,14 +99,11 @@ DrawSummary summary_of(const ModelState& state, std::int64_t k) {
 
 std::int64_t coefficient_count(const ModelState& state) {
   const std::int64_t count = std::ssize(output_names(state)) * (state.inputs.shift.size(0) + 1);
-  const Likelihood& likelihood = state.members[0].likelihood;
-  const bool has_means_first = likelihood->outputs() == std::ssize(output_names(state)) ||
-                               likelihood->outputs() == std::ssize(state.encoding.classes()) ||
-                               likelihood.as<HeteroscedasticLikelihoodImpl>() != nullptr;
   const bool has_draws = chains_of(state.settings) == 0 ||
                          chains_of(state.settings) * draws_per_chain(state.settings) > 1;
   return model_traits(state.settings).has_coefficients && state.features.empty() &&
-                 has_means_first && has_draws && count <= most_coefficients
+                 state.members[0].likelihood->has_means_first() && has_draws &&
+                 count <= most_coefficients
              ? std::ssize(output_names(state)) * std::ssize(Units(state, 0).names)
              : 0;
 }
@@ -116,10 +112,10 @@ Tensor exact_coefficients(const ModelState& state, const Data& rows, const Tenso
                           const Cluster& cluster) {
   const Settings& settings = state.settings;
   if (coefficient_count(state) == 0) return {};
-  const auto* noise = state.members[0].likelihood.as<GaussianLikelihoodImpl>();
+  const Likelihood& noise = state.members[0].likelihood;
   const auto* prior =
       random_tensors(state.members[0].network)[0].second->prior().as<GaussianPriorImpl>();
-  if (noise == nullptr || prior == nullptr || settings.loss != "nll" || settings.predictive ||
+  if (!noise->is_gaussian() || prior == nullptr || settings.loss != "nll" || settings.predictive ||
       settings.divergence != Settings().divergence)
     return {};
   const std::int64_t size = state.inputs.shift.size(0) + 1;
@@ -137,7 +133,7 @@ Tensor exact_coefficients(const ModelState& state, const Data& rows, const Tenso
     }
     if (cluster.size > 1) cluster.sum(sums);
     sums.mul_(settings.loss_weight / settings.divergence_weight[0] *
-              std::exp(-noise->log_variance[k].item<double>()));
+              std::exp(-noise->noise_log_variance()[k].item<double>()));
     const auto [root, status] = torch::linalg_cholesky_ex(
         sums.slice(1, 0, size) + prior_precision * torch::eye(size, torch::kFloat64));
     if (status.item<int>() != 0) return {};

@@ -12,7 +12,7 @@ Loss loss_named(const std::string& name, const std::string& likelihood, std::int
   const Loss loss = make_loss(name, made);
   if (!loss->likelihood() && (likelihood != "gaussian" || noise))
     throw std::invalid_argument("the loss " + name + " uses no likelihood and no noise");
-  if (noise && made.as<AdditiveNoise>() == nullptr)
+  if (noise && !made->noise_log_variance().defined())
     throw std::invalid_argument("noise cannot be fixed under the " + likelihood + " likelihood");
   return predictive ? Loss(PredictiveLoss(loss)) : loss;
 }

@@ -20,6 +20,8 @@ class AdditiveNoise : public LikelihoodBase {
   std::int64_t targets() const final { return log_variance.size(0); }
   double noise_floor() const final { return floor_; }
   void project() final;
+  Tensor start(const TargetFacts& facts) final;
+  Tensor noise_log_variance() const final { return log_variance; }
 
   /// `[targets]`. For the Gaussian it is the sd.
   Tensor scale() const { return (0.5 * log_variance).exp(); }
@@ -46,6 +48,7 @@ class GaussianLikelihoodImpl final : public PieceModule<GaussianLikelihoodImpl, 
   void pretty_print(std::ostream& out) const override { out << "gvi::GaussianLikelihood()"; }
 
   ForecastPtr forecast(const Tensor& f) const override;
+  bool is_gaussian() const override { return true; }
   Tensor expected_log_density(const Latent& f, const Targets& y) const override;
   Tensor log_expected_power(const Latent& f, const Targets& y, double power) const override;
   ForecastPtr marginal(const Latent& f) const override;
@@ -95,6 +98,7 @@ class HeteroscedasticLikelihoodImpl final : public LikelihoodModule<Heteroscedas
   ForecastPtr forecast(const Tensor& f) const override;
   std::int64_t targets() const override { return targets_; }
   std::int64_t outputs() const override { return 2 * targets_; }
+  bool has_means_first() const override { return true; }
   double noise_floor() const override { return floor_; }
   detail::SymbolicLikelihoodPtr symbolic() const override;
 
@@ -124,6 +128,12 @@ class MixtureLikelihoodImpl final : public LikelihoodModule<MixtureLikelihoodImp
   std::int64_t targets() const override { return floor.size(0); }
   std::int64_t outputs() const override {
     return (components_ == 1 ? 2 : 3 * components_) * targets();
+  }
+  /// No density is then above one over the gap between ties, so it cannot claim more than a
+  /// probability could.
+  Tensor start(const TargetFacts& facts) override {
+    floor.clamp_min_((0.4 * facts.resolution).to(floor.dtype()));
+    return {};
   }
   /// The one given at first. Noise that rests on a floor raised for ties has not collapsed.
   double noise_floor() const override { return first_floor_; }

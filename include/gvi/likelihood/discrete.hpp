@@ -34,6 +34,7 @@ class CategoricalLikelihoodImpl final : public LikelihoodModule<CategoricalLikel
   ForecastPtr forecast(const Tensor& f) const override;
   std::int64_t targets() const override { return 1; }
   std::int64_t outputs() const override { return classes_; }
+  bool has_means_first() const override { return true; }
   void check(const Targets& y) const override;
   detail::SymbolicLikelihoodPtr symbolic() const override;
 
@@ -71,6 +72,7 @@ class NegativeBinomialLikelihoodImpl final
 
   ForecastPtr forecast(const Tensor& f) const override;
   std::int64_t targets() const override { return log_shape.size(0); }
+  NamedTensors summary() const override { return {{"shape", log_shape.clamp(-5, 14).exp()}}; }
   void check(const Targets& y) const override;
   detail::SymbolicLikelihoodPtr symbolic() const override;
 

@@ -8,6 +8,13 @@
 
 namespace gvi {
 
+/// What a table says of its targets, in the units that a likelihood sees. Each is `[targets]`.
+struct TargetFacts {
+  Tensor median;
+  Tensor spread;      // undefined unless the targets may be far from the usual start
+  Tensor resolution;  // the usual gap between tied values, or else 0
+};
+
 /// Turns a model's output f into a distribution p(y | f).
 class LikelihoodBase {
  public:
@@ -25,6 +32,21 @@ class LikelihoodBase {
   virtual double noise_floor() const { return 0; }
   /// Moves the parameters back inside their bounds.
   virtual void project() {}
+
+  /// Gives its parameters starting values that suit a table. Returns what to add to the model's
+  /// outputs, `[outputs()]`, or nothing.
+  virtual Tensor start(const TargetFacts& /*facts*/) { return {}; }
+  /// If y is f plus noise, and so may be any number: the parameter that is the log of the noise's
+  /// squared scale, `[targets]`. A table's model can then fix the noise, and remember it in
+  /// updates.
+  virtual Tensor noise_log_variance() const { return {}; }
+  /// Whether that noise is Gaussian.
+  virtual bool is_gaussian() const { return false; }
+  /// Whether the first outputs are the targets' means, or a link of them, so that a linear model's
+  /// coefficients can be read.
+  virtual bool has_means_first() const { return outputs() == targets(); }
+  /// Fitted values that are free of the targets' units, for `gvi inspect`.
+  virtual NamedTensors summary() const { return {}; }
 
   // Closed forms under a Gaussian latent. Each is empty where there is none.
 

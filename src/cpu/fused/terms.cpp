@@ -3,7 +3,6 @@
 #include "cpu/fused/backend.hpp"
 #include "cpu/fused/covariance.hpp"
 #include "cpu/fused/node.hpp"
-#include "gvi/likelihood/continuous.hpp"
 #include "pieces/loss/targets_checked.hpp"
 
 namespace gvi::fused {
@@ -63,7 +62,7 @@ Attempt<Tensor> CpuBackend::loss(const Loss& loss, const Latent& output, const T
           LossFormula::of(loss, {.outputs = 1, .targets = 1, .moments = true, .once = true}));
   const Likelihood& likelihood = loss->likelihood();
   if (likelihood && !detail::TargetsChecked::active &&
-      likelihood.as<AdditiveNoise>() == nullptr) {  // which takes any number
+      !likelihood->noise_log_variance().defined()) {  // which takes any number
     likelihood->check(Targets(y, mean.options()));
   }
   variable_list inputs{mean, variance};

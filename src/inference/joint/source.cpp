@@ -4,7 +4,6 @@
 #include "base/numerics.hpp"
 #include "base/seed.hpp"
 #include "gvi/gp/layer.hpp"
-#include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
 #include "inference/predict/draws.hpp"
 #include "inference/predict/predict.hpp"
@@ -113,7 +112,7 @@ std::pair<Tensor, Tensor> FunctionSource::moments(const Tensor& x) const {
           ? module.as<torch::nn::Sequential>()
           : nullptr;
   const auto* last = chain != nullptr ? chain->ptr(chain->size() - 1)->as<GpLayerImpl>() : nullptr;
-  const bool is_additive = likelihoods_.empty() || likelihoods_[0].as<AdditiveNoise>() != nullptr;
+  const bool is_additive = likelihoods_.empty() || likelihoods_[0]->noise_log_variance().defined();
   if (last == nullptr || !is_additive || !last->block->family()->gaussian())
     return {function(x), {}};
 

@@ -26,6 +26,13 @@ void AdditiveNoise::initialise(const char* where, const NoiseOptions& options) {
                   torch::dtype(torch::kFloat64).requires_grad(options.learn));
 }
 
+Tensor AdditiveNoise::start(const TargetFacts& facts) {
+  if (!facts.spread.defined()) return {};
+  if (floor_ > 0)
+    log_variance.detach().copy_(2 * facts.spread.masked_fill(facts.spread == 0, 1).log());
+  return facts.median;
+}
+
 void AdditiveNoise::project() {
   if (floor_ == 0) return;
   const double least = 2 * std::log(floor_);
