@@ -16,7 +16,7 @@ set(gvi_table_uses base)
 set(gvi_pieces_uses base)
 set(gvi_layers_uses base pieces)
 set(gvi_cpu_uses base pieces layers)
-set(gvi_inference_uses base pieces layers cpu)
+set(gvi_inference_uses base table pieces layers cpu)
 set(gvi_models_uses base table pieces layers inference)
 
 function(gvi_write_fence layer)

@@ -34,6 +34,11 @@ struct BlackBoxFit {
 BlackBoxFit fit(const BlackBoxModel& model, const Divergence& divergence, const Data& data,
                 const BlackBoxOptions& options = {});
 
+/// The same as a problem, for gvi::run. Its algorithm takes the place of `options.fit`.
+std::unique_ptr<Problem> make_problem(const BlackBoxModel& model, const Data& data,
+                                      const Divergence& divergence = KlDivergence(),
+                                      const BlackBoxOptions& options = {});
+
 /// The paper's baselines. They measure q against the Bayes posterior, not the prior, so they are
 /// objectives of their own and not divergences of GVI. With r = prior · exp(-loss) / q:
 namespace discrepancy_vi {

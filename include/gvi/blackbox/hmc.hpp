@@ -16,16 +16,19 @@ struct NutsOptions {
   std::uint64_t seed = 0;
 };
 
-struct NutsFit {
+/// The No-U-Turn sampler (Hoffman and Gelman 2014). Its chains are the points of one evaluation.
+AlgorithmFactory nuts(const NutsOptions& options = {});
+
+/// Its messages are warnings, if the draws are not to be trusted.
+struct NutsFit : FitSummary {
   ParameterDraws draws;
-  std::vector<Message> messages;  // warnings, if the draws are not to be trusted
   double acceptance = 0;
   std::int64_t divergent_trajectories = 0;  // those after warm-up whose energy blew up
 };
 
 /// Samples prior · exp(-Σ loss), the GVI posterior under KL with no restriction on the family, with
-/// the No-U-Turn sampler (Hoffman and Gelman 2014). The chains are the draws of one call of the
-/// loss.
-NutsFit sample_nuts(const BlackBoxModel& model, const Data& data, const NutsOptions& options = {});
+/// nuts(). It throws Stopped if `control` stops it.
+NutsFit sample_nuts(const BlackBoxModel& model, const Data& data, const NutsOptions& options = {},
+                    const RunControl& control = {});
 
 }  // namespace gvi

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "gvi/family/prior.hpp"
-#include "gvi/latent.hpp"
+#include "gvi/train/run.hpp"
 
 namespace gvi {
 
@@ -19,17 +19,5 @@ struct BlackBoxModel {
   /// What to report for `theta`, each `[draws, count]`; by default, theta itself. See named_model.
   std::function<NamedTensors(const Tensor& theta)> named_values = {};
 };
-
-/// Each is `[size]`.
-struct DrawSummary {
-  Tensor mean;
-  Tensor sd;
-  Tensor lower;
-  Tensor median;
-  Tensor upper;
-};
-
-/// Summarises draws `[..., size]`, with a central interval at `level`.
-DrawSummary summarise(const Tensor& draws, double level = 0.95);
 
 }  // namespace gvi

@@ -16,8 +16,10 @@ struct ParticleOptions {
 
 /// Minimises E[Σ loss] + a KL + (b/2) MMD² over all distributions, by interacting particles (Wild
 /// et al. 2023). Each particle is a chain of the result, with ten draws from the later half of its
-/// steps. With b above 0, the prior must be Gaussian, or be one that can be drawn from.
+/// steps. With b above 0, the prior must be Gaussian, or be one that can be drawn from. It throws
+/// Stopped if `control` stops it.
 ParameterDraws sample_particles(const BlackBoxModel& model, const Data& data,
-                                const ParticleOptions& options = {});
+                                const ParticleOptions& options = {},
+                                const RunControl& control = {});
 
 }  // namespace gvi

@@ -42,11 +42,6 @@ struct RunOptions {
   std::function<void(const Plan&)> on_plan = {};
 };
 
-class Stopped : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
 /// A training row that a robust loss all but ignored.
 struct DiscountedRow {
   std::int64_t line;  // of the file; for tensors, the row counted from 1

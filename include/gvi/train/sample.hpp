@@ -35,7 +35,12 @@ struct SampleOptions {
   /// Ranks share out the chains. Each makes the same call, with all the rows, and gets all the
   /// draws.
   Cluster cluster = {};
+  std::int64_t epochs = 0;  // if `steps` is 0, this may give them as passes over the rows
 };
+
+/// Langevin chains. The callbacks, `resume`, `workers` and the cluster are then the run's to set,
+/// and `weights` and `output_dim` the problem's.
+AlgorithmFactory langevin(const SampleOptions& options = {});
 
 /// Values of the parameters that were sampled, by name. Each has one more dimension in front, which
 /// holds one chain's draws after another's.
@@ -44,16 +49,12 @@ struct NetworkDraws {
   NamedTensors likelihood;
 };
 
-struct SampleSummary {
+/// Its history has the chains' mean terms in each of 50 rounds.
+struct SampleSummary : FitSummary {
   NetworkDraws draws;  // empty if the run was stopped
   /// On the training rows, the share of the predictive's variance that lies between the chains. It
   /// is near 0 if they agree, and above 0.5 there is a warning.
   double disagreement = 0;
-  std::vector<Epoch>
-      history;  // the chains' mean loss and log prior's negative, per row, in 50 rounds
-  std::int64_t steps = 0;
-  Plan plan = {};
-  std::vector<Message> messages = {};
 };
 
 /// Samples the posterior of `objective`, whose divergence must be KL and whose family mean-field.

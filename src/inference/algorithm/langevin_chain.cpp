@@ -30,11 +30,11 @@ double share_of(std::int64_t part, std::int64_t whole) {
 
 }  // namespace
 
-LangevinChain::LangevinChain(const ChainPlan& plan, Potential& potential, const Tensor& state)
+LangevinChain::LangevinChain(const ChainPlan& plan, Energy& energy, const Tensor& state)
     : plan_(plan),
-      potential_(potential),
+      energy_(energy),
       state_(state),
-      size_(potential.size()),
+      size_(size_for(energy)),
       now_(*reinterpret_cast<Scalars*>(state.data_ptr<double>())),
       position_(line_of(state, 1)),
       velocity_(line_of(state, 2)),
@@ -42,12 +42,19 @@ LangevinChain::LangevinChain(const ChainPlan& plan, Potential& potential, const 
       squares_(line_of(state, 4)),
       metric_(line_of(state, 5)),
       centre_(line_of(state, 6)),
+      unit_(energy.unit),
+      precision_(energy.precision),
       earlier_(2 * size_),
-      order_(potential.rows()) {
+      order_(energy.rows) {
   std::iota(order_.begin(), order_.end(), 0);
+  unit_.resize(size_, 1);
+  precision_.resize(size_, 1);
 }
 
-void LangevinChain::start(bool afresh) { potential_.start(position_, afresh); }
+void LangevinChain::start(bool afresh) {
+  std::copy_n(energy_.start(afresh).contiguous().data_ptr<double>(), energy_.size(),
+              position_.begin());
+}
 
 double LangevinChain::undone(const ChainPlan& plan, const Tensor& state) {
   return reinterpret_cast<const Scalars*>(state.data_ptr<double>())->undone /
@@ -56,7 +63,7 @@ double LangevinChain::undone(const ChainPlan& plan, const Tensor& state) {
 
 // The rows are shuffled as they are taken.
 std::span<const std::int64_t> LangevinChain::next_batch(std::int64_t size) {
-  const std::int64_t rows = potential_.rows();
+  const std::int64_t rows = energy_.rows;
   if (size == rows) return order_;
   if (used_ + size > rows) used_ = 0;
   const std::uint64_t seed = next_seed();
@@ -66,9 +73,13 @@ std::span<const std::int64_t> LangevinChain::next_batch(std::int64_t size) {
 }
 
 void LangevinChain::evaluate(std::int64_t batch) {
-  const StepValue value = potential_.evaluate(position_, next_batch(batch), gradient_);
+  const std::int64_t own = energy_.size();
+  const Epoch value =
+      energy_.evaluate(position_.first(own), next_batch(batch), gradient_.first(own));
+  const Numbers padding = position_.subspan(own);
+  std::ranges::copy(padding, gradient_.begin() + own);
   now_.loss = value.loss;
-  now_.prior = value.divergence;
+  now_.prior = value.divergence + dot(padding, padding) / 2;
 }
 
 // Adam, with the noise that makes it Langevin dynamics (Li et al. 2016), less what the batch's own
@@ -77,26 +88,23 @@ void LangevinChain::langevin_step(std::int64_t number, std::int64_t batch, doubl
                                   double temperature) {
   evaluate(batch);
   if (!std::isfinite(now_.loss + dot(gradient_, gradient_))) {
-    if (number == 0)
-      throw NumericalError("gvi::sample_network: the loss is not finite at the start");
+    if (number == 0) throw NumericalError("gvi::langevin: the loss is not finite at the start");
     if (++now_.undone > 20)
       throw NumericalError(
-          "gvi::sample_network: the loss stopped being finite; use a smaller learning rate");
+          "gvi::langevin: the loss stopped being finite; use a smaller learning rate");
     std::ranges::copy(centre_, position_.begin());
     std::ranges::fill(velocity_, 0);
     now_.loss = now_.prior = 0;
     return;
   }
   const double fresh = std::max(1 - square_memory, 1 / static_cast<double>(number + 1));
-  const double batch_noise = 1 - share_of(batch, potential_.rows());
+  const double batch_noise = 1 - share_of(batch, energy_.rows);
   const Tensor draws = normal({size_}, torch::kFloat32);
   const auto* noise = draws.const_data_ptr<float>();
-  const auto unit = potential_.unit();
-  const auto precision = potential_.precision();
   for (std::int64_t i = 0; i < size_; ++i) {
     squares_[i] += fresh * (gradient_[i] * gradient_[i] - squares_[i]);
-    const auto root = std::sqrt(static_cast<float>(squares_[i] + precision[i] + 1e-8));
-    const auto step = static_cast<float>(std::min(rate / unit[i], 0.1));
+    const auto root = std::sqrt(static_cast<float>(squares_[i] + precision_[i] + 1e-8));
+    const auto step = static_cast<float>(std::min(rate / unit_[i], 0.1));
     const float mobility = step / root;
     const float wanted = static_cast<float>(2 * temperature) * mobility -
                          static_cast<float>(batch_noise * squares_[i]) * mobility * mobility;
@@ -109,7 +117,7 @@ void LangevinChain::langevin_step(std::int64_t number, std::int64_t batch, doubl
 
 void LangevinChain::begin_microcanonical() {
   // A batch's gradient varies about as the curvature, times the number of batches.
-  for (double& square : squares_) square *= share_of(plan_.start_batch, potential_.rows());
+  for (double& square : squares_) square *= share_of(plan_.start_batch, energy_.rows);
   now_ = {.step_size = 0.1,
           .length = std::sqrt(static_cast<double>(size_)),
           .error_sum = 0,
@@ -117,7 +125,7 @@ void LangevinChain::begin_microcanonical() {
           .loss = 0,
           .prior = 0,
           .undone = 0};
-  evaluate(potential_.rows());
+  evaluate(energy_.rows);
   adapt_metric(0);
   refresh(1e6);
 }
@@ -153,12 +161,11 @@ void LangevinChain::refresh(double noise) {
 
 // Under the posterior, the mean square of a gradient's coordinate is its mean curvature.
 void LangevinChain::adapt_metric(std::int64_t number) {
-  const auto precision = potential_.precision();
   // A network's curvature changes from place to place, so its steps follow that only halfway.
   const double power = plan_.energy_error < 0.01 ? -0.5 : -0.25;
   double spread = 0;
   for (std::int64_t i = 0; i < size_; ++i) {
-    if (number % 20 == 0) metric_[i] = std::pow(std::max(squares_[i], precision[i]) + 1e-8, power);
+    if (number % 20 == 0) metric_[i] = std::pow(std::max(squares_[i], precision_[i]) + 1e-8, power);
     squares_[i] += (1 - square_memory) *
                    (std::min(gradient_[i] * gradient_[i], 100 * (1 + squares_[i])) - squares_[i]);
     const double gap = position_[i] - centre_[i];
@@ -177,7 +184,7 @@ void LangevinChain::microcanonical_step(std::int64_t number) {
   const double size = now_.step_size;
   double error = kick(size / 2);
   for (std::int64_t i = 0; i < size_; ++i) position_[i] += size * metric_[i] * velocity_[i];
-  evaluate(potential_.rows());
+  evaluate(energy_.rows);
   error += kick(size / 2) + (now_.loss - before.loss) + (now_.prior - before.prior);
 
   const double excess = error * error / (static_cast<double>(size_) * plan_.energy_error) + 1e-8;
@@ -186,7 +193,7 @@ void LangevinChain::microcanonical_step(std::int64_t number) {
   if (is_wild) {
     std::copy_n(earlier_.begin(), size_, position_.begin());
     std::ranges::fill(velocity_, 0);
-    evaluate(potential_.rows());
+    evaluate(energy_.rows);
     now_.undone += 1;
     now_.step_size *= 0.8;
     now_.error_sum /= std::pow(0.8, 6);
@@ -204,36 +211,35 @@ void LangevinChain::microcanonical_step(std::int64_t number) {
 }
 
 void LangevinChain::take_step(std::int64_t step) {
-  const ChainPlan& plan = plan_;
-  const std::int64_t number = step - plan.start_steps;
-  const bool takes_all_rows = plan.batch == potential_.rows();
+  const std::int64_t number = step - plan_.start_steps;
+  const bool takes_all_rows = plan_.batch == energy_.rows;
   const auto rate = [&](double last, double progress) {
-    return plan.learning_rate * std::lerp(last, 1, cosine_schedule(progress));
+    return plan_.learning_rate * std::lerp(last, 1, cosine_schedule(progress));
   };
   if (number < 0) {  // the noise comes in early, or learned scales would grow to fit every row
-    const double progress = share_of(step, plan.start_steps);
-    langevin_step(step, plan.start_batch,
+    const double progress = share_of(step, plan_.start_steps);
+    langevin_step(step, plan_.start_batch,
                   std::min(1.0, share_of(step + 1, 20)) * rate(takes_all_rows ? 0.1 : 1, progress),
                   std::min(1.0, 2 * progress));
   } else if (takes_all_rows) {
     if (number == 0) begin_microcanonical();
     microcanonical_step(number);
   } else {
-    langevin_step(step, plan.batch, rate(0.02, share_of(number, plan.steps)), 1);
+    langevin_step(step, plan_.batch, rate(0.02, share_of(number, plan_.steps)), 1);
   }
 }
 
-StepValue LangevinChain::advance(std::int64_t first, std::int64_t end) {
+Epoch LangevinChain::advance(std::int64_t first, std::int64_t end) {
   const std::int64_t draws = plan_.draws;
   const std::int64_t stride = plan_.steps / (2 * draws);
-  StepValue mean;
+  Epoch mean;
   for (std::int64_t step = first; step < end; ++step) {
     take_step(step);
     mean.loss += now_.loss / static_cast<double>(end - first);
     mean.divergence += now_.prior / static_cast<double>(end - first);
     const std::int64_t left = plan_.total() - 1 - step;
     if (left % stride == 0 && left / stride < draws)
-      std::ranges::copy(potential_.values(),
+      std::ranges::copy(energy_.theta(),
                         line_of(state_, working_lines + draws - 1 - left / stride).begin());
   }
   return mean;

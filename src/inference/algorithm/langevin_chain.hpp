@@ -1,8 +1,10 @@
 #pragma once
 
-#include "inference/network/potential.hpp"
+#include "gvi/train/fit.hpp"
 
 namespace gvi::detail {
+
+using Numbers = std::span<double>;
 
 /// What every chain of a run does.
 struct ChainPlan {
@@ -23,13 +25,18 @@ class LangevinChain {
   /// The state has this many lines, each the size of a position, and then one for each draw.
   static constexpr std::int64_t working_lines = 7;
 
+  /// A small model is padded with standard normal coordinates, as the dynamics need several.
+  static std::int64_t size_for(const Energy& energy) {
+    return std::max<std::int64_t>(energy.size(), 16);
+  }
+
   /// A `state` of zeros has not started. All three arguments must outlive this.
-  LangevinChain(const ChainPlan& plan, Potential& potential, const Tensor& state);
+  LangevinChain(const ChainPlan& plan, Energy& energy, const Tensor& state);
 
   void start(bool afresh);
-  /// Takes the steps from `first` up to `end`, and returns their mean potential. It draws from the
+  /// Takes the steps from `first` up to `end`, and returns their mean energy. It draws from the
   /// innermost RandomScope.
-  StepValue advance(std::int64_t first, std::int64_t end);
+  Epoch advance(std::int64_t first, std::int64_t end);
   /// The share of its microcanonical steps that a chain has undone.
   static double undone(const ChainPlan& plan, const Tensor& state);
 
@@ -55,14 +62,15 @@ class LangevinChain {
   void adapt_metric(std::int64_t number);
 
   const ChainPlan& plan_;
-  Potential& potential_;
+  Energy& energy_;
   Tensor state_;
   std::int64_t size_;
   Scalars& now_;
   Numbers position_, velocity_, gradient_;
-  Numbers squares_;  // the running mean of the gradient's square
-  Numbers metric_;   // each coordinate's step, relative to the others'
-  Numbers centre_;   // the running mean of the position
+  Numbers squares_;                       // the running mean of the gradient's square
+  Numbers metric_;                        // each coordinate's step, relative to the others'
+  Numbers centre_;                        // the running mean of the position
+  std::vector<double> unit_, precision_;  // the energy's, padded
   std::vector<double> earlier_;
   std::vector<std::int64_t> order_;  // of the rows
   std::int64_t used_ = 0;

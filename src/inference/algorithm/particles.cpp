@@ -1,7 +1,9 @@
 #include "gvi/blackbox/particles.hpp"
 
 #include "gvi/random.hpp"
-#include "inference/blackbox/locate.hpp"
+#include "gvi/train/algorithm.hpp"
+#include "inference/blackbox/problem.hpp"
+#include "inference/problem/locate.hpp"
 
 namespace gvi {
 namespace {
@@ -33,11 +35,11 @@ Tensor prior_kernel_slope(const BlackBoxModel& model, const Tensor& points, doub
 
 /// From the prior, so that they find every mode. Any that is not finite there starts at the one
 /// known mode.
-Tensor first_points(const detail::Landscape& landscape, const detail::Place& place,
+Tensor first_points(const BlackBoxModel& model, Energy& energy, const detail::Place& place,
                     const ParticleOptions& options) {
   Tensor points;
   try {
-    points = prior_draws(landscape.model, options.particles);
+    points = prior_draws(model, options.particles);
   } catch (const std::invalid_argument& error) {
     if (options.mmd_weight > 0)
       detail::refuse("gvi::sample_particles, with an MMD term: ", error.what());
@@ -45,67 +47,105 @@ Tensor first_points(const detail::Landscape& landscape, const detail::Place& pla
         place.centre +
         2 * normal({options.particles, place.centre.size(0)}, torch::kFloat64).mm(place.root.t());
   }
-  return torch::where(landscape(points).first.isfinite().unsqueeze(1), points, place.centre);
+  return torch::where(energy(points).first.isfinite().unsqueeze(1), points, place.centre);
 }
+
+class Particles final : public Algorithm {
+ public:
+  /// The problem's energy must weigh its prior by the options' `kl_weight`.
+  Particles(Problem& problem, const BlackBoxModel& model, const ParticleOptions& options)
+      : problem_(problem), model_(model), options_(options), energy_(problem.energy()) {
+    epochs = options.steps;
+    seed = options.seed;
+    const RandomScope scope(seed);
+    const torch::NoGradGuard no_grad;
+    const auto place = detail::locate(*energy_);
+    if (!place)
+      throw NumericalError(
+          "gvi::sample_particles: it needs at most 300 parameters, and a finite loss near the "
+          "model's start");
+    // A fixed preconditioner leaves the flow's end as it is. The kernel adds up to b / h² of
+    // curvature.
+    const double curvature = options.mmd_weight / (options.bandwidth * options.bandwidth);
+    const Tensor identity = torch::eye(energy_->size(), torch::kFloat64);
+    const Tensor unroot =
+        torch::linalg_cholesky(identity + curvature * place->root.t().mm(place->root));
+    centre_ = place->centre;
+    root_ = torch::linalg_solve_triangular(unroot.t(), place->root, /*upper=*/true, /*left=*/false);
+    whiten_ = root_.inverse().t();
+    points_ = first_points(model, *energy_, *place, options);
+    slopes_ = (*energy_)(points_).second.clone();
+    noise_ = normal(points_.sizes(), torch::kFloat64);
+    kept_ = points_.new_zeros({options.particles, kept_steps, energy_->size()});
+  }
+
+  Epoch step(const Turn& turn) override {
+    const torch::NoGradGuard no_grad;
+    const double a = options_.kl_weight;
+    const double b = options_.mmd_weight;
+    const double h = options_.bandwidth;
+    const double eta = options_.step_size;
+    const Tensor pull = b == 0 ? slopes_
+                               : slopes_ + b * (mean_kernel_slope(points_, points_, h) -
+                                                prior_kernel_slope(model_, points_, h));
+    // Far from the mode, the slope may be much steeper than its curvature says.
+    const Tensor drift = eta * pull.mm(root_);
+    const Tensor reach = 3 * std::sqrt(a * static_cast<double>(energy_->size())) +
+                         0.2 * (points_ - centre_).mm(whiten_).norm(2, 1, true);
+    // Averaging successive noises takes out the step's bias in a Gaussian (Leimkuhler and Matthews
+    // 2013).
+    const Tensor earlier = std::exchange(noise_, normal(points_.sizes(), torch::kFloat64));
+    const Tensor move = std::sqrt(eta * a / 2) * (earlier + noise_) -
+                        drift / (drift.norm(2, 1, true) / reach).clamp_min(1);
+    const Tensor next = points_.addmm(move, root_.t());
+    const auto [energies, next_slopes] = (*energy_)(next);
+    const Tensor moves = energies.isfinite();
+    points_ = torch::where(moves.unsqueeze(1), next, points_);
+    slopes_ = torch::where(moves.unsqueeze(1), next_slopes, slopes_);
+    const std::int64_t left = epochs - 1 - turn.epoch;
+    const std::int64_t gap = epochs / (2 * kept_steps);
+    if (left % gap == 0 && left < gap * kept_steps)
+      kept_.select(1, kept_steps - 1 - left / gap).copy_(points_);
+    return {.loss = energies.masked_select(moves).mean().item<double>() /
+                    static_cast<double>(energy_->rows)};
+  }
+
+  NamedTensors state() const override {
+    return {{"points", points_}, {"slopes", slopes_}, {"noise", noise_}, {"kept", kept_}};
+  }
+  Posterior finish(FitSummary& /*summary*/) override { return problem_.drawn(kept_); }
+
+ private:
+  Problem& problem_;
+  const BlackBoxModel& model_;
+  ParticleOptions options_;
+  std::unique_ptr<Energy> energy_;
+  Tensor centre_, root_, whiten_;
+  Tensor points_, slopes_, noise_, kept_;
+};
+
+/// Particles are not chains that should agree.
+struct Unchecked final : detail::BlackBoxProblem {
+  using BlackBoxProblem::BlackBoxProblem;
+  void check_draws(FitSummary& /*summary*/) override {}
+};
 
 }  // namespace
 
 ParameterDraws sample_particles(const BlackBoxModel& model, const Data& data,
-                                const ParticleOptions& options) {
+                                const ParticleOptions& options, const RunControl& control) {
   constexpr const char* where = "gvi::sample_particles";
-  const double a = detail::positive(where, "kl_weight", options.kl_weight);
-  const double b = detail::require(options.mmd_weight >= 0, where, "mmd_weight", options.mmd_weight,
-                                   "at least 0");
-  const double h = detail::positive(where, "bandwidth", options.bandwidth);
-  const double eta = detail::probability(where, "step_size", options.step_size);
+  detail::positive(where, "kl_weight", options.kl_weight);
+  detail::require(options.mmd_weight >= 0, where, "mmd_weight", options.mmd_weight, "at least 0");
+  detail::positive(where, "bandwidth", options.bandwidth);
+  detail::probability(where, "step_size", options.step_size);
   detail::positive(where, "particles", options.particles);
   detail::require(options.steps >= 2 * kept_steps, where, "steps", options.steps, "at least 20");
-
-  const RandomScope scope(options.seed);
-  const torch::NoGradGuard no_grad;
-  const BlackBoxModel own = detail::placed(model);
-  const detail::Landscape landscape{own, detail::rows_beside(own, data), a};
-  const auto place = detail::locate(landscape);
-  if (!place)
-    throw NumericalError(
-        "gvi::sample_particles: it needs at most 300 parameters, and a finite loss near the "
-        "model's start");
-  // A fixed preconditioner leaves the flow's end as it is. The kernel adds up to b / h² of
-  // curvature.
-  const std::int64_t size = place->centre.size(0);
-  const Tensor identity = torch::eye(size, torch::kFloat64);
-  const Tensor unroot =
-      torch::linalg_cholesky(identity + b / (h * h) * place->root.t().mm(place->root));
-  const Tensor root =
-      torch::linalg_solve_triangular(unroot.t(), place->root, /*upper=*/true, /*left=*/false);
-  const Tensor whiten = root.inverse().t();
-
-  Tensor points = first_points(landscape, *place, options);
-  Tensor slopes = landscape(points).second;
-  Tensor noise = normal(points.sizes(), torch::kFloat64);
-  std::vector<Tensor> kept;
-  for (std::int64_t left = options.steps - 1; left >= 0; --left) {
-    const Tensor pull = b == 0 ? slopes
-                               : slopes + b * (mean_kernel_slope(points, points, h) -
-                                               prior_kernel_slope(own, points, h));
-    // Far from the mode, the slope may be much steeper than its curvature says.
-    const Tensor drift = eta * pull.mm(root);
-    const Tensor reach = 3 * std::sqrt(a * static_cast<double>(size)) +
-                         0.2 * (points - place->centre).mm(whiten).norm(2, 1, true);
-    // Averaging successive noises takes out the step's bias in a Gaussian (Leimkuhler and Matthews
-    // 2013).
-    const Tensor earlier = std::exchange(noise, normal(points.sizes(), torch::kFloat64));
-    const Tensor move = std::sqrt(eta * a / 2) * (earlier + noise) -
-                        drift / (drift.norm(2, 1, true) / reach).clamp_min(1);
-    const Tensor next = points.addmm(move, root.t());
-    const auto [energies, next_slopes] = landscape(next);
-    const Tensor moves = energies.isfinite().unsqueeze(1);
-    points = torch::where(moves, next, points);
-    slopes = torch::where(moves, next_slopes, slopes);
-    const std::int64_t gap = options.steps / (2 * kept_steps);
-    if (left % gap == 0 && left < gap * kept_steps) kept.push_back(points);
-  }
-  return {own, torch::stack(kept, 1).to(own.start.device(), own.start.scalar_type())};
+  Unchecked problem(model, data, options.kl_weight);
+  const auto particles = [&](Problem& /*same*/, const Team& /*team*/) {
+    return std::make_unique<Particles>(problem, problem.model, options);
+  };
+  return detail::finished_draws(run(problem, particles, control));
 }
 
 }  // namespace gvi

@@ -26,20 +26,29 @@ Tensor score_function_loss(const Draws& draws) {
                           ((losses - losses.mean()) * draws.log_q(theta)).sum() / (n - 1));
 }
 
-}  // namespace
-
-BlackBoxFit fit(const BlackBoxModel& model, const Divergence& divergence, const Data& data,
-                const BlackBoxOptions& options) {
+detail::BlackBoxObjective gvi_objective(const Divergence& divergence, Gradient gradient) {
   if (!divergence) detail::refuse("gvi::fit: the divergence is empty");
-  const auto terms = [&](const Draws& draws) -> Terms {
-    const Tensor loss = options.gradient == Gradient::score_function
-                            ? score_function_loss(draws)
-                            : draws.losses(draws.sample()).mean();
+  const auto terms = [=](const Draws& draws) -> Terms {
+    const Tensor loss = gradient == Gradient::score_function ? score_function_loss(draws)
+                                                             : draws.losses(draws.sample()).mean();
     const Pair pair(draws.block, std::max<std::int64_t>(16, draws.count));
     const Tensor penalty = divergence->forward(pair) / draws.rows;
     return {.total = loss + penalty, .loss = loss, .divergence = penalty};
   };
-  return detail::minimise(model, data, options, {.terms = terms, .divergence = divergence});
+  return {.terms = terms, .divergence = divergence};
+}
+
+}  // namespace
+
+BlackBoxFit fit(const BlackBoxModel& model, const Divergence& divergence, const Data& data,
+                const BlackBoxOptions& options) {
+  return detail::minimise(model, data, options, gvi_objective(divergence, options.gradient));
+}
+
+std::unique_ptr<Problem> make_problem(const BlackBoxModel& model, const Data& data,
+                                      const Divergence& divergence,
+                                      const BlackBoxOptions& options) {
+  return detail::problem_of(model, data, options, gvi_objective(divergence, options.gradient));
 }
 
 namespace discrepancy_vi {

@@ -2,11 +2,12 @@
 
 #include "base/messages.hpp"
 #include "base/seed.hpp"
+#include "gvi/divergence/power.hpp"
 #include "gvi/random.hpp"
-#include "inference/algorithm/stochastic.hpp"
 #include "inference/blackbox/placed_family.hpp"
 #include "inference/network/review.hpp"
 #include "inference/problem/autograd_step.hpp"
+#include "inference/problem/descent.hpp"
 #include "pieces/family/gaussian_family.hpp"
 
 namespace gvi::detail {
@@ -45,34 +46,64 @@ Plan checked_plan(const BlackBoxModel& model, const Data& data, const BlackBoxOp
   return plan;
 }
 
-class Minimiser {
+/// A black-box model with a family, and with what is minimised over that.
+class Minimiser final : public BlackBoxProblem {
  public:
-  Minimiser(const BlackBoxModel& model, const Data& data, const BlackBoxOptions& options,
-            const BlackBoxObjective& objective)
-      : plan_(checked_plan(model, data, options, objective)),
-        model_(placed(model)),
-        data_(rows_beside(model, data)),
-        rows_(rows_of(data)),
-        options_(options),
-        objective_(objective) {}
+  Minimiser(const BlackBoxModel& given, const Data& rows, BlackBoxOptions options,
+            BlackBoxObjective objective)
+      : BlackBoxProblem(given, rows),
+        options_(std::move(options)),
+        objective_(std::move(objective)),
+        plan_(checked_plan(model, data, options_, objective_)),
+        rows_(rows_of(data)) {}
 
-  BlackBoxFit run() {
-    const RandomScope scope(options_.fit.seed);
-    choose_start();
-    const bool repeats =
-        options_.fit.epochs == 0 && !options_.fit.on_checkpoint && !options_.fit.resume;
+  std::unique_ptr<Energy> energy() override {
+    if (objective_.divergence.as<KlDivergenceImpl>() == nullptr)
+      refuse("a sampler needs the KL divergence: under ", objective_.divergence.describe(),
+             " the posterior has no density to follow");
+    return BlackBoxProblem::energy();
+  }
+
+  std::unique_ptr<Descent> descent(const FitOptions& fit) override {
+    struct Ready final : Descent {
+      void begin() override {}
+    };
+    options_.fit = fit;
+    plan_ = checked_plan(model, data, options_, objective_);
+    start_once();
+    auto made = std::make_unique<Ready>();
+    made->plan = plan_;
+    made->rows = rows_;
+    made->optimiser = fit.optimiser;
+    // A whole batch keeps its order, as a parameter may belong to each row.
+    made->step = std::make_unique<AutogradStep>(
+        trainable_parameters(*block_->family().ptr()), data,
+        [this](const Data& some, const Tensor& /*weights*/) {
+          return terms(block_, plan_.batch_size >= rows_ ? data : some);
+        },
+        [this] { project(block_); });
+    return made;
+  }
+
+  Posterior fitted() override {
+    start_once();
+    result_ = plain_block();
+    Posterior::Source source = source_of(model);
+    source.family = result_.ptr();
+    source.draw = [block = result_](std::int64_t count) { return block->sample(count); };
+    return Posterior(source);
+  }
+
+  /// Runs one round of steps after another, each with a stride that suits the distance left.
+  BlackBoxFit settle() {
     FitOptions fit = options_.fit;
+    const RandomScope scope(fit.seed);
+    choose_start();
+    const bool repeats = fit.epochs == 0 && !fit.on_checkpoint && !fit.resume;
     FitSummary all;
     double stride = 1;
     for (int round = 1;; ++round) {
-      // A whole batch keeps its order, as a parameter may belong to each row.
-      AutogradStep step(
-          trainable_parameters(*block_->family().ptr()), data_,
-          [&](const Data& batch, const Tensor& /*weights*/) {
-            return terms(block_, plan_.batch_size >= rows_ ? data_ : batch);
-          },
-          [&] { project(block_); });
-      const FitSummary summary = train(step, rows_, plan_, fit);
+      const FitSummary summary = run(*this, stochastic_vi(fit), control_of(fit));
       append(summary, all);
       if (summary.stop != FitSummary::Stop::completed || objective_.place) break;
       auto* family = block_->family().as<PlacedFamily>();
@@ -90,17 +121,22 @@ class Minimiser {
                     " steps the posterior has not settled. Give a better start or more "
                     "epochs, and check that the loss and the prior pin every parameter down"));
       } else if (objective_.divergence && (!repeats || family == nullptr)) {
-        for (const Message& message : review_descent(summary, fit.schedule, model_.loss_weight))
+        for (const Message& message : review_descent(summary, fit.schedule, model.loss_weight))
           all.messages.push_back(message);
       }
       break;
     }
-    return {.posterior = plain_block(), .summary = all};
+    return {.posterior = result_, .summary = all};
   }
 
  private:
   Terms terms(const RandomTensor& block, const Data& batch) const {
-    return objective_.terms({model_, block, batch, plan_.draws, static_cast<double>(rows_)});
+    return objective_.terms({model, block, batch, plan_.draws, static_cast<double>(rows_)});
+  }
+
+  void start_once() {
+    const RandomScope scope(options_.fit.seed);
+    if (block_.is_empty()) choose_start();
   }
 
   bool locates() const { return options_.locate && options_.gradient != Gradient::score_function; }
@@ -111,8 +147,7 @@ class Minimiser {
 
   RandomTensor block_of(const FamilyFactory& family, double scale) const {
     RandomTensor block(
-        model_.start,
-        BlockOptions{.family = family, .prior = model_.prior, .initial_scale = scale});
+        model.start, BlockOptions{.family = family, .prior = model.prior, .initial_scale = scale});
     project(block);
     return block;
   }
@@ -131,7 +166,7 @@ class Minimiser {
     const auto part = [&](const Tensor& t) {
       return t.defined() ? t.slice(0, k % count, std::nullopt, count) : t;
     };
-    return {.x = part(data_.x), .y = part(data_.y)};
+    return {.x = part(data.x), .y = part(data.y)};
   }
 
   double value_of(const RandomTensor& block) const {
@@ -147,7 +182,7 @@ class Minimiser {
 
   /// A mode can mislead, as in the neck of a funnel, so it must beat the model's own start.
   void choose_start() {
-    const std::int64_t size = model_.start.size(0);
+    const std::int64_t size = model.start.size(0);
     block_ = block_of(options_.family, options_.initial_scale);
     try {
       if (objective_.divergence) objective_.divergence->evaluate(block_);
@@ -155,16 +190,16 @@ class Minimiser {
       refuse(objective_.divergence.describe(), " cannot work with ", block_->family().describe(),
              " and ", block_->prior().describe(), ": ", error.what());
     }
-    const bool resumes_first_release = options_.fit.resume && options_.fit.resume->names.empty();
-    if (resumes_first_release || size > most_placed) return;
+    // A state with no names holds a family in the model's own coordinates.
+    if ((options_.fit.resume && options_.fit.resume->names.empty()) || size > most_placed) return;
     // A user's own family may have a range, or a type that the caller expects, so it is only
     // started elsewhere.
     const Family& family = block_->family();
     if (family.as<GaussianFamily>() == nullptr && !family.describe().starts_with("gvi::flow")) {
       const auto place =
-          objective_.place || !locates() ? objective_.place : locate({model_, data_});
+          objective_.place || !locates() ? objective_.place : locate(*BlackBoxProblem::energy());
       if (!place) return;
-      model_.start = beside(model_.start, place->centre);
+      model.start = beside(model.start, place->centre);
       const RandomTensor moved = block_of(options_.family, options_.initial_scale);
       if (value_of(moved) < value_of(block_)) block_ = moved;
       return;
@@ -173,10 +208,10 @@ class Minimiser {
       block_ = block_at(*objective_.place, 1);
       return;
     }
-    block_ = block_at({on_host(model_.start.detach()), torch::eye(size, torch::kFloat64)},
+    block_ = block_at({on_host(model.start.detach()), torch::eye(size, torch::kFloat64)},
                       options_.initial_scale);
     if (!locates()) return;
-    if (const auto place = locate({model_, data_})) {
+    if (const auto place = locate(*BlackBoxProblem::energy())) {
       const RandomTensor at_start = std::exchange(block_, block_at(*place, 1));
       for (const double scale :
            {0.3, 0.1}) {  // a skewed posterior can be far narrower than its mode says
@@ -228,13 +263,12 @@ class Minimiser {
     return block;
   }
 
+  BlackBoxOptions options_;
+  BlackBoxObjective objective_;
   Plan plan_;
-  BlackBoxModel model_;
-  Data data_;
   std::int64_t rows_;
-  const BlackBoxOptions& options_;
-  const BlackBoxObjective& objective_;
   RandomTensor block_ = nullptr;
+  RandomTensor result_ = nullptr;
   bool is_located_ = false;
 };
 
@@ -242,7 +276,13 @@ class Minimiser {
 
 BlackBoxFit minimise(const BlackBoxModel& model, const Data& data, const BlackBoxOptions& options,
                      const BlackBoxObjective& objective) {
-  return Minimiser(model, data, options, objective).run();
+  return Minimiser(model, data, options, objective).settle();
+}
+
+std::unique_ptr<Problem> problem_of(const BlackBoxModel& model, const Data& data,
+                                    const BlackBoxOptions& options,
+                                    const BlackBoxObjective& objective) {
+  return std::make_unique<Minimiser>(model, data, options, objective);
 }
 
 }  // namespace gvi::detail

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "gvi/blackbox/fit.hpp"
-#include "inference/blackbox/locate.hpp"
+#include "inference/blackbox/problem.hpp"
+#include "inference/problem/locate.hpp"
 
 namespace gvi::detail {
 
@@ -36,5 +37,10 @@ struct BlackBoxObjective {
 /// Finds the posterior's place, and trains until the objective is level there.
 BlackBoxFit minimise(const BlackBoxModel& model, const Data& data, const BlackBoxOptions& options,
                      const BlackBoxObjective& objective);
+
+/// The same, for any algorithm.
+std::unique_ptr<Problem> problem_of(const BlackBoxModel& model, const Data& data,
+                                    const BlackBoxOptions& options,
+                                    const BlackBoxObjective& objective);
 
 }  // namespace gvi::detail

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "inference/blackbox/evaluate.hpp"
+#include "inference/blackbox/problem.hpp"
 
 namespace gvi {
 namespace {

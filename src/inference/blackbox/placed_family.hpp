@@ -1,7 +1,9 @@
 #pragma once
 
+#include "base/error.hpp"
+#include "base/numerics.hpp"
 #include "gvi/family/family.hpp"
-#include "inference/blackbox/locate.hpp"
+#include "inference/problem/locate.hpp"
 
 namespace gvi::detail {
 

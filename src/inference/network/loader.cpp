@@ -1,7 +1,8 @@
 #include "gvi/train/loader.hpp"
 
 #include "base/error.hpp"
-#include "inference/network/planned_fit.hpp"
+#include "inference/network/problem.hpp"
+#include "inference/problem/descent.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -52,7 +53,9 @@ FitSummary fit_batches(const Network& network, const Objective& objective, const
     refuse("gvi::fit: a loader cannot be combined with a cluster, weights or a batch_size");
   Data subset;
   const Stream stream = count_batches(batches, objective->options().rows, subset);
-  return PlannedFit(network, objective, subset, options, stream).run();
+  NetworkProblem problem(network, objective, subset, {}, options.output_dim, {});
+  problem.stream = stream;
+  return run(problem, stochastic_vi(options), control_of(options));
 }
 
 }  // namespace gvi::detail

@@ -6,13 +6,15 @@
 #include "base/numerics.hpp"
 #include "cpu/fused/backend.hpp"
 #include "gvi/random.hpp"
+#include "inference/predict/draws.hpp"
+#include "layers/nn/network_traits.hpp"
 #include "layers/nn/route.hpp"
 #include "pieces/family/gaussian_family.hpp"
+#include "pieces/loss/targets_checked.hpp"
 
 namespace gvi::detail {
 namespace {
 
-constexpr std::size_t least_coordinates = 16;
 constexpr double other_parameters_sd = 5;
 
 // Dispatch would cost a small network as much as its step, so the usual case is a plain copy.
@@ -55,12 +57,14 @@ NamedTensors sampled_parameters(const std::shared_ptr<torch::nn::Module>& module
   return all;
 }
 
-Potential::Potential(const Network& network, const Objective& objective, const Rows& rows)
-    : objective_(objective),
-      rows_(rows.data.x.size(0)),
-      loss_factor_(static_cast<double>(rows_) / objective->blocks()[0].weight) {
+Potential::Potential(const Network& network, const Objective& objective, const Rows& data)
+    : network_(network), objective_(objective), data_(data), evaluating_(*network.ptr(), false) {
   const torch::NoGradGuard no_grad;
-  make_step(network, rows);
+  rows = data.data.x.size(0);
+  loss_factor_ = static_cast<double>(rows) / objective->blocks()[0].weight;
+  cost_per_row = NetworkTraits(network).workload.per_row;
+  is_deep = objective->blocks().size() > 1;
+  make_step();
   step_->loss_only = true;
   attached_ = std::make_unique<AttachedGradients>(*step_);
   for (const auto& [name, parameter] : sampled_parameters(objective.ptr())) add_span(parameter);
@@ -68,41 +72,43 @@ Potential::Potential(const Network& network, const Objective& objective, const R
     for (const Span& other : spans_) {
       if (span.learned == nullptr || !other.parameter.is_same(span.learned->log_scales)) continue;
       span.scales = other.first;
-      std::fill_n(precision_.begin() + other.first, other.size, 1);
+      std::fill_n(precision.begin() + other.first, other.size, 1);
       std::copy_n(centre_.begin() + other.first, other.size, start_.begin() + other.first);
       std::fill_n(centre_.begin() + other.first, other.size, 0);
     }
   }
   values_.resize(centre_.size());
-  const std::size_t size = std::max(centre_.size(), least_coordinates);
-  precision_.resize(size, 1);
-  unit_.resize(size, 1);
-  start_.resize(size, 0);
-  sd_ = unit_;
+  sd_ = unit;
 }
 
-void Potential::make_step(const Network& network, const Rows& rows) {
+std::unique_ptr<Energy> Potential::copy() const {
+  if (!copyable(network_)) return nullptr;
+  const Objective own = std::static_pointer_cast<ObjectiveImpl>(objective_->clone());
+  return std::make_unique<Potential>(
+      std::static_pointer_cast<torch::nn::SequentialImpl>(own->network()), own, data_);
+}
+
+void Potential::make_step() {
   const auto observe = [this](std::string_view part, std::string_view reason) {
     if (part != "the divergence")
-      decisions_.insert(decisions_.begin(),
-                        {.part = std::string(part), .reason = std::string(reason)});
+      decisions.insert(decisions.begin(),
+                       {.part = std::string(part), .reason = std::string(reason)});
   };
   const Backend plain(observe);
   const fused::CpuBackend cpu(observe);
   const Backend& backend = objective_->options().fused ? cpu : plain;
   auto fused = backend.take<std::unique_ptr<Step>>(
-      "the whole step",
-      rows.positions.count > 1
-          ? Declined{"a row has targets at several positions"}
-          : backend.step(Route(network, Estimator::mean), *objective_, rows.data, rows.weights, 1));
+      "the whole step", data_.positions.count > 1
+                            ? Declined{"a row has targets at several positions"}
+                            : backend.step(Route(network_, Estimator::mean), *objective_,
+                                           data_.data, data_.weights, 1));
   if (fused) {
     step_ = *std::move(fused);
     return;
   }
-  const auto terms = [this, network, positions = rows.positions](const Data& batch,
-                                                                 const Tensor& weights) {
+  const auto terms = [this, positions = data_.positions](const Data& batch, const Tensor& weights) {
     const Latent output = positions.as_rows(forward(
-        network, batch.x, {.estimator = Estimator::mean, .fused = objective_->options().fused}));
+        network_, batch.x, {.estimator = Estimator::mean, .fused = objective_->options().fused}));
     const Tensor each = objective_->loss()
                             ->per_row(output, Rows::targets(batch.y, positions))
                             .view({-1, positions.count})
@@ -111,9 +117,9 @@ void Potential::make_step(const Network& network, const Rows& rows) {
         objective_->options().loss_weight * (weights.defined() ? each * weights : each).mean();
     return Terms{.total = loss, .loss = loss, .divergence = torch::zeros_like(loss)};
   };
-  auto step = std::make_unique<AutogradStep>(trainable_parameters(*objective_), rows.data, terms,
+  auto step = std::make_unique<AutogradStep>(trainable_parameters(*objective_), data_.data, terms,
                                              [this] { objective_->project(); });
-  step->weights = rows.weights;
+  step->weights = data_.weights;
   step_ = std::move(step);
 }
 
@@ -123,7 +129,7 @@ void Potential::add_span(const Tensor& parameter) {
             .first = std::ssize(centre_),
             .size = parameter.numel()};
   Gaussian prior{.mean = parameter, .log_scale = torch::zeros_like(parameter)};
-  double precision = 1 / (other_parameters_sd * other_parameters_sd);
+  double known = 1 / (other_parameters_sd * other_parameters_sd);
   for (const ObjectiveImpl::Block& block : objective_->blocks()) {
     if (!location_of(block.tensor).is_same(parameter)) continue;
     span.is_block = true;
@@ -132,33 +138,34 @@ void Potential::add_span(const Tensor& parameter) {
       refuse("gvi::sample_network: the prior of block \"", block.name,
              "\" has parameters of its own; freeze them");
     const auto gaussian = block.tensor->prior()->gaussian(parameter);
-    precision = gaussian && gaussian->diagonal() ? 1 : 0;
-    if (precision == 0) span.by_autograd = block.tensor->prior();
-    if (gaussian && precision == 1) prior = *gaussian;
+    known = gaussian && gaussian->diagonal() ? 1 : 0;
+    if (known == 0) span.by_autograd = block.tensor->prior();
+    if (gaussian && known == 1) prior = *gaussian;
   }
   const auto append = [&](std::vector<double>& to, const Tensor& values) {
     to.resize(span.first + span.size);
     copy_out(values.expand_as(parameter), to.data() + span.first);
   };
   append(centre_, prior.mean);
-  append(unit_, prior.log_scale.exp());
+  append(unit, prior.log_scale.exp());
   append(start_, (parameter - prior.mean) / prior.log_scale.exp());
-  precision_.resize(centre_.size(), precision);
+  precision.resize(centre_.size(), known);
   spans_.push_back(span);
 }
 
-void Potential::start(Numbers position, bool afresh) const {
-  std::ranges::copy(start_, position.begin());
+Tensor Potential::start(bool afresh) const {
+  const Tensor position = torch::tensor(start_, torch::kFloat64);
   for (const Span& span : spans_) {
     if (!afresh || !span.is_block) continue;
     const auto part = [&](const double* all) {
       return torch::from_blob(const_cast<double*>(all) + span.first, {span.size}, torch::kFloat64);
     };
-    const Tensor unit = part(unit_.data());
-    const Tensor gaps = part(start_.data()) * unit;
-    part(position.data())
-        .copy_((gaps.mean() + gaps.std(false) * normal({span.size}, torch::kFloat64)) / unit);
+    const Tensor sd = part(unit.data());
+    const Tensor gaps = part(start_.data()) * sd;
+    position.narrow(0, span.first, span.size)
+        .copy_((gaps.mean() + gaps.std(false) * normal({span.size}, torch::kFloat64)) / sd);
   }
+  return position;
 }
 
 void Potential::write(std::span<const double> position) {
@@ -172,7 +179,7 @@ void Potential::write(std::span<const double> position) {
       for (std::int64_t line = 0; line + 1 < span.size / width; ++line) {
         const std::int64_t first = span.first + line * width;
         const double log_factor = 0.5 * moved(0) + (groups.empty() ? 0 : moved(1 + groups[line]));
-        std::fill_n(sd_.begin() + first, width, unit_[first] * std::exp(log_factor));
+        std::fill_n(sd_.begin() + first, width, unit[first] * std::exp(log_factor));
       }
     }
     for (std::int64_t i = span.first; i < span.first + span.size; ++i)
@@ -182,7 +189,7 @@ void Potential::write(std::span<const double> position) {
   step_->project();
 }
 
-double Potential::add_prior(const Span& span, Numbers gradient) const {
+double Potential::add_prior(const Span& span, std::span<double> gradient) const {
   const torch::AutoGradMode graph(true);
   const Tensor weights = span.parameter.detach().unsqueeze(0).requires_grad_();
   const Tensor log_density = span.by_autograd->log_density(weights).sum();
@@ -191,12 +198,12 @@ double Potential::add_prior(const Span& span, Numbers gradient) const {
   return -log_density.item<double>();
 }
 
-StepValue Potential::evaluate(std::span<const double> position, std::span<const std::int64_t> batch,
-                              Numbers gradient) {
+Epoch Potential::evaluate(std::span<const double> position, std::span<const std::int64_t> batch,
+                          std::span<double> gradient) {
+  const TargetsChecked checked;
   write(position);
   attached_->zero();
-  StepValue value{.loss = loss_factor_ * step_->gradient(batch).loss};
-  std::fill(gradient.begin() + std::ssize(values_), gradient.end(), 0);
+  Epoch value{.loss = loss_factor_ * step_->gradient(batch).loss};
   for (const Span& span : spans_) {
     const std::int64_t end = span.first + span.size;
     copy_out(span.gradient, gradient.data() + span.first);
@@ -221,9 +228,9 @@ StepValue Potential::evaluate(std::span<const double> position, std::span<const 
       if (!groups.empty()) gradient[span.scales + 1 + groups[line]] += slope;
     }
   }
-  for (std::int64_t i = 0; i < size(); ++i) gradient[i] += precision_[i] * position[i];
+  for (std::int64_t i = 0; i < size(); ++i) gradient[i] += precision[i] * position[i];
   value.divergence +=
-      0.5 * std::transform_reduce(precision_.begin(), precision_.end(), position.begin(), 0.0,
+      0.5 * std::transform_reduce(precision.begin(), precision.end(), position.begin(), 0.0,
                                   std::plus(), [](double p, double z) { return p * z * z; });
   return value;
 }

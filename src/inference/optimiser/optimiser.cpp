@@ -3,19 +3,11 @@
 #include <torch/optim/lbfgs.h>
 #include <torch/serialize.h>
 
-#include "base/error.hpp"
+#include "inference/run/state.hpp"
 
 namespace gvi {
 
-void Optimiser::restore(const std::vector<Tensor>& saved) {
-  const NamedTensors own = state();
-  const auto same_shape = [](const auto& item, const Tensor& t) {
-    return item.second.sizes() == t.sizes();
-  };
-  if (!std::ranges::equal(own, saved, same_shape))
-    detail::refuse("gvi: the state to resume from belongs to another model or optimiser");
-  for (std::size_t i = 0; i < saved.size(); ++i) own[i].second.copy_(saved[i]);
-}
+void Optimiser::restore(const std::vector<Tensor>& saved) { detail::copy_state(state(), saved); }
 
 namespace {
 
@@ -49,8 +41,7 @@ class FromTorch final : public Optimiser {
   }
 
   void restore(const std::vector<Tensor>& saved) override {
-    if (saved.size() != 1 || saved[0].scalar_type() != torch::kUInt8)
-      detail::refuse("gvi: the state to resume from belongs to another optimiser");
+    if (saved.size() != 1 || saved[0].scalar_type() != torch::kUInt8) detail::refuse_state();
     inner_ = fresh();
     const Tensor bytes = saved[0].cpu().contiguous();
     torch::load(*inner_, static_cast<const char*>(bytes.data_ptr()), bytes.nbytes());

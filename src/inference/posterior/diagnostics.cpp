@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/numerics.hpp"
-#include "gvi/blackbox/hmc.hpp"
+#include "gvi/train/posterior.hpp"
 
 namespace gvi {
 namespace {

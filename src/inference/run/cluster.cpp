@@ -1,6 +1,7 @@
 #include "inference/run/cluster.hpp"
 
 #include "base/error.hpp"
+#include "base/parallel.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -67,3 +68,22 @@ void together(const Cluster& cluster, const std::function<void()>& work) {
 }
 
 }  // namespace gvi::detail
+
+void gvi::Team::share(std::int64_t count, std::int64_t threads,
+                      const std::function<void(std::int64_t, std::int64_t)>& work) const {
+  detail::together(cluster, [&] {
+    detail::run_jobs(threads, static_cast<int>(threads), [&](std::int64_t thread) {
+      for (std::int64_t item = cluster.rank + thread * cluster.size; item < count;
+           item += threads * cluster.size)
+        work(item, thread);
+    });
+  });
+}
+
+void gvi::Team::gather(const Tensor& items) const {
+  if (cluster.size == 1) return;
+  for (std::int64_t item = 0; item < items.size(0); ++item) {
+    if (item % cluster.size != cluster.rank) items[item].zero_();
+  }
+  cluster.sum(items);
+}

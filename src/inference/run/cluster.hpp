@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "gvi/train/fit.hpp"
+#include "gvi/train/algorithm.hpp"
 
 /// What ranks do together. Every rank must make the same calls, in the same order.
 namespace gvi::detail {

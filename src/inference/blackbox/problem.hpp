@@ -2,7 +2,8 @@
 
 #include "base/error.hpp"
 #include "base/numerics.hpp"
-#include "gvi/blackbox/model.hpp"
+#include "gvi/blackbox/draws.hpp"
+#include "gvi/train/problem.hpp"
 
 namespace gvi::detail {
 
@@ -58,14 +59,27 @@ inline Tensor losses_of(const BlackBoxModel& model, const Tensor& theta, const D
 Tensor energy_of(const BlackBoxModel& model, const Tensor& theta, const Data& data,
                  double prior_weight = 1);
 
-/// That energy and its gradient, for points in float64 on the CPU. Where it cannot be computed, it
-/// is infinite, and the gradient is 0.
-struct Landscape {
-  std::pair<Tensor, Tensor> operator()(const Tensor& points) const;
+/// The posterior of a model, less its draws or its family.
+Posterior::Source source_of(const BlackBoxModel& model);
 
-  const BlackBoxModel& model;
+/// A user's own model with its rows, for the algorithms that move points.
+class BlackBoxProblem : public Problem {
+ public:
+  BlackBoxProblem(const BlackBoxModel& given, const Data& data, double prior_weight = 1)
+      : model(placed(given)), data(rows_beside(model, data)), prior_weight(prior_weight) {}
+
+  std::unique_ptr<Energy> energy() override;
+  Posterior drawn(const Tensor& theta) override {
+    return ParameterDraws(model, theta.to(model.start.device(), model.start.scalar_type()));
+  }
+  void check_draws(FitSummary& summary) override;
+
+  BlackBoxModel model;
   Data data;
-  double prior_weight = 1;
+  double prior_weight;
 };
+
+/// The posterior of a run that was not stopped.
+ParameterDraws finished_draws(const FitSummary& summary);
 
 }  // namespace gvi::detail

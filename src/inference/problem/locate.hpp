@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "inference/blackbox/evaluate.hpp"
+#include "gvi/train/problem.hpp"
 
 namespace gvi::detail {
 
@@ -14,7 +14,7 @@ struct Place {
 
 /// A mode, with the curvature over about a standard deviation. It is empty for a very large model,
 /// or if the energy is nowhere finite near the start.
-std::optional<Place> locate(const Landscape& landscape);
+std::optional<Place> locate(Energy& energy);
 
 /// The lower triangular matrix with the same product with its transpose.
 Tensor lower_root(const Tensor& root);
