@@ -9,6 +9,9 @@ void register_divergence(DivergenceEntry entry) { detail::divergences().add(std:
 void register_likelihood(LikelihoodEntry entry) { detail::likelihoods().add(std::move(entry)); }
 void register_prior(PriorEntry entry) { detail::priors().add(std::move(entry)); }
 void register_kernel(KernelEntry entry) { detail::kernels().add(std::move(entry)); }
+void register_family(FamilyEntry entry) { detail::families().add(std::move(entry)); }
+void register_model(ModelEntry entry) { detail::model_kinds().add(std::move(entry)); }
+void register_algorithm(AlgorithmEntry entry) { detail::algorithms().add(std::move(entry)); }
 
 std::vector<Choice> choices(std::string_view setting) {
   if (setting == "model") return detail::model_kinds().choices();
@@ -18,6 +21,7 @@ std::vector<Choice> choices(std::string_view setting) {
   if (setting == "family") return detail::families().choices();
   if (setting == "prior") return detail::priors().choices();
   if (setting == "kernel") return detail::kernels().choices();
+  if (setting == "algorithm") return detail::algorithms().choices();
   return {};
 }
 

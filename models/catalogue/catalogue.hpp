@@ -6,48 +6,24 @@
 
 namespace gvi::detail {
 
-struct FamilyTraits {
-  /// At least how many numbers it keeps for a block of this size.
-  double (*numbers)(double size, double parameter) = nullptr;
-  bool sampled = false;  // by as many chains as the parameter says; `make` only holds their weights
-};
-
-using FamilyEntry = Entry<FamilyFactory(double), FamilyTraits>;
-
-/// Independent groups of random weights, each of one size.
-struct BlockSize {
-  double groups;
-  double size;
-};
-
-struct ModelTraits {
-  /// The blocks that `make` would give, so that a model can be sized before it is built.
-  std::vector<BlockSize> (*blocks)(const Settings&, double inputs, double outputs) = nullptr;
-  std::vector<std::string> settings = {};  // those that only some kinds of model read
-  std::string family = "mean-field";       // the default, as is the next
-  std::string dtype = "float32";
-  std::int64_t subset_rows = 1;         // how many training rows `make` should see, at most
-  std::int64_t validation_rows = 1500;  // cross-validation stops once it has held out this many
-  bool has_inputs = true;               // or else its network is given a column of ones
-  bool has_coefficients = false;        // whether its one block can be read
-};
-
-/// `x` holds scaled training inputs.
-using ModelEntry = Entry<torch::nn::Sequential(const Settings&, const Tensor& x,
-                                               std::int64_t outputs, const BlockOptions&, double),
-                         ModelTraits>;
-
 Registry<LossEntry>& losses();
 Registry<DivergenceEntry>& divergences();
 Registry<LikelihoodEntry>& likelihoods();
 Registry<PriorEntry>& priors();
 Registry<KernelEntry>& kernels();
-const Registry<FamilyEntry>& families();
-const Registry<ModelEntry>& model_kinds();
+Registry<FamilyEntry>& families();
+Registry<ModelEntry>& model_kinds();
+Registry<AlgorithmEntry>& algorithms();
 
 inline const ModelTraits& model_traits(const Settings& settings) {
   return model_kinds().find(settings.model).entry.traits;
 }
+
+/// Whether this kind of model has a use for the setting of this name.
+bool reads_setting(const Settings& settings, std::string_view name);
+
+/// The one that is named, or else the one that suits the family.
+Found<AlgorithmEntry> algorithm_of(const Settings& settings);
 
 /// How many chains sample the posterior; 0 if it is fitted.
 std::int64_t chains_of(const Settings& settings);

@@ -65,8 +65,8 @@ std::vector<BlockSize> deep_gp_blocks(const Settings& settings, double inputs, d
 
 }  // namespace
 
-const Registry<ModelEntry>& model_kinds() {
-  static const Registry<ModelEntry> registry(
+Registry<ModelEntry>& model_kinds() {
+  static Registry<ModelEntry> registry(
       "model",
       {
           {"bnn",

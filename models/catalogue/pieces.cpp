@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "catalogue/catalogue.hpp"
+#include "gvi/blackbox/hmc.hpp"
 #include "gvi/divergence/classical.hpp"
 #include "gvi/divergence/power.hpp"
 #include "gvi/likelihood/continuous.hpp"
@@ -10,6 +11,7 @@
 #include "gvi/loss/density.hpp"
 #include "gvi/loss/residual.hpp"
 #include "gvi/loss/scores.hpp"
+#include "gvi/train/sample.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -202,8 +204,8 @@ Registry<KernelEntry>& kernels() {
   return registry;
 }
 
-const Registry<FamilyEntry>& families() {
-  static const Registry<FamilyEntry> registry(
+Registry<FamilyEntry>& families() {
+  static Registry<FamilyEntry> registry(
       "family", {
                     {"mean-field",
                      "independent Gaussians",
@@ -226,7 +228,7 @@ const Registry<FamilyEntry>& families() {
                      4,
                      {[](double size, double depth) { return size * (2 + 96 * depth); }}},
                     {"unrestricted:CHAINS",
-                     "any distribution, sampled by Langevin chains",
+                     "any distribution, through a sampler",
                      [](double) { return mean_field(); },
                      4,
                      {[](double size, double) { return 2 * size; }, true}},
@@ -234,9 +236,46 @@ const Registry<FamilyEntry>& families() {
   return registry;
 }
 
+Registry<AlgorithmEntry>& algorithms() {
+  using Setup = const AlgorithmSetup&;
+  const auto make_langevin = [](Setup s, double) {
+    return langevin({.chains = s.chains,
+                     .draws = s.draws,
+                     .batch_size = s.fit.batch_size,
+                     .learning_rate = s.fit.learning_rate,
+                     .seed = s.fit.seed,
+                     .epochs = s.fit.epochs});
+  };
+  const auto make_nuts = [](Setup s, double) {
+    return nuts({.chains = s.chains,
+                 .warmup = s.fit.epochs > 0 ? s.fit.epochs : NutsOptions().warmup,
+                 .draws = s.draws,
+                 .seed = s.fit.seed});
+  };
+  static Registry<AlgorithmEntry> registry(
+      "algorithm",
+      {
+          {"stochastic",
+           "fits the family by steps on minibatches",
+           [](Setup s, double) { return stochastic_vi(s.fit); },
+           {},
+           {.samples = false}},
+          {"langevin", "samples by Langevin chains, which suit networks", make_langevin},
+          {"nuts", "samples small models exactly; --epochs sets its warm-up", make_nuts},
+      });
+  return registry;
+}
+
+Found<AlgorithmEntry> algorithm_of(const Settings& settings) {
+  if (settings.algorithm != "auto") return algorithms().find(settings.algorithm);
+  return algorithms().find(chains_of(settings) > 0 ? "langevin" : "stochastic");
+}
+
 std::int64_t chains_of(const Settings& settings) {
-  if (settings.family == "auto") return 0;
-  const auto family = families().find(settings.family);
+  const bool is_open = settings.family == "auto";
+  if (is_open && (settings.algorithm == "auto" || !algorithm_of(settings).entry.traits.samples))
+    return 0;
+  const auto family = families().find(is_open ? "unrestricted" : settings.family);
   if (!family.entry.traits.sampled) return 0;
   const std::int64_t chains = whole_parameter("family unrestricted", family.parameter);
   return require(chains >= 1 && chains <= 256, "family unrestricted", "the number of chains",

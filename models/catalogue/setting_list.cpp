@@ -101,13 +101,19 @@ std::vector<SettingInfo> all_settings() {
        {},
        0,
        10'000'000},
+      {"algorithm", &S::algorithm, training, "By default, to suit the family"},
   };
 }
 
 }  // namespace
 
 bool SettingInfo::applies_to(const std::string& model) const {
-  return models.empty() || std::ranges::count(models, detail::name_in(model)) > 0;
+  return models.empty() ||
+         std::ranges::count(detail::model_kinds().find(model).entry.traits.settings, name) > 0;
+}
+
+bool detail::reads_setting(const Settings& settings, std::string_view name) {
+  return std::ranges::find(setting_list(), name, &SettingInfo::name)->applies_to(settings.model);
 }
 
 const std::vector<SettingInfo>& setting_list() {
@@ -115,8 +121,7 @@ const std::vector<SettingInfo>& setting_list() {
     std::vector<SettingInfo> all = all_settings();
     for (const std::string name : {"draws", "epochs", "batch_size"})
       std::ranges::find(all, name, &SettingInfo::name)->zero_is_auto = true;
-    for (const Choice& kind : choices("model")) {
-      const std::string model = detail::name_in(kind.usage);
+    for (const std::string model : {"bnn", "dgp", "linear", "mean"}) {
       for (const std::string& name : detail::model_kinds().find(model).entry.traits.settings) {
         std::ranges::find(all, name, &SettingInfo::name)->models.push_back(model);
       }

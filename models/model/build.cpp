@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "catalogue/catalogue.hpp"
-#include "gvi/likelihood/continuous.hpp"
 #include "gvi/loss/scores.hpp"
 #include "gvi/models/names.hpp"
 #include "gvi/models/setting_list.hpp"
@@ -10,7 +9,7 @@
 #include "model/kernels.hpp"
 #include "model/state.hpp"
 #include "pieces/family/gaussian_family.hpp"
-#include "prepare/overview.hpp"
+#include "prepare/prepare.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -36,6 +35,17 @@ std::vector<Prior> priors_of(const Settings& settings) {
     refuse("prior-mean needs the gaussian prior, and the mean or the linear model");
   priors[0] = GaussianPrior(gaussian->scale(), settings.prior_mean);
   return priors;
+}
+
+std::vector<BlockSize> known_blocks(const Settings& settings, double inputs, double outputs) {
+  const auto blocks = model_traits(settings).blocks;
+  return blocks != nullptr ? blocks(settings, inputs, outputs) : std::vector<BlockSize>();
+}
+
+void check_prior_count(std::size_t priors, std::size_t layers) {
+  if (priors != 1 && priors != layers && layers > 0)
+    refuse("there are ", priors, " priors, but the model has ", layers,
+           " layers; give one, or one for each");
 }
 
 void check_range(std::string name, std::int64_t value, std::int64_t least, std::int64_t most) {
@@ -77,15 +87,11 @@ void check_sampled(const Settings& settings) {
 
 Loss loss_of(const Settings& settings, const Likelihood& likelihood) {
   const Loss loss = make_loss(settings.loss, likelihood);
-  if (!loss->likelihood() && likelihood.as<GaussianLikelihoodImpl>() == nullptr) {
+  if (!loss->likelihood() && !likelihood->is_gaussian()) {
     refuse("loss ", settings.loss, " uses no likelihood, so it cannot fit a ", settings.likelihood,
            " one");
   }
   return settings.predictive ? Loss(PredictiveLoss(loss)) : loss;
-}
-
-bool reads_setting(const Settings& settings, std::string_view name) {
-  return std::ranges::find(setting_list(), name, &SettingInfo::name)->applies_to(settings.model);
 }
 
 torch::ScalarType dtype_of(const Settings& settings) {
@@ -116,7 +122,7 @@ double parameter_count(const Settings& settings, const Encoding& encoding, std::
   const auto family = families().find(settings.family);
   double count =
       reads_setting(settings, "inducing") ? static_cast<double>(settings.inducing) * inputs : 0;
-  for (const auto& [groups, size] : model_traits(settings).blocks(settings, inputs, outputs)) {
+  for (const auto& [groups, size] : known_blocks(settings, inputs, outputs)) {
     count += groups * family.entry.traits.numbers(size, family.parameter);
     count += groups * size * static_cast<double>(chains_of(settings) * draws_per_chain(settings));
   }
@@ -133,7 +139,12 @@ Settings resolve(Settings settings, const Encoding& encoding) {
   const ModelTraits& kind = model_traits(settings);
   const bool classes = !encoding.classes().empty();
   if (settings.likelihood == "auto") settings.likelihood = classes ? "categorical" : "gaussian";
-  if (settings.family == "auto") settings.family = kind.family;
+  if (settings.family == "auto")
+    settings.family = chains_of(settings) > 0 ? "unrestricted" : kind.family;
+  if (const bool samples = algorithm_of(settings).entry.traits.samples;
+      samples != (chains_of(settings) > 0))
+    refuse("algorithm ", settings.algorithm, samples ? " gives draws" : " fits a parametric family",
+           ", but the family is ", settings.family);
   if (settings.dtype == "auto") settings.dtype = kind.dtype;
   if (settings.scaling == "auto") {
     settings.scaling = claims_robustness(settings) ? "trimmed" : "standard";
@@ -158,10 +169,7 @@ Settings resolve(Settings settings, const Encoding& encoding) {
   const RandomScope scope(0);  // making a family may draw
   make_kernel(settings.kernel);
   const FamilyFactory family = families().find(settings.family).make();
-  const auto layers = model_traits(settings).blocks(settings, 1, 1).size();
-  if (const auto count = priors_of(settings).size(); count != 1 && count != layers)
-    refuse("there are ", count, " priors, but the model has ", layers,
-           " layers; give one, or one for each");
+  check_prior_count(priors_of(settings).size(), known_blocks(settings, 1, 1).size());
   for (const Prior& prior : priors_of(settings)) {
     if (prior.as<LearnedScalePriorImpl>() != nullptr && reads_setting(settings, "inducing"))
       refuse(
@@ -181,7 +189,7 @@ Settings resolve(Settings settings, const Encoding& encoding) {
   loss_of(settings, likelihood);
   if (settings.noise) {
     positive("settings", "noise", *settings.noise);
-    if (likelihood.as<AdditiveNoise>() == nullptr) {
+    if (!likelihood->noise_log_variance().defined()) {
       refuse("noise cannot be fixed under the ", settings.likelihood, " likelihood");
     }
   }
@@ -206,13 +214,14 @@ Member build_member(const ModelState& state, const Tensor& x) {
   if (reads_setting(settings, "kernel")) settings.kernel = numbered_kernel(state);
   Member member{.likelihood = likelihood_for(settings.likelihood, state.encoding, settings.noise)};
   if (settings.noise) {
-    member.likelihood.as<AdditiveNoise>()->log_variance.sub_(2 * state.targets.scale.log());
+    member.likelihood->noise_log_variance().sub_(2 * state.targets.scale.log());
   }
   const std::int64_t outputs = member.likelihood->outputs();
   const std::vector<Prior> priors = priors_of(settings);
   const BlockOptions block{.family = families().find(settings.family).make(), .prior = priors[0]};
   member.network = model_kinds().find(settings.model).make(settings, x, outputs, block);
   auto blocks = random_tensors(member.network);
+  check_prior_count(priors.size(), blocks.size());
   for (std::size_t i = 0; i < blocks.size(); ++i) {
     const Prior& prior = priors[priors.size() == 1 ? 0 : i];
     const RandomTensor& tensor = blocks[i].second;
@@ -232,11 +241,12 @@ Member build_member(const ModelState& state, const Tensor& x) {
 
 void shift_outputs(const torch::nn::Sequential& network, const Tensor& offsets) {
   const torch::NoGradGuard no_grad;
-  Layer& last = dynamic_cast<Layer&>(*network->ptr(network->size() - 1));
-  const auto parameters = last.block->family().ptr()->named_parameters(/*recurse=*/false);
+  auto* last = dynamic_cast<Layer*>(network->ptr(network->size() - 1).get());
+  if (last == nullptr) return;
+  const auto parameters = last->block->family().ptr()->named_parameters(/*recurse=*/false);
   const Tensor* mean = parameters.find("mean");
   // The mean model's weights are its offsets.
-  if (!last.shift_outputs(offsets) && mean != nullptr && mean->numel() == offsets.numel())
+  if (!last->shift_outputs(offsets) && mean != nullptr && mean->numel() == offsets.numel())
     mean->add_(offsets.to(mean->options()));
 }
 

@@ -45,6 +45,7 @@ class Settings:
     warm_up: float | None = None
     validation: float | None = None
     patience: int | None = None
+    algorithm: str | None = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -80,7 +81,7 @@ _OTHER_HELP = [
     ("time", "Validation trains only on rows that are earlier in this column"),
     ("missing", "impute or error"),
     ("na", "Values that stand for a missing one, such as -999. The model keeps them"),
-    ("dates", "How to read the text 01/02/2024: dmy or mdy"),
+    ("dates", "How to read the text 01/02/03: dmy, mdy or ymd"),
     ("decimal", "The decimal mark in text: point or comma"),
     ("prior_from", "A model file whose posterior is the prior"),
     ("threads", "By default, to suit the work. PyTorch's own setting is put back afterwards"),

@@ -25,7 +25,7 @@ struct SettingInfo {
   std::int64_t least = 1;               // for a whole number, as is the next
   std::int64_t most = 0;
 
-  std::vector<std::string> models = {};  // the kinds that read it; empty if all do
+  std::vector<std::string> models = {};  // the built-in kinds that read it; empty if all do
 
   bool zero_is_auto = false;
 

@@ -48,6 +48,7 @@ struct Settings {
   /// How the inputs are treated: none, or any of clip, bins:COUNT, missing, dates and levels.
   std::vector<std::string> features = {"none"};
   double prior_mean = 0;  // of a Gaussian prior, for the mean and linear models, in scaled units
+  std::string algorithm = "auto";  // stochastic, or langevin for the unrestricted family
 };
 
 }  // namespace gvi
