@@ -7,6 +7,7 @@
 #include "gvi/data/output.hpp"
 #include "gvi/models/setting_list.hpp"
 #include "inference/run/cluster.hpp"
+#include "layers/step.hpp"
 #include "table/io/json.hpp"
 
 namespace gvi::detail {
@@ -15,6 +16,35 @@ namespace {
 bool has_content(const std::filesystem::path& path) {
   std::error_code absent;
   return std::filesystem::file_size(path, absent) > 0 && !absent;
+}
+
+/// Format 1 lists the parameters, the buffers and Adam's moments, with no names. It lacks a loss's
+/// scale, what earlier rows said of the noise, and a GP's offsets; those go on from where they
+/// start.
+TrainingState migrated(const TrainingState& old, const ObjectiveImpl& objective) {
+  TrainingState state{.history = old.history, .rate_factor = old.rate_factor, .tensors = {}};
+  std::size_t next = 0;
+  const auto add = [&](const std::string& name, bool is_new, const Tensor& fresh) {
+    state.names.push_back(name);
+    state.tensors.push_back(is_new || next >= old.tensors.size() ? fresh.detach().clone()
+                                                                 : old.tensors[next]);
+    next += is_new ? 0 : 1;
+  };
+  const auto is_scale = [&](const std::string& name) {
+    return name.starts_with("loss.") && !objective.loss()->likelihood();
+  };
+  const NamedTensors parameters = trainable_parameters(objective);
+  for (const auto& [name, value] : parameters) add(name, is_scale(name), value);
+  for (const auto& [name, value] : objective.named_buffers().pairs()) {
+    const bool is_offset = name.ends_with(".mean_offsets");
+    if (value.defined())
+      add(name, is_offset || name.ends_with(".earlier"), is_offset ? value * 0 : value);
+  }
+  for (const auto& [name, value] : parameters) {
+    for (const char* moment : {"adam.first.", "adam.second."})
+      add(moment + name, is_scale(name), value * 0);
+  }
+  return next == old.tensors.size() ? state : old;  // which the run then refuses
 }
 
 }  // namespace
@@ -29,27 +59,24 @@ std::uint32_t fingerprint(const std::vector<Tensor>& tensors) {
   return crc;
 }
 
-bool resumes_format_2(const RunOptions& run) {
-  return run.resume && has_content(run.checkpoint) &&
-         read_archive(run.checkpoint, "checkpoint").version <= 2;
-}
-
-std::optional<Settings> first_release_settings(const RunOptions& run) {
-  if (!run.resume || !has_content(run.checkpoint)) return std::nullopt;
+int adopt_checkpoint(Settings& settings, const RunOptions& run) {
+  if (!run.resume || !has_content(run.checkpoint)) return newest_format_version;
   const Archive archive = read_archive(run.checkpoint, "checkpoint");
-  if (archive.version > 1) return std::nullopt;
   try {
-    return settings_from_json(parse_description(archive).at("run"));
+    const Json description = parse_description(archive);
+    const int rules = description.value("prepared_as", archive.version);
+    if (rules == 1 && settings.scaling == "auto")
+      description.at("run").at("scaling").get_to(settings.scaling);
+    if (rules == 1 && settings.optimiser == "auto") settings.optimiser = "adam";
+    return rules;
   } catch (const Json::exception& error) {
     refuse(run.checkpoint.string(), " is not a valid gvi checkpoint: ", error.what());
   }
 }
 
-Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const Dataset& data)
-    : path_(run.checkpoint),
-      version_(data.as_first_release ? 1
-               : data.as_format_2    ? 2
-                                     : newest_format_version) {
+Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const PreparedTable& table)
+    : path_(run.checkpoint), rules_(table.data.rules) {
+  const Dataset& data = table.data;
   if (path_.empty()) {
     if (run.resume) refuse("resuming needs a checkpoint file");
     return;
@@ -62,8 +89,8 @@ Checkpoint::Checkpoint(const RunOptions& run, const Settings& settings, const Da
   identity["ranks"] = run.cluster.size;
   const Tensor own = torch::full(
       {1, 1}, static_cast<double>(fingerprint({data.x, data.y, data.weights})), torch::kFloat64);
-  identity["data"] = text(data.whole ? data.whole->rows : data.rows(), " rows of ", data.x.size(1),
-                          " inputs, checksum ", fingerprint({gather_rows(run.cluster, own)}));
+  identity["data"] = text(table.whole.rows, " rows of ", data.x.size(1), " inputs, checksum ",
+                          fingerprint({gather_rows(run.cluster, own)}));
   identity_ = identity.dump();
   together(run.cluster, [&] { open(run); });
 }
@@ -83,9 +110,9 @@ void Checkpoint::open(const RunOptions& run) {
            ? info("afresh", "there is nothing to resume in ", path_.string(),
                   ", so the fit starts afresh")
            : info("resuming", "resuming after epoch ", states_.rbegin()->second.history.size(),
-                  version_ < 3 ? "; an earlier release began this fit, so its model will name "
-                                 "every category, however rare"
-                               : ""));
+                  rules_ < 3 ? "; an earlier release began this fit, so its model will name "
+                               "every category, however rare"
+                             : ""));
 }
 
 void Checkpoint::read() {
@@ -94,6 +121,7 @@ void Checkpoint::read() {
     const Json description = parse_description(archive);
     const Json identity = Json::parse(identity_);
     Json earlier = settings_to_json({});  // for the settings that an older release lacked
+    if (archive.version == 1) earlier["optimiser"] = "adam";
     earlier.update(description.at("run"));
     for (const auto& item : identity.items()) {
       const Json& was = earlier.at(item.key());
@@ -126,15 +154,18 @@ void Checkpoint::read() {
   }
 }
 
-std::optional<TrainingState> Checkpoint::state(std::int64_t member) const {
+std::optional<TrainingState> Checkpoint::state(std::int64_t member,
+                                               const ObjectiveImpl& objective) const {
   const auto found = states_.find(member);
-  return found == states_.end() ? std::nullopt : std::optional(found->second);
+  if (found == states_.end()) return std::nullopt;
+  return found->second.names.empty() ? migrated(found->second, objective) : found->second;
 }
 
 std::optional<Message> Checkpoint::write(std::int64_t member, const TrainingState& state) {
   states_[member] = state;
-  Json description{{"run", Json::parse(identity_)}, {"members", Json::array()}};
-  Archive archive{.description = {}, .tensors = {}, .version = version_};
+  Json description{
+      {"run", Json::parse(identity_)}, {"members", Json::array()}, {"prepared_as", rules_}};
+  Archive archive{.description = {}, .tensors = {}, .version = newest_format_version};
   for (const auto& [k, each] : states_) {
     description["members"].push_back({{"member", k},
                                       {"rate_factor", each.rate_factor},

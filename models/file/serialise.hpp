@@ -7,8 +7,6 @@
 
 namespace gvi::detail {
 
-using Json = nlohmann::ordered_json;
-
 Json settings_to_json(const Settings& settings);
 /// A missing key takes its default. An unknown one is passed over: had it mattered, the file would
 /// have a newer version.

@@ -2,8 +2,8 @@
 
 #include "gvi/likelihood/continuous.hpp"
 #include "gvi/loss/density.hpp"
-#include "inference/network/planned_fit.hpp"
-#include "prepare/overview.hpp"
+#include "inference/network/problem.hpp"
+#include "prepare/prepare.hpp"
 
 namespace gvi::detail {
 
@@ -19,12 +19,10 @@ void approach_counts(const Member& member, const Settings& settings, const Overv
   // improves.
   const GaussianLikelihood noise(NoiseOptions{.targets = targets, .floor = 1e-5});
   const Loss loss = GammaLoss(noise, claims_robustness(settings) ? 1.25 : 1);
-  FitOptions first = options;
-  first.on_checkpoint = {};
-  first.resume = {};
-  PlannedFit(member.network, build_objective(settings, member, loss, whole.rows),
-             {rows.x, (rows.y + 0.5).log()}, first)
-      .run(PlannedFit::Review::none);
+  NetworkProblem logs(member.network, build_objective(settings, member, loss, whole.rows),
+                      {rows.x, (rows.y + 0.5).log()}, options.weights, 0, options.cluster);
+  logs.review = NetworkProblem::Review::none;
+  run(logs, stochastic_vi(options), {.cluster = options.cluster});
   options.learning_rate *= std::min(1.0, 3 * noise->scale().min().item<double>());
 }
 

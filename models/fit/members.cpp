@@ -10,20 +10,20 @@
 #include "catalogue/catalogue.hpp"
 #include "file/checkpoint.hpp"
 #include "fit/counts.hpp"
+#include "fit/fit.hpp"
 #include "fit/losses.hpp"
 #include "fit/update.hpp"
 #include "gvi/gp/layer.hpp"
-#include "gvi/likelihood/continuous.hpp"
 #include "gvi/random.hpp"
-#include "inference/network/planned_fit.hpp"
+#include "inference/network/problem.hpp"
 #include "inference/network/review.hpp"
 #include "inference/predict/outliers.hpp"
+#include "inference/run/cluster.hpp"
 #include "model/coefficients.hpp"
 #include "model/kernels.hpp"
-#include "model/sampling.hpp"
 #include "model/state.hpp"
 #include "prepare/folds.hpp"
-#include "prepare/overview.hpp"
+#include "prepare/prepare.hpp"
 #include "prepare/scaling.hpp"
 
 namespace gvi::detail {
@@ -65,7 +65,7 @@ void set_noise_from_residuals(const Member& member, const ModelState& state, con
   const Tensor slack = 1e-3 * scale;  // for the rounding of scaled values
   const Tensor is_ordinary = (shift + scale * y >= whole.target_extent.low - slack) &
                              (shift + scale * y <= whole.target_extent.high + slack);
-  const Tensor log_variance = member.likelihood.as<AdditiveNoise>()->log_variance.detach();
+  const Tensor log_variance = member.likelihood->noise_log_variance().detach();
   const double new_share = static_cast<double>(state.counted_rows) /
                            static_cast<double>(state.counted_rows + state.earlier_rows);
   for (std::int64_t j = 0; j < y.size(1); ++j) {
@@ -88,15 +88,13 @@ Loss training_loss(Member& member, const ModelState& state, const Dataset& data)
   move_beside(like, *loss.ptr());
   Tensor remembered;
   const Tensor earlier_scale = std::exchange(member.loss_log_variance, {});
-  if (data.as_first_release) return loss;
   if (!loss->likelihood() && losses().find(settings.loss).entry.traits.learns_scale) {
     member.loss_log_variance =
         beside(like, earlier_scale.defined() ? earlier_scale : torch::zeros({data.y.size(1)}));
     loss = with_scale(loss, member.loss_log_variance);
     if (earlier_scale.defined()) remembered = member.loss_log_variance;
-  } else if (const auto* noise = loss->likelihood().as<AdditiveNoise>();
-             noise != nullptr && !settings.noise) {
-    remembered = noise->log_variance;
+  } else if (loss->likelihood() && !settings.noise) {
+    remembered = loss->likelihood()->noise_log_variance();
   }
   if (!remembered.defined() || state.earlier_rows == 0) return loss;
   return with_memory(
@@ -133,21 +131,11 @@ ModelState untrained_state(const Dataset& data, const Overview& whole, const Set
   return state;
 }
 
-Data scaled_rows(const Dataset& data, const Overview& whole, const ModelState& state,
+Data scaled_rows(const Dataset& data, const PreparedTable& table, const ModelState& state,
                  torch::Device device, std::optional<std::int64_t> first_row = {}) {
-  const Extent* extent = tames_inputs(data, state.settings) ? &whole.input_extent : nullptr;
+  const Extent* extent = table.tames_inputs(state.settings) ? &table.whole.input_extent : nullptr;
   return {.x = state.network_inputs(data.x, dtype_of(state.settings), extent, first_row).to(device),
           .y = scaled(data.y, state.targets, dtype_of(state.settings)).to(device)};
-}
-
-/// Unscaled targets may be any distance from where a mean and its noise would start.
-void start_among_targets(const Member& member, const Settings& settings, const Extent& targets) {
-  const auto* noise = member.likelihood.as<AdditiveNoise>();
-  if (noise == nullptr) return;
-  shift_outputs(member.network, targets.median);
-  const Tensor spread = (targets.high - targets.low) / 4;
-  if (!settings.noise)
-    noise->log_variance.detach().copy_(2 * spread.masked_fill(spread == 0, 1).log());
 }
 
 Member untrained_member(const ModelState& state, const Overview& whole, const RunOptions& run,
@@ -156,152 +144,196 @@ Member untrained_member(const ModelState& state, const Overview& whole, const Ru
   if (run.prior_from != nullptr)
     return continue_from(state, ModelState::of(*run.prior_from), k, subset_inputs(state, whole));
   Member member = build_member(state, subset_inputs(state, whole));
-  if (!model_traits(state.settings).has_inputs && state.settings.scaling == "none")
-    start_among_targets(member, state.settings, whole.target_extent);
-  // No density is then above one over the gap, so it cannot claim more than a probability could.
-  if (const auto* mixture = member.likelihood.as<MixtureLikelihoodImpl>())
-    mixture->floor.clamp_min_(
-        (0.4 * whole.resolution / state.targets.scale).to(mixture->floor.dtype()));
+  // With no inputs and no scaling, the targets may be any distance from the usual start.
+  const bool may_be_far =
+      !model_traits(state.settings).has_inputs && state.settings.scaling == "none";
+  const auto& [low, high, median] = whole.target_extent;
+  const auto& [shift, scale] = state.targets;
+  const Tensor offsets =
+      member.likelihood->start({.median = (median - shift) / scale,
+                                .spread = may_be_far ? (high - low) / 4 : Tensor(),
+                                .resolution = whole.resolution / scale});
+  if (offsets.defined()) shift_outputs(member.network, offsets);
   return member;
 }
 
-/// `held_out` has no rows unless the settings ask for validation.
-ModelState train_members(const Dataset& data, const Dataset& held_out, const Overview& whole,
-                         const Settings& settings, const RunOptions& run) {
-  const Cluster cluster = data.whole ? run.cluster : Cluster();
-  torch::Device device = torch::kCPU;
-  together(run.cluster, [&] { device = device_named(run.device); });
-  ModelState state = untrained_state(data, whole, settings, run);
-  const Data rows = scaled_rows(data, whole, state, device, shard_of(cluster, data.rows()).first);
-  const bool is_sampled = chains_of(settings) > 0;
-  Checkpoint checkpoint(run, state.settings, data);
-  std::mutex mutex;  // guards the callbacks, the checkpoint and `shares`
-  std::vector<double> shares(settings.ensemble);
-  const auto tell = [&, listen = listener(run.on_message)](const Message& message) {
-    const std::scoped_lock lock(mutex);
-    listen(message);
-  };
-
-  if (run.prior_from != nullptr && run.prior_from->settings().ensemble > settings.ensemble) {
-    tell(info("members-dropped", "only ", settings.ensemble, " of the prior's ",
-              run.prior_from->settings().ensemble,
-              " members are continued; --ensemble sets how many"));
+/// Solves each member's problem, side by side where it can.
+class MemberFits {
+ public:
+  /// `held_out` has no rows unless the settings ask for validation.
+  MemberFits(const PreparedTable& table, const Dataset& held_out, const Settings& settings,
+             const RunOptions& run)
+      : table_(table),
+        held_out_(held_out),
+        settings_(settings),
+        run_(run),
+        cluster_(table.is_shard ? run.cluster : Cluster()),
+        state_(untrained_state(table.data, table.whole, settings, run)),
+        checkpoint_(run, state_.settings, table),
+        shares_(settings.ensemble) {
+    together(run.cluster, [&] { device_ = device_named(run.device); });
+    rows_ = scaled_rows(table.data, table, state_, device_,
+                        shard_of(cluster_, table.data.rows()).first);
   }
 
-  if (run.prior_from != nullptr && state.settings.inducing > run.prior_from->settings().inducing) {
-    tell(info("inducing-added", "the new rows add ",
-              state.settings.inducing - run.prior_from->settings().inducing,
-              " inducing points to the prior's ", run.prior_from->settings().inducing));
+  ModelState fit_all() && {
+    if (run_.prior_from != nullptr) report_update(run_.prior_from->settings());
+    run_jobs(settings_.ensemble, table_.is_shard || chains_of(settings_) > 0 ? 1 : run_.workers,
+             [&](std::int64_t k) { fit_member(k); });
+    if (const auto* layer = state_.members[0].network->ptr(0)->as<GpLayerImpl>()) {
+      const std::int64_t points = layer->inducing().size(0);
+      if (points < state_.settings.inducing)
+        tell(info("inducing-capped", "there are only ", points,
+                  " distinct rows, so there are that many inducing points"));
+      state_.settings.inducing = points;
+    }
+    state_.exact = exact_coefficients(state_, rows_, table_.data.weights, cluster_);
+    return std::move(state_);
   }
 
-  run_jobs(settings.ensemble, data.whole || is_sampled ? 1 : run.workers, [&](std::int64_t k) {
-    FitOptions options = fit_options_of(settings);
-    options.seed = mix(settings.seed, k);
-    options.cluster = cluster;
-    if (data.as_first_release && !options.optimiser) options.optimiser = adam();
-    options.weights = data.weights;
-    Member& member = state.members[k] = untrained_member(state, whole, run, k);
-    if (reads_setting(settings, "kernel") && run.prior_from == nullptr) {
-      for (const Message& message : start_periods(state, member, rows, cluster)) {
+ private:
+  void tell(const Message& message) {
+    const std::scoped_lock lock(mutex_);
+    if (run_.on_message) run_.on_message(message);
+  }
+
+  void report_update(const Settings& was) {
+    if (was.ensemble > settings_.ensemble)
+      tell(info("members-dropped", "only ", settings_.ensemble, " of the prior's ", was.ensemble,
+                " members are continued; --ensemble sets how many"));
+    if (state_.settings.inducing > was.inducing)
+      tell(info("inducing-added", "the new rows add ", state_.settings.inducing - was.inducing,
+                " inducing points to the prior's ", was.inducing));
+  }
+
+  /// Makes member `k`, and gives the options that suit its start.
+  FitOptions start_member(std::int64_t k) {
+    FitOptions options = fit_options_of(settings_);
+    options.seed = mix(settings_.seed, k);
+    options.cluster = cluster_;
+    options.weights = table_.data.weights;
+    const Member& member = state_.members[k] = untrained_member(state_, table_.whole, run_, k);
+    if (reads_setting(settings_, "kernel") && run_.prior_from == nullptr) {
+      for (const Message& message : start_periods(state_, member, rows_, cluster_)) {
         if (k == 0) tell(message);
       }
     }
-    member.network->to(device);
-    if (outcome_of(settings) == Outcome::counts && run.prior_from == nullptr &&
-        !data.as_first_release) {
-      approach_counts(member, settings, whole, rows, options);
-    }
-    const Objective objective =
-        build_objective(settings, member, training_loss(member, state, data), whole.rows);
-    if (held_out.x.defined()) options.validation = scaled_rows(held_out, whole, state, device);
-    options.patience = settings.patience;
-    if (run.on_progress) {
-      options.on_epoch = [&](const std::vector<Epoch>& history, std::int64_t epochs) {
-        const std::scoped_lock lock(mutex);
-        shares[k] =
-            static_cast<double>(history.size()) / static_cast<double>(epochs * settings.ensemble);
-        return run.on_progress(std::reduce(shares.begin(), shares.end()));
-      };
-    }
-    if (!run.checkpoint.empty()) {
-      const std::scoped_lock lock(mutex);
-      options.resume = checkpoint.state(k);
-      options.checkpoint_seconds = run.checkpoint_seconds;
-      options.on_checkpoint = [&](const TrainingState& training) {
-        std::unique_lock inner(mutex);
-        const auto failure = run.cluster.rank == 0 ? checkpoint.write(k, training) : std::nullopt;
-        inner.unlock();
-        if (failure) tell(*failure);
-      };
-    }
+    member.network.ptr()->to(device_);
+    if (outcome_of(settings_) == Outcome::counts && run_.prior_from == nullptr)
+      approach_counts(member, settings_, table_.whole, rows_, options);
+    if (held_out_.x.defined()) options.validation = scaled_rows(held_out_, table_, state_, device_);
+    options.patience = settings_.patience;
+    return options;
+  }
 
-    const auto fit = [&] {
-      PlannedFit planned(member.network, objective, rows, options);
-      if (k == 0 && run.on_plan) run.on_plan(planned.plan());
-      return std::move(planned).run(PlannedFit::Review::noise);
+  RunControl control_for(std::int64_t k, const Objective& objective) {
+    RunControl control{.checkpoint_seconds = run_.checkpoint_seconds,
+                       .workers = run_.workers,
+                       .cluster = run_.cluster};
+    if (k == 0 && chains_of(settings_) == 0) control.on_plan = run_.on_plan;
+    control.on_progress = [this, k](double share) {
+      const std::scoped_lock lock(mutex_);
+      shares_[k] = share / static_cast<double>(shares_.size());
+      return !run_.on_progress || run_.on_progress(std::reduce(shares_.begin(), shares_.end()));
     };
-    const FitSummary summary =
-        is_sampled ? sample_member(member, objective, rows, settings, options, run) : fit();
+    if (run_.checkpoint.empty()) return control;
+    const std::scoped_lock lock(mutex_);
+    control.resume = checkpoint_.state(k, *objective);
+    control.on_checkpoint = [this, k](const TrainingState& training) {
+      std::unique_lock inner(mutex_);
+      const auto failure = run_.cluster.rank == 0 ? checkpoint_.write(k, training) : std::nullopt;
+      inner.unlock();
+      if (failure) tell(*failure);
+    };
+    return control;
+  }
+
+  void fit_member(std::int64_t k) {
+    const AlgorithmSetup setup{start_member(k), chains_of(settings_), draws_per_chain(settings_)};
+    Member& member = state_.members[k];
+    const Objective objective = build_objective(
+        settings_, member, training_loss(member, state_, table_.data), table_.whole.rows);
+    NetworkProblem problem(member.network, objective, rows_, table_.data.weights, 0, run_.cluster);
+    problem.review = NetworkProblem::Review::noise;
+    FitSummary summary =
+        run(problem, algorithm_of(settings_).make(setup), control_for(k, objective));
     if (summary.stop == FitSummary::Stop::callback) throw Stopped("the fit was stopped");
     for (const Message& message : summary.messages) tell(message);
+    if (setup.chains > 0) {
+      const Tensor& theta = summary.posterior.theta();
+      if (!theta.defined() || theta.size(0) != setup.chains || theta.size(1) != setup.draws)
+        refuse("algorithm ", settings_.algorithm, " must give ", setup.chains, " chains of ",
+               setup.draws, " draws");
+      member.draws = named_draws(objective, theta.flatten(0, 1));
+      member.disagreement = summary.figures["disagreement"];
+    }
     member.network->to(torch::kCPU);
     member.likelihood.ptr()->to(torch::kCPU);
     member.network->eval();
     if (member.loss_log_variance.defined())
       member.loss_log_variance = on_host(member.loss_log_variance.detach());
-    if (!objective->loss()->likelihood() && !settings.noise) {
-      set_noise_from_residuals(member, state, whole, by_weight(rows, data.weights), cluster);
+    if (!objective->loss()->likelihood() && !settings_.noise) {
+      set_noise_from_residuals(member, state_, table_.whole, by_weight(rows_, table_.data.weights),
+                               cluster_);
       if (k == 0)
         tell(info("residual-noise",
                   "this loss fits no noise, so intervals use the training residuals' spread"));
     }
-    if (k > 0) return;
-    state.history = summary.history;
-    state.validation = summary.validation_scores;
-    state.best_epoch = summary.best_epoch;
+    if (k == 0) record(summary, setup);
+  }
+
+  /// The first member speaks for them all.
+  void record(const FitSummary& summary, const AlgorithmSetup& setup) {
+    state_.history = summary.history;
+    state_.validation = summary.validation_scores;
+    state_.best_epoch = summary.best_epoch;
     if (summary.best_epoch > 0)
       tell(info("best-epoch", "of ", summary.history.size(), " epochs, number ", summary.best_epoch,
-                " did best on ", held_out.rows(), " validation rows, and its weights are kept"));
-    if (is_sampled) return;
-    tell(info("plan", summary.history.size(), " epochs, ", summary.steps, " steps of ",
-              summary.plan.batch_size, " rows, ", summary.plan.describe()));
-    for (const Message& message : review_descent(summary, options.schedule, settings.loss_weight))
+                " did best on ", held_out_.rows(), " validation rows, and its weights are kept"));
+    const Plan& plan = summary.plan;
+    tell(
+        info("plan",
+             setup.chains > 0 ? text(setup.chains, " chains of ")
+                              : text(summary.history.size(), " epochs, "),
+             summary.steps, " steps",
+             plan.batch_size > 0 ? text(" of ", plan.batch_size, " rows, ", plan.describe()) : ""));
+    if (setup.chains > 0 || plan.batch_size == 0) return;
+    for (const Message& message :
+         review_descent(summary, setup.fit.schedule, settings_.loss_weight))
       tell(message);
-  });
-
-  if (const auto* layer = state.members[0].network->ptr(0)->as<GpLayerImpl>()) {
-    const std::int64_t points = layer->inducing().size(0);
-    if (points < state.settings.inducing) {
-      tell(info("inducing-capped", "there are only ", points,
-                " distinct rows, so there are that many inducing points"));
-    }
-    state.settings.inducing = points;
   }
-  state.exact = exact_coefficients(state, rows, data.weights, cluster);
-  return state;
-}
+
+  const PreparedTable& table_;
+  const Dataset& held_out_;
+  const Settings& settings_;
+  const RunOptions& run_;
+  Cluster cluster_;  // of the ranks that share the rows
+  ModelState state_;
+  torch::Device device_ = torch::kCPU;
+  Data rows_;
+  std::mutex mutex_;  // guards the callbacks and the next two
+  Checkpoint checkpoint_;
+  std::vector<double> shares_;
+};
 
 }  // namespace
 
-Plan plan_members(const Dataset& data, const Settings& settings, const RunOptions& run) {
-  const Overview whole = overview_of(data, settings);
-  const ModelState state = untrained_state(data, whole, settings, run);
-  Member member = untrained_member(state, whole, run, 0);
-  return make_plan(
-      member.network,
-      build_objective(settings, member, training_loss(member, state, data), whole.rows),
-      scaled_rows(data, whole, state, torch::kCPU), fit_options_of(settings));
+Plan plan_members(const PreparedTable& table, const Settings& settings, const RunOptions& run) {
+  const ModelState state = untrained_state(table.data, table.whole, settings, run);
+  Member member = untrained_member(state, table.whole, run, 0);
+  const Loss loss = training_loss(member, state, table.data);
+  return make_plan(member.network, build_objective(settings, member, loss, table.whole.rows),
+                   scaled_rows(table.data, table, state, torch::kCPU), fit_options_of(settings));
 }
 
-ModelState fit_members(const Dataset& data, const Overview& whole, const Settings& settings,
+ModelState fit_members(const PreparedTable& table, const Settings& settings,
                        const RunOptions& run) {
-  if (settings.validation == 0) return train_members(data, {}, whole, settings, run);
-  const Fold fold = validation_fold(data, settings);
-  Overview kept = whole;
-  const Dataset train = data.select(fold.train);
-  kept.rows = train.rows();
-  kept.features = features_of(train, whole, settings);
-  return train_members(train, held_out_rows(data, fold), kept, settings, run);
+  if (settings.validation == 0) return MemberFits(table, {}, settings, run).fit_all();
+  const Fold fold = validation_fold(table.data, settings);
+  PreparedTable train{table.data.select(fold.train), table.whole};
+  train.whole.rows = train.data.rows();
+  train.whole.features = train.features_for(settings);
+  return MemberFits(train, held_out_rows(table.data, fold), settings, run).fit_all();
 }
 
 }  // namespace gvi::detail

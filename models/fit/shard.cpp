@@ -1,8 +1,7 @@
 #include "base/error.hpp"
-#include "file/checkpoint.hpp"
 #include "file/serialise.hpp"
+#include "fit/fit.hpp"
 #include "inference/run/cluster.hpp"
-#include "prepare/overview.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -14,22 +13,20 @@ Tensor broadcast(const Cluster& cluster, const Tensor& values, std::int64_t widt
 }
 
 /// Rank 0 reads the whole table, and tells the others its encoding and overview.
-Dataset agree(const std::filesystem::path& file, const ReadOptions& read,
-              const EncodingOptions& columns, const Settings& settings, const RunOptions& run) {
+PreparedTable agree(const std::filesystem::path& file, const ReadOptions& read,
+                    const EncodingOptions& columns, const Settings& settings, const RunOptions& run,
+                    int rules) {
   const Cluster& cluster = run.cluster;
   Overview own;
   std::string json;
-  bool as_first_release = false;
   together(cluster, [&] {
-    as_first_release = first_release_settings(run).has_value();
     if (cluster.rank != 0) return;
-    Dataset all = make_dataset(read_table(file, read), columns, settings, run);
-    all.as_first_release = as_first_release;
-    all.as_format_2 = resumes_format_2(run);
-    const Settings resolved = resolve(settings, all.encoding);
-    own = overview_of(all, resolved);
-    report_wild_cells(all, own, resolved, run);
-    json = all.encoding.to_json();
+    Dataset rows = make_dataset(read_table(file, read), columns, settings, run, rules);
+    const Settings resolved = resolve(settings, rows.encoding);
+    const PreparedTable all = prepare(std::move(rows), resolved);
+    report_wild_cells(all, resolved, run);
+    own = all.whole;
+    json = all.data.encoding.to_json();
   });
   const auto shared = [&](std::string text) {
     const Tensor characters =
@@ -38,6 +35,7 @@ Dataset agree(const std::filesystem::path& file, const ReadOptions& read,
     return std::string(static_cast<const char*>(characters.data_ptr()), characters.nbytes());
   };
   Dataset data;
+  data.rules = rules;
   data.encoding = Encoding::from_json(shared(json));
   const auto scaling = [&](const Scaling& s) {
     return Scaling{.shift = broadcast(cluster, s.shift, 1).flatten(),
@@ -48,7 +46,7 @@ Dataset agree(const std::filesystem::path& file, const ReadOptions& read,
                   .high = broadcast(cluster, e.high, 1).flatten(),
                   .median = broadcast(cluster, e.median, 1).flatten()};
   };
-  data.whole = {
+  const Overview whole{
       .rows = broadcast(cluster, torch::full({1}, own.rows, torch::kLong), 1).item<std::int64_t>(),
       .inputs = scaling(own.inputs),
       .targets = scaling(own.targets),
@@ -60,7 +58,7 @@ Dataset agree(const std::filesystem::path& file, const ReadOptions& read,
       .features = Features::from_json(Json::parse(shared(own.features.to_json(true).dump())),
                                       data.encoding),
       .resolution = broadcast(cluster, own.resolution, 1).flatten()};
-  return data;
+  return {data, whole, /*is_shard=*/true};
 }
 
 void read_own_rows(const std::filesystem::path& file, const ReadOptions& read,
@@ -92,17 +90,17 @@ void read_own_rows(const std::filesystem::path& file, const ReadOptions& read,
 
 }  // namespace
 
-Dataset make_shard(const std::filesystem::path& file, const ReadOptions& read,
-                   const EncodingOptions& columns, const Settings& settings,
-                   const RunOptions& run) {
+PreparedTable prepare_shard(const std::filesystem::path& file, const ReadOptions& read,
+                            const EncodingOptions& columns, const Settings& settings,
+                            const RunOptions& run, int rules) {
   if (!columns.row_weights.empty()) refuse("a distributed fit takes its weights from a column");
-  Dataset data = agree(file, read, columns, settings, run);
-  const std::int64_t total = overview_of(data, settings).rows;
+  PreparedTable shard = agree(file, read, columns, settings, run, rules);
+  const std::int64_t total = shard.whole.rows;
   if (total < run.cluster.size)
     refuse("there are ", total, " rows for ", run.cluster.size, " ranks");
   together(run.cluster,
-           [&] { read_own_rows(file, read, columns.weight, run.cluster, total, data); });
-  return data;
+           [&] { read_own_rows(file, read, columns.weight, run.cluster, total, shard.data); });
+  return shard;
 }
 
 }  // namespace gvi::detail

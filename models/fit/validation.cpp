@@ -9,7 +9,7 @@
 #include "base/parallel.hpp"
 #include "gvi/train/metrics.hpp"
 #include "inference/predict/calibration.hpp"
-#include "prepare/overview.hpp"
+#include "prepare/prepare.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -72,9 +72,10 @@ RunOptions within_share(RunOptions run, double from, double to) {
   return run;
 }
 
-std::vector<Validated> validate(const Dataset& data, const std::vector<Fold>& folds,
+std::vector<Validated> validate(const PreparedTable& table, const std::vector<Fold>& folds,
                                 const Settings& settings, const RunOptions& run) {
-  const Overview whole = overview_of(data, settings);
+  const Dataset& data = table.data;
+  const Overview& whole = table.whole;
   std::vector<Validated> results(folds.size());
   std::vector<double> shares(folds.size());
   std::mutex mutex;
@@ -89,12 +90,12 @@ std::vector<Validated> validate(const Dataset& data, const std::vector<Fold>& fo
         return run.on_progress(std::reduce(shares.begin(), shares.end()));
       };
     }
-    const Dataset train = data.select(folds[k].train);
     Dataset held_out = held_out_rows(data, folds[k]);
     held_out.x = whole.input_extent.tamed(held_out.x);
-    results[k] = {.model = fit_members(train, overview_of(train, settings), settings, quiet),
-                  .held_out = held_out,
-                  .is_wild = whole.target_extent.is_wild(held_out.y)};
+    results[k] = {
+        .model = fit_members(prepare(data.select(folds[k].train), settings), settings, quiet),
+        .held_out = held_out,
+        .is_wild = whole.target_extent.is_wild(held_out.y)};
   });
   return results;
 }

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "model/state.hpp"
+#include "fit/fit.hpp"
 #include "prepare/folds.hpp"
 
 /// Cross-validation inside the training rows, for calibration and tuning.
@@ -17,7 +17,7 @@ struct Validated {
 void require_memory_to_validate(const Dataset& data, const RunOptions& run);
 
 /// Fits each fold, quietly and with no checkpoint.
-std::vector<Validated> validate(const Dataset& data, const std::vector<Fold>& folds,
+std::vector<Validated> validate(const PreparedTable& table, const std::vector<Fold>& folds,
                                 const Settings& settings, const RunOptions& run);
 
 /// The held-out rows' Brier score, summed over the folds, with the logits multiplied by `factor`.

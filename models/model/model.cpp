@@ -5,81 +5,15 @@
 #include "base/memory.hpp"
 #include "base/messages.hpp"
 #include "catalogue/catalogue.hpp"
-#include "file/checkpoint.hpp"
-#include "fit/update.hpp"
-#include "fit/validation.hpp"
-#include "inference/network/review.hpp"
 #include "inference/predict/draws.hpp"
 #include "inference/predict/predict.hpp"
-#include "inference/predict/rows.hpp"
-#include "inference/run/cluster.hpp"
 #include "model/state.hpp"
-#include "prepare/overview.hpp"
 #include "prepare/scaling.hpp"
 #include "table/cell/text.hpp"
 
 namespace gvi {
 namespace detail {
 namespace {
-
-/// Under the beta and gamma losses a row's gradient is the log loss's times p^(parameter - 1).
-std::vector<DiscountedRow> find_discounted(const ModelState& state, const Dataset& data,
-                                           const Cluster& cluster) {
-  const auto loss = losses().find(state.settings.loss);
-  if (!loss.entry.traits.discounts) return {};
-  const double power = loss.parameter - 1;
-  // A class's probability cannot fall as far as a density in the tails does.
-  const double threshold = data.has_classes() ? 0.5 : 0.1;
-  // Made at once: small tensors kept from each chunk would pin the large ones' freed memory.
-  const Tensor each = torch::empty({data.rows(), 2}, torch::kFloat64);
-  const auto discount = [&](const Predictive& p, std::int64_t start, std::int64_t end) {
-    const Tensor y = data.y.slice(0, start, end);
-    Tensor best = data.has_classes() ? p.probabilities().argmax(1, true).to(y.dtype()) : p.mean();
-    if (outcome_of(state.settings) == Outcome::counts) best = best.floor();
-    const Tensor gap = p.log_density(y) - p.log_density(torch::where(y.isnan(), y, best));
-    const Tensor weights = (power * gap).exp();
-    const Tensor lines = data.lines.slice(0, start, end).to(torch::kFloat64);
-    each.slice(0, start, end).copy_(torch::stack({lines, weights}, 1));
-  };
-  together(cluster, [&] { state.predict_in_chunks(data.x, {}, discount); });
-  const Tensor all = gather_rows(cluster, each.index({each.select(1, 1) < threshold}));
-  const auto cells = all.accessor<double, 2>();
-  std::vector<DiscountedRow> found(all.size(0));
-  for (std::int64_t i = 0; i < all.size(0); ++i) {
-    found[i] = {static_cast<std::int64_t>(cells[i][0]), cells[i][1]};
-  }
-  std::ranges::stable_sort(found, {}, &DiscountedRow::weight);
-  return found;
-}
-
-void require_same_rows(const Dataset& data, const Cluster& cluster) {
-  const auto own = static_cast<double>(fingerprint({data.x, data.y, data.weights}));
-  if ((gather_rows(cluster, torch::full({1, 1}, own, torch::kFloat64)) != own).any().item<bool>())
-    refuse("the ranks hold different rows, but each of a sampler's chains needs them all");
-}
-
-void review(const ModelState& state, const Dataset& data, const RunOptions& run) {
-  const Fitted fitted{
-      .predict = [&](const Tensor& x) { return state.predict(x, {.draws = 16}); },
-      .rows = by_weight({data.x, data.y}, data.weights),
-      .loss = loss_of(state.settings, state.members[0].likelihood),
-      .cluster = run.cluster,
-      .cost_per_row = parameter_count(state.settings, state.encoding, state.network_width()),
-      .is_update = run.prior_from != nullptr,
-      .is_calibrated = state.settings.calibrate,
-      .target_names = state.encoding.target_names(),
-      .class_names = state.encoding.classes()};
-  const OnMessage tell = listener(run.on_message);
-  for (const Message& message : review_predictions(fitted)) tell(message);
-}
-
-/// A resumed run keeps what "auto" meant when it began.
-Settings settings_for(Settings settings, const RunOptions& run) {
-  std::optional<Settings> began;
-  together(run.cluster, [&] { began = first_release_settings(run); });
-  if (began && settings.scaling == "auto") settings.scaling = began->scaling;
-  return settings_after(settings, run);
-}
 
 /// Warns, for each column, of inputs more than the training range's width outside that range.
 void report_far_inputs(const ModelState& state, const Tensor& x,
@@ -168,71 +102,7 @@ Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
   return all.rescaled(targets.shift, targets.scale);
 }
 
-Model fit_model(Dataset data, const Settings& settings, const RunOptions& run,
-                const Tensor& calibration) {
-  const Settings resolved = resolve(settings, data.encoding);
-  data.as_first_release = first_release_settings(run).has_value();
-  data.as_format_2 = resumes_format_2(run);
-  const bool shares_chains = chains_of(resolved) > 0;  // and not the rows
-  if (run.cluster.size > 1 && !shares_chains &&
-      (!data.whole || resolved.calibrate || resolved.validation > 0)) {
-    refuse(
-        "a distributed fit must read a file, and cannot be tuned or calibrated, or hold rows out");
-  }
-  if (run.cluster.size > 1 && shares_chains) require_same_rows(data, run.cluster);
-  const std::vector<Fold> folds = resolved.calibrate && !calibration.defined()
-                                      ? make_folds(data, resolved)
-                                      : std::vector<Fold>();
-  const double share = 1 / static_cast<double>(1 + folds.size());
-  if (!folds.empty()) require_memory_to_validate(data, run);
-  const Overview whole = overview_of(data, resolved);
-  if (!data.whole) report_wild_cells(data, whole, resolved, run);
-  ModelState state = fit_members(data, whole, resolved, within_share(run, 0, share));
-  if (resolved.calibrate) {
-    state.calibration =
-        calibration.defined()
-            ? calibration
-            : calibrate(validate(data, folds, resolved, within_share(run, share, 1)));
-  }
-  if (tames_inputs(data, resolved) && !wild_cells(data.x, whole.input_extent).empty())
-    data.x = whole.input_extent.tamed(data.x);
-  RunOptions on_rows = run;
-  if (shares_chains) on_rows.cluster = {};
-  state.discounted = find_discounted(state, data, on_rows.cluster);
-  review(state, data, on_rows);
-  return ModelState::wrap(std::move(state));
-}
-
 }  // namespace detail
-
-Model Model::fit(const Table& table, const EncodingOptions& columns, const Settings& settings,
-                 const RunOptions& run) {
-  const Settings chosen = detail::settings_for(settings, run);
-  return detail::fit_model(detail::make_dataset(table, columns, chosen, run), chosen, run);
-}
-
-Model Model::fit(const std::filesystem::path& file, const ReadOptions& read,
-                 const EncodingOptions& columns, const Settings& settings, const RunOptions& run) {
-  const Settings chosen = detail::settings_for(settings, run);
-  const ReadOptions how =
-      run.prior_from != nullptr ? run.prior_from->encoding().read_options(read) : read;
-  if (file == "-" && run.cluster.size > 1)
-    detail::refuse("a distributed fit needs a file that every rank can read, not standard input");
-  detail::Dataset data;
-  if (run.cluster.size > 1 && detail::chains_of(chosen) == 0) {
-    data = detail::make_shard(file, how, columns, chosen, run);
-  } else {
-    detail::together(run.cluster, [&] {
-      data = detail::make_dataset(read_table(file, how), columns, chosen, run);
-    });
-  }
-  return detail::fit_model(std::move(data), chosen, run);
-}
-
-Model Model::fit(const Data& data, const Settings& settings, const RunOptions& run) {
-  const Settings chosen = detail::settings_for(settings, run);
-  return detail::fit_model(detail::make_dataset(data, chosen, run), chosen, run);
-}
 
 Predictive Model::predict(const Tensor& x, const PredictOptions& options,
                           const OnMessage& on_message) const {
@@ -264,7 +134,7 @@ Tensor Model::inputs(const Table& table, const OnMessage& on_message) const {
 }
 
 Tensor Model::targets(const Table& table) const {
-  detail::check_counts(table, encoding(), settings());
+  detail::check_targets(table, encoding(), settings());
   return detail::to_tensor(encoding().targets(table));
 }
 

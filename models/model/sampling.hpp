@@ -5,11 +5,6 @@
 /// A table model under the unrestricted family, and what its learned scales say.
 namespace gvi::detail {
 
-/// Gives the member its draws, in place of a fit with these `options`.
-FitSummary sample_member(Member& member, const Objective& objective, const Data& rows,
-                         const Settings& settings, const FitOptions& options,
-                         const RunOptions& run);
-
 /// Gives the member as many draws as the settings call for, with arbitrary values.
 void make_room_for_draws(Member& member, const Settings& settings);
 

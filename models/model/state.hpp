@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "gvi/train/sample.hpp"
-#include "prepare/dataset.hpp"
+#include "prepare/prepare.hpp"
 #include "table/io/archive.hpp"
 
 namespace gvi::detail {
@@ -67,8 +67,6 @@ struct ModelState {
 
 /// Fills in every "auto" and checks every name and size.
 Settings resolve(Settings settings, const Encoding& encoding);
-/// Whether this kind of model has a use for the setting of this name.
-bool reads_setting(const Settings& settings, std::string_view name);
 torch::ScalarType dtype_of(const Settings& settings);
 FitOptions fit_options_of(const Settings& settings);
 /// A lower bound on the numbers in one member.
@@ -84,14 +82,5 @@ Objective build_objective(const Settings& settings, const Member& member, const 
                           std::int64_t rows);
 /// Adds a constant to each of the network's outputs.
 void shift_outputs(const torch::nn::Sequential& network, const Tensor& offsets);
-
-/// The members alone: no calibration and no discounted rows. `settings` is resolved.
-ModelState fit_members(const Dataset& data, const Overview& whole, const Settings& settings,
-                       const RunOptions& run);
-/// The plan that fit_members would follow.
-Plan plan_members(const Dataset& data, const Settings& settings, const RunOptions& run);
-/// The whole fit. A `calibration` that is already known saves the cross-validation.
-Model fit_model(Dataset data, const Settings& settings, const RunOptions& run,
-                const Tensor& calibration = {});
 
 }  // namespace gvi::detail

@@ -1,12 +1,13 @@
 #include "prepare/dataset.hpp"
 
+#include <bit>
 #include <utility>
 
 #include "base/memory.hpp"
 #include "base/messages.hpp"
 #include "base/numerics.hpp"
 #include "catalogue/catalogue.hpp"
-#include "file/checkpoint.hpp"
+#include "gvi/models/names.hpp"
 #include "table/cell/text.hpp"
 #include "table/encode/schema.hpp"
 
@@ -82,15 +83,35 @@ Dataset Dataset::select(const Tensor& rows) const {
   return part;
 }
 
-void check_counts(const Table& table, const Encoding& encoding, const Settings& settings) {
-  if (settings.likelihood == "auto" || outcome_of(settings) != Outcome::counts) return;
-  const Matrix y = encoding.targets(table);
-  const auto bad =
-      std::ranges::find_if(y.values, [](double v) { return v < 0 || v > std::floor(v); });
-  if (bad == y.values.end()) return;
-  const std::int64_t cell = bad - y.values.begin();
-  refuse(at_line(table.source(), table.line(cell / y.columns)), ", column \"",
-         encoding.target_names()[cell % y.columns], "\": ", *bad, " is not a count");
+void check_targets(const Table& table, const Encoding& encoding, const Settings& settings) {
+  const Outcome outcome = settings.likelihood == "auto" ? Outcome::numbers : outcome_of(settings);
+  if (outcome != Outcome::counts && outcome != Outcome::amounts) return;
+  const Tensor y = to_tensor(encoding.targets(table));
+  const auto refuse_row = [&](std::int64_t row, const auto&... what) {
+    refuse(at_line(table.source(), table.line(row)), what...);
+  };
+  const Tensor bad = ((y < 0) | (y > y.floor())).nonzero();
+  if (outcome == Outcome::counts && bad.numel() > 0) {
+    const auto [row, column] =
+        std::pair(bad[0][0].item<std::int64_t>(), bad[0][1].item<std::int64_t>());
+    refuse_row(row, ", column \"", encoding.target_names()[column],
+               "\": ", y[row][column].item<double>(), " is not a count");
+  }
+  const Likelihood likelihood = make_likelihood(settings.likelihood, {.targets = y.size(1)});
+  const auto objection = [&](std::int64_t rows) -> std::string {
+    try {
+      likelihood->check(Targets(y.slice(0, 0, rows), y.options()));
+      return "";
+    } catch (const std::invalid_argument& error) {
+      return error.what();
+    }
+  };
+  if (objection(y.size(0)).empty()) return;
+  std::int64_t sound = 0;  // the number of rows before the first that it refuses
+  for (auto stride = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(y.size(0)));
+       stride > 0; stride /= 2)
+    sound += objection(sound + stride).empty() ? stride : 0;
+  refuse_row(sound, ": ", objection(sound + 1));
 }
 
 Tensor to_tensor(Matrix matrix) {
@@ -100,7 +121,7 @@ Tensor to_tensor(Matrix matrix) {
 }
 
 Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
-                     const RunOptions& run) {
+                     const RunOptions& run, int rules) {
   if (settings.likelihood != "auto") {
     using Task = EncodingOptions::Task;
     const Task task =
@@ -121,9 +142,8 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
   columns.mark_missing = columns.mark_missing || Treatments(settings).missing;
   const OnMessage tell = listener(run.on_message);
   const bool learns = run.prior_from == nullptr;
-  const Encoding encoding =
-      learns ? encoding_of(learn_schema(table, columns, tell, resumes_format_2(run)))
-             : run.prior_from->encoding();
+  const Encoding encoding = learns ? encoding_of(learn_schema(table, columns, tell, rules < 3))
+                                   : run.prior_from->encoding();
   std::string names;
   for (const std::string& name : encoding.target_names())
     names += text(names.empty() ? "" : ", ", '"', name, '"');
@@ -131,11 +151,12 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
   tell(info("read", "read ", table.rows(), " rows from ", table.source(), "; the target is column ",
             names, classes > 0 ? text(", with ", classes, " classes") : "", "; there are ",
             encoding.input_names().size(), " inputs"));
-  check_counts(table, encoding, settings);
+  check_targets(table, encoding, settings);
   require_memory_for(table, encoding, settings);
   Dataset data = all_rows(table, encoding, columns.weight, [&](const Message& message) {
     if (!learns || message.code != "unseen-category") tell(message);  // those are the rare ones
   });
+  data.rules = rules;
   if (!columns.row_weights.empty()) data.weights = checked_weights(columns, table.rows());
   if (data.weights.defined()) report_weights(data, columns.weight, tell);
   if (!columns.group.empty()) {
@@ -155,7 +176,7 @@ Dataset encode_rows(const Table& table, const Encoding& encoding, const std::str
   return with_targets(all_rows(table, encoding, weight, {}));
 }
 
-Dataset make_dataset(Data data, const Settings& settings, const RunOptions& run) {
+Dataset make_dataset(Data data, const Settings& settings, const RunOptions& run, int rules) {
   if (!model_traits(settings).has_inputs && data.y.defined() && data.y.dim() > 0)
     data.x = torch::empty({data.y.size(0), 0});
   if (!data.x.defined() || !data.y.defined())
@@ -187,8 +208,11 @@ Dataset make_dataset(Data data, const Settings& settings, const RunOptions& run)
         std::ssize(earlier.target_names()) == y.size(1) && earlier.classes().empty() != has_classes)
       encoding = earlier;
   }
-  return {
-      .encoding = encoding, .x = x, .y = y, .lines = torch::arange(1, x.size(0) + 1, torch::kLong)};
+  return {.encoding = encoding,
+          .x = x,
+          .y = y,
+          .lines = torch::arange(1, x.size(0) + 1, torch::kLong),
+          .rules = rules};
 }
 
 }  // namespace gvi::detail

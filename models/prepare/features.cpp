@@ -1,12 +1,12 @@
 #include "prepare/features.hpp"
 
+#include <nlohmann/json.hpp>
 #include <numbers>
 #include <numeric>
 
 #include "base/error.hpp"
 #include "base/seed.hpp"
 #include "catalogue/registry.hpp"
-#include "file/serialise.hpp"
 #include "table/encode/schema.hpp"
 #include "table/io/json.hpp"
 

@@ -10,6 +10,8 @@
 /// What a network is given in place of a table's encoded inputs. docs/tables.md has the rules.
 namespace gvi::detail {
 
+using Json = nlohmann::ordered_json;
+
 /// The words of Settings::features.
 struct Treatments {
   explicit Treatments(const Settings& settings);
@@ -19,7 +21,7 @@ struct Treatments {
   bool dates = false;
   bool levels = false;
   std::int64_t bins = 0;
-  bool exact_edges = false;  // see Dataset::as_format_2
+  bool exact_edges = false;  // see Dataset::rules
 };
 
 /// Features that come from one column in one way, and share a learned scale.

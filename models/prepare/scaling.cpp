@@ -10,7 +10,7 @@ bool usable_spread(double spread, double centre) { return spread > 1e-14 * std::
 
 }  // namespace
 
-Extent first_release_extent(const Tensor& targets) {
+Extent quartile_extent(const Tensor& targets) {
   const Tensor bounds = torch::full({2, targets.size(1)}, HUGE_VAL, torch::kFloat64);
   bounds[0].neg_();
   for (std::int64_t j = 0; j < targets.size(1); ++j) {

@@ -17,7 +17,7 @@ Scaling learn_scaling(const Tensor& columns, const std::string& method,
 Tensor scaled(const Tensor& columns, const Scaling& scaling, torch::ScalarType dtype,
               const Extent* extent = nullptr);
 
-/// The targets that release 0.1's trimmed scaling kept: those within 50 interquartile ranges.
-Extent first_release_extent(const Tensor& targets);
+/// The targets that trimmed scaling kept in format 1: those within 50 interquartile ranges.
+Extent quartile_extent(const Tensor& targets);
 
 }  // namespace gvi::detail

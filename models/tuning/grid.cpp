@@ -133,7 +133,7 @@ class Grid {
 bool is_quick(const Trials& trials, const Settings& start) {
   Settings fast = resolve(start, trials.data.encoding);
   fast.fused = true;
-  const Plan plan = plan_members(trials.data, fast, trials.run);
+  const Plan plan = plan_members(prepare(trials.data, fast), fast, trials.run);
   return std::ranges::all_of(plan.decisions, &Decision::fused) &&
          (start.hidden.size() <= 1 || plan.cost < 10'000 * static_cast<double>(plan.batch_size));
 }

@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 #include "catalogue/catalogue.hpp"
-#include "prepare/overview.hpp"
+#include "prepare/prepare.hpp"
 #include "tuning/trials.hpp"
 
 namespace gvi::detail {
@@ -39,8 +39,7 @@ class Race {
                                                                                : 1)),
         work_(trials.budget > 0
                   ? trials.budget * std::min(trials.run.workers, 4)
-                  : std::clamp(0.5 * std::sqrt(static_cast<double>(rows_)), 2.0, 42.0)),
-        whole_(overview_of(trials.data, resolve(start, trials.data.encoding))) {}
+                  : std::clamp(0.5 * std::sqrt(static_cast<double>(rows_)), 2.0, 42.0)) {}
 
   /// Runs these against the leader, which keeps its place unless one is `margin` standard errors
   /// better.
@@ -120,7 +119,7 @@ class Race {
 
   double step_cost(const Settings& settings, std::int64_t batch) {
     if (!widths_.contains(settings.features)) {
-      const Features features = features_of(trials_.data, whole_, settings);
+      const Features features = trials_.table.features_for(settings);
       widths_[settings.features] = features.empty() ? trials_.data.x.size(1) : features.width();
     }
     Settings plain = settings;
@@ -167,7 +166,6 @@ class Race {
   std::int64_t rows_;
   std::int64_t folds_;
   double work_;
-  Overview whole_;
   std::map<std::vector<std::string>, std::int64_t> widths_;  // of each choice of features
   std::deque<Trial> all_;
   Trial* leader_ = nullptr;

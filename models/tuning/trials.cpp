@@ -2,7 +2,7 @@
 
 #include "base/parallel.hpp"
 #include "catalogue/catalogue.hpp"
-#include "prepare/overview.hpp"
+#include "prepare/prepare.hpp"
 #include "prepare/scaling.hpp"
 
 namespace gvi::detail {
@@ -32,8 +32,7 @@ Trials::Trials(const Dataset& data, const Settings& start, std::set<std::string>
       fixed_(std::move(fixed)) {
   Settings plain = start;
   plain.features = Settings().features;
-  const Overview whole = overview_of(data, resolve(plain, data.encoding));
-  target_extent_ = whole.target_extent;
+  table = prepare(data, resolve(plain, data.encoding));
   // Several targets need a common unit, which must not depend on the candidate.
   unit_ =
       learn_scaling(data.y, data.y.size(1) == 1 ? "none" : "robust", data.encoding.target_names())
@@ -42,7 +41,7 @@ Trials::Trials(const Dataset& data, const Settings& start, std::set<std::string>
     const Dataset all = held_out_rows(data, fold);
     Dataset some =
         all.select(torch::arange(0, all.rows(), 1 + (all.rows() - 1) / most_scored_rows));
-    some.x = whole.input_extent.tamed(some.x);
+    some.x = table.whole.input_extent.tamed(some.x);
     held_out.push_back(std::move(some));
   }
 }
@@ -95,7 +94,6 @@ void Trials::extend(const std::vector<Trial*>& trials, std::int64_t count, bool 
     auto& [trial, k, failure] = jobs[i];
     try {
       const Settings settings = resolve(trial->screened, data.encoding);
-      const Dataset train = data.select(folds[k].train);
       RunOptions quiet{.prior_from = run.prior_from,
                        .device = run.device,
                        .workers = jobs.size() == 1 ? run.workers : 1};
@@ -103,9 +101,11 @@ void Trials::extend(const std::vector<Trial*>& trials, std::int64_t count, bool 
         report(0);  // so that the search can be stopped inside a fit
         return true;
       };
-      const ModelState model = fit_members(train, overview_of(train, settings), settings, quiet);
+      const ModelState model =
+          fit_members(prepare(data.select(folds[k].train), settings), settings, quiet);
       trial->rows[k] = row_scores(model, k);
-      if (keeps_fits) trial->fits[k] = {model, held_out[k], target_extent_.is_wild(held_out[k].y)};
+      if (keeps_fits)
+        trial->fits[k] = {model, held_out[k], table.whole.target_extent.is_wild(held_out[k].y)};
     } catch (const NumericalError& error) {
       failure = error.what();
     } catch (const std::invalid_argument& error) {

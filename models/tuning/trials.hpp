@@ -50,6 +50,7 @@ class Trials {
   const RunOptions& run;
   const double budget;
   const std::vector<Fold> folds;
+  PreparedTable table;  // all the rows, with no features
   std::vector<Dataset>
       held_out;  // for each fold, with wild inputs tamed so that they decide nothing
   Tails tails = Tails::real;
@@ -62,7 +63,6 @@ class Trials {
 
   std::set<std::string> fixed_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  Extent target_extent_;
   Tensor unit_;  // of each target
   std::mutex mutex_;
   double reported_ = 0;

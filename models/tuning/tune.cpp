@@ -22,6 +22,7 @@ std::set<std::string> fixed_names(const TuneOptions& options, const RunOptions& 
       fixed.insert(setting.name);
   }
   for (const std::string& name : fixed) one_of("gvi::tune: a fixed name", name, names);
+  if (fixed.contains("algorithm")) fixed.insert("family");
   if (run.prior_from != nullptr) fixed.insert({"likelihood", "features"});
   if (!reads_setting(options.settings, "hidden")) fixed.insert("features");
   if (options.settings.prior.find(',') != std::string::npos) fixed.insert("hidden");  // one a layer
@@ -66,8 +67,9 @@ Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOpt
   const auto stands = [](const Candidate& c) { return c.failure.empty(); };
   for (auto winner = ranking.begin(); winner != ranking.end() && stands(*winner); ++winner) {
     try {
+      const Settings settings = resolve(winner->settings, data.encoding);
       const Model model =
-          fit_model(data, winner->settings, within_share(run, races ? 0.45 : 0.9, 1),
+          fit_model(prepare(data, settings), settings, within_share(run, races ? 0.45 : 0.9, 1),
                     winner == ranking.begin() ? calibration : Tensor());
       std::ranges::stable_partition(ranking, stands);
       return {.model = model, .ranking = std::move(ranking)};

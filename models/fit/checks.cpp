@@ -1,0 +1,118 @@
+// What a table's fit says of its rows, before and after.
+
+#include "base/messages.hpp"
+#include "catalogue/catalogue.hpp"
+#include "fit/fit.hpp"
+#include "inference/network/review.hpp"
+#include "inference/predict/rows.hpp"
+#include "inference/run/cluster.hpp"
+#include "table/cell/text.hpp"
+
+namespace gvi::detail {
+namespace {
+
+Extent widened(const Extent& extent, double widths) {
+  const Tensor margin = widths * (extent.high - extent.low);
+  return {.low = extent.low - margin, .high = extent.high + margin, .median = extent.median};
+}
+
+/// Under the beta and gamma losses a row's gradient is the log loss's times p^(parameter - 1).
+std::vector<DiscountedRow> find_discounted(const ModelState& state, const Dataset& data,
+                                           const Cluster& cluster) {
+  const auto loss = losses().find(state.settings.loss);
+  if (!loss.entry.traits.discounts) return {};
+  const double power = loss.parameter - 1;
+  // A class's probability cannot fall as far as a density in the tails does.
+  const double threshold = data.has_classes() ? 0.5 : 0.1;
+  // Made at once: small tensors kept from each chunk would pin the large ones' freed memory.
+  const Tensor each = torch::empty({data.rows(), 2}, torch::kFloat64);
+  const auto discount = [&](const Predictive& p, std::int64_t start, std::int64_t end) {
+    const Tensor y = data.y.slice(0, start, end);
+    Tensor best = data.has_classes() ? p.probabilities().argmax(1, true).to(y.dtype()) : p.mean();
+    if (outcome_of(state.settings) == Outcome::counts) best = best.floor();
+    const Tensor gap = p.log_density(y) - p.log_density(torch::where(y.isnan(), y, best));
+    const Tensor weights = (power * gap).exp();
+    const Tensor lines = data.lines.slice(0, start, end).to(torch::kFloat64);
+    each.slice(0, start, end).copy_(torch::stack({lines, weights}, 1));
+  };
+  together(cluster, [&] { state.predict_in_chunks(data.x, {}, discount); });
+  const Tensor all = gather_rows(cluster, each.index({each.select(1, 1) < threshold}));
+  const auto cells = all.accessor<double, 2>();
+  std::vector<DiscountedRow> found(all.size(0));
+  for (std::int64_t i = 0; i < all.size(0); ++i) {
+    found[i] = {static_cast<std::int64_t>(cells[i][0]), cells[i][1]};
+  }
+  std::ranges::stable_sort(found, {}, &DiscountedRow::weight);
+  return found;
+}
+
+}  // namespace
+
+void report_wild_cells(const PreparedTable& table, const Settings& settings,
+                       const RunOptions& run) {
+  const Dataset& data = table.data;
+  const Overview& whole = table.whole;
+  const OnMessage tell = listener(run.on_message);
+  Extent inputs = whole.input_extent;
+  Extent targets = whole.target_extent;
+  const bool by_earlier_rows = run.prior_from != nullptr && whole.rows < least_rows_to_judge;
+  if (by_earlier_rows) {
+    const ModelState& earlier = ModelState::of(*run.prior_from);
+    inputs = widened(earlier.input_extent, 10);
+    const auto& [shift, scale] = earlier.targets;
+    if (outcome_of(settings) == Outcome::numbers && settings.scaling != "none")
+      targets = widened({shift - scale, shift + scale, shift}, 15);
+  }
+  const auto place = [&](const WildCells& cells, const Tensor& columns, const std::string& name) {
+    const auto line = data.lines[cells.row].item<std::int64_t>();
+    return text(at_line(data.source.empty() ? std::string(columns_source) : data.source, line),
+                ", column \"", name, "\": ", columns[cells.row][cells.column].item<double>(),
+                " is far from the column's other values",
+                cells.count > 1 ? text(", as are ", cells.count - 1, " more") : "");
+  };
+  constexpr const char* remedy =
+      ". If that is a mistake, mend it, or use a robust loss such as gamma:1.25 with trimmed "
+      "scaling";
+  const bool tames = table.tames_inputs(settings) && !by_earlier_rows;
+  for (const WildCells& cells : wild_cells(data.x, inputs)) {
+    const std::string& name = data.encoding.input_names()[cells.column];
+    if (tames) {
+      tell(about(name, info("wild-input-imputed", place(cells, data.x, name),
+                            "; such cells are taken as missing, unless the scaling is standard")));
+    } else if (cells.inflation > 2 && !Treatments(settings).clip) {
+      tell(about(name, warning("wild-input", place(cells, data.x, name), ", and swamps them",
+                               remedy, "; if it is real, take the column's log")));
+    }
+  }
+  if (data.has_classes() || likelihoods().find(settings.likelihood).entry.traits.fits_tails ||
+      (claims_robustness(settings) &&
+       (settings.scaling != "standard" || outcome_of(settings) == Outcome::counts)))
+    return;
+  for (const WildCells& cells : wild_cells(data.y, targets)) {
+    const std::string& name = data.encoding.target_names()[cells.column];
+    if (cells.inflation > 2)
+      tell(about(name, warning("wild-target", place(cells, data.y, name), ", and will drag the fit",
+                               remedy)));
+  }
+}
+
+void review_model(ModelState& state, const PreparedTable& table, const RunOptions& run) {
+  Dataset data = table.data;
+  data.x = table.tame_inputs(state.settings);
+  const Cluster cluster = table.is_shard ? run.cluster : Cluster();
+  state.discounted = find_discounted(state, data, cluster);
+  const Fitted fitted{
+      .predict = [&](const Tensor& x) { return state.predict(x, {.draws = 16}); },
+      .rows = by_weight({data.x, data.y}, data.weights),
+      .loss = loss_of(state.settings, state.members[0].likelihood),
+      .cluster = cluster,
+      .cost_per_row = parameter_count(state.settings, state.encoding, state.network_width()),
+      .is_update = run.prior_from != nullptr,
+      .is_calibrated = state.settings.calibrate,
+      .target_names = state.encoding.target_names(),
+      .class_names = state.encoding.classes()};
+  const OnMessage tell = listener(run.on_message);
+  for (const Message& message : review_predictions(fitted)) tell(message);
+}
+
+}  // namespace gvi::detail
