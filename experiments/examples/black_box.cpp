@@ -8,7 +8,6 @@ int main() {
   const auto t = torch::linspace(0, 3, 60);
   const gvi::Data data{t, 2 * (-t).exp() + 0.2 * gvi::normal({60})};
 
-  // docs: begin
   const gvi::BlackBoxModel model{
       .start = torch::ones({2}),
       .loss =
@@ -21,7 +20,6 @@ int main() {
   const auto q = gvi::fit(model, gvi::KlDivergence(), data, {.family = gvi::full_covariance()});
   const gvi::DrawSummary summary = gvi::summarise(q.posterior->sample(4000));
   const gvi::NutsFit sampled = gvi::sample_nuts(model, data, {.start_spread = 0.1});
-  // docs: end
 
   const gvi::DrawSummary truth = gvi::summarise(sampled.draws.values());
   std::cout << "height, GVI: " << summary.mean[0].item<double>() << " ± "

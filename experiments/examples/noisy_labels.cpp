@@ -15,7 +15,6 @@ int main(int argc, char** argv) {
   const auto scrambled = torch::rand({n}) < 0.33;
   const auto labels = torch::where(scrambled, torch::randint(10, {n}), digits.slice(0, 0, n));
 
-  // docs: begin
   const torch::nn::Sequential net(gvi::BayesConv2d(1, 8, 3), torch::nn::ReLU(),
                                   torch::nn::Flatten(), gvi::BayesLinear(8 * 6 * 6, 10));
   const gvi::CategoricalLikelihood classes(10);
@@ -23,7 +22,6 @@ int main(int argc, char** argv) {
                                  {.rows = n, .divergence_weight = {0.1}});
   gvi::fit(net, objective, {images.slice(0, 0, n), labels}, {.epochs = 30});
   const auto probabilities = gvi::predict(net, classes, images.slice(0, n)).probabilities();
-  // docs: end
 
   const double accuracy = gvi::classification_metrics(probabilities, digits.slice(0, n)).accuracy;
   std::cout << "accuracy on clean held-out digits: " << accuracy << '\n';

@@ -12,7 +12,6 @@ int main() {
   const auto truth = x.select(1, 0).sin() + x.select(1, 1);
   const auto y = truth + 0.1 * torch::randn({n}) + 8 * (torch::rand({n}) < 0.1);  // 10% outliers
 
-  // docs: begin
   torch::nn::Sequential net(gvi::BayesLinear(2, 50), torch::nn::ReLU(),  // 1
                             gvi::BayesLinear(50, 1));
   const gvi::GaussianLikelihood noise;                        // 2
@@ -27,7 +26,6 @@ int main() {
     objective->project();  // 5
   }
   const gvi::Predictive predictive = gvi::predict(net, noise, x);
-  // docs: end
 
   const double rmse = gvi::regression_metrics(predictive, truth).rmse;
   std::cout << "RMSE against the clean function: " << rmse << '\n';

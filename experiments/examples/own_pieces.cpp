@@ -21,7 +21,6 @@ struct BhattacharyyaImpl : gvi::DivergenceModule<BhattacharyyaImpl> {
 TORCH_MODULE(Bhattacharyya);
 // docs: end
 
-// docs: begin
 struct FastCauchy : gvi::FormulaLoss<FastCauchy> {
   auto formula(const auto& f, const auto& y) const { return y.sum(log1p(square(y.values - f))); }
 };
@@ -33,7 +32,6 @@ struct FastBhattacharyya : gvi::FormulaDivergence<FastBhattacharyya> {
     return square(x.shift) / (8 * pooled) + (log(pooled) - x.log_ratio) / 2;
   }
 };
-// docs: end
 
 int main() {
   const gvi::RandomScope seed(0);

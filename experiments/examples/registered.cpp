@@ -5,7 +5,6 @@
 
 namespace {
 
-// docs: begin
 struct Gain : gvi::BayesLayer<Gain> {
   explicit Gain(std::int64_t width) : BayesLayer(torch::ones({width})) {}
   torch::Tensor output(const torch::Tensor& x, const torch::Tensor& gain) const override {
@@ -30,7 +29,6 @@ void register_pieces() {
                       .default_parameter = 1,
                       .traits = {.robust = false, .learns_scale = false}});
 }
-// docs: end
 
 }  // namespace
 

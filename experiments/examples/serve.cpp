@@ -9,12 +9,10 @@ int main(int argc, char** argv) {
     std::cerr << "usage: " << argv[0] << " MODEL DATA\n";
     return 2;
   }
-  // docs: begin
   const gvi::Model model = gvi::Model::load(argv[1]);
   const gvi::Table rows = gvi::read_table(argv[2]);
   auto mean = std::async(std::launch::async, [&] { return model.predict(rows).mean(); });
   const auto [lower, upper] = model.predict(rows).interval(0.9);
-  // docs: end
   std::cout << "first row: " << mean.get()[0][0].item<double>() << ", 90% between "
             << lower[0][0].item<double>() << " and " << upper[0][0].item<double>() << '\n';
 }

@@ -36,12 +36,10 @@ double regret(const gvi::Settings& settings) {
   gvi::Data seen{.x = anywhere(20), .y = {}};
   seen.y = evaluate(seen.x);
   for (uint64_t round = 0; round < 4; ++round) {
-    // docs: begin
     const gvi::Model model = gvi::Model::fit(seen, settings);
     const gvi::Joint joint = model.predict_joint({.draws = 10, .seed = round});
     const Tensor next = candidates.index({joint.function(candidates).argmin(1).flatten()});
     seen = {torch::cat({seen.x, next}), torch::cat({seen.y, evaluate(next)})};
-    // docs: end
   }
   const Tensor means = gvi::Model::fit(seen, settings).predict(candidates).mean();
   return branin(candidates).index({means.argmin()}).item<double>();
