@@ -24,7 +24,6 @@ class Model;
 
 /// How a fit is run. Only `prior_from` changes what is fitted.
 struct RunOptions {
-  OnMessage on_message = {};
   /// Called with the share of the work that is done, by one thread at a time. Returning false
   /// writes the checkpoint, if there is one, and throws Stopped.
   std::function<bool(double share)> on_progress = {};
@@ -38,6 +37,7 @@ struct RunOptions {
   std::string device = "cpu";
   int workers = 1;       // threads that run independent fits side by side
   Cluster cluster = {};  // for the overload of Model::fit that reads a file
+  OnMessage on_message = {};
   /// Called once, before the first step of the fit on all the rows. It may set the thread count.
   std::function<void(const Plan&)> on_plan = {};
 };
