@@ -31,7 +31,7 @@ bool has_small_counts(const Tensor& y) {
 /// comes from sizes alone, so that a search with no budget repeats.
 class Race {
  public:
-  Race(Trials& trials, const Settings& start)
+  explicit Race(Trials& trials)
       : trials_(trials),
         rows_(trials.data.rows()),
         folds_(std::min<std::int64_t>(std::ssize(trials.folds), rows_ < 500    ? 4
@@ -219,7 +219,7 @@ Ranking search_race(Trials& trials, const Settings& start) {
   if (const double share = distinct_share(trials.data); share < 0.6 && trials.varies("loss_weight"))
     base.loss_weight = std::ceil(100 * share) / 100;
 
-  Race race(trials, base);
+  Race race(trials);
   race.challenge(with_each_likelihood(trials, race.shaped(base, true, {{16, 16}, {64, 64}})), 0,
                  0.6);
   std::vector<Settings> shapes;

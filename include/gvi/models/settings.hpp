@@ -7,8 +7,8 @@
 
 namespace gvi {
 
-/// A ready-made model and its training. The fields are the options of `gvi fit`, which
-/// docs/command-line.md describes.
+/// A ready-made model and its training. The fields are the options of `gvi fit`, whose
+/// --help describes each.
 struct Settings {
   std::string model = "bnn";  // bnn, dgp, linear or mean
   std::vector<std::int64_t> hidden = {50};
