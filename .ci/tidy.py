@@ -27,18 +27,28 @@ def digest(entry: dict[str, str]) -> str:
     return hashlib.sha256(text.replace(str(ROOT), "").encode()).hexdigest()
 
 
-def check(entry: dict[str, str]) -> bool:
-    stamp = CACHE / digest(entry)
+def joined(examples: list[dict[str, str]]) -> str:
+    """Writes the examples as one unit, each in a namespace, and returns the folder of its command."""
+    folder = BUILD / "tidy"
+    folder.mkdir(exist_ok=True)
+    sources = sorted(ROOT.glob("experiments/examples/*.cpp"))
+    lines = [line for s in sources for line in s.read_text().splitlines() if line[:8] == "#include"]
+    lines = list(dict.fromkeys(lines))
+    lines += [f'namespace {s.stem}_example {{\n#include "{s}"\n}}' for s in sources]
+    (folder / "examples.cpp").write_text("\n".join(lines))
+    first, file = examples[0], str(folder / "examples.cpp")
+    entry = first | {"file": file, "command": first["command"].replace(first["file"], file)}
+    (folder / "compile_commands.json").write_text(json.dumps([entry]))
+    return str(folder)
+
+
+def check(entries: list[dict[str, str]]) -> bool:
+    stamp = CACHE / hashlib.sha256("".join(map(digest, entries)).encode()).hexdigest()
     if stamp.exists():
         return True
-    command = [
-        "clang-tidy",
-        "--quiet",
-        "--config-file=.clang-tidy",
-        "-p",
-        str(BUILD),
-        entry["file"],
-    ]
+    folder = joined(entries) if len(entries) > 1 else str(BUILD)
+    file = f"{folder}/examples.cpp" if len(entries) > 1 else entries[0]["file"]
+    command = ["clang-tidy", "--quiet", "--config-file=.clang-tidy", "-p", folder, file]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -53,8 +63,10 @@ def main() -> None:
     units = {
         e["file"]: e for e in entries if "cmake_pch" not in e["file"] and TARGET in e["output"]
     }
+    examples = [e for e in units.values() if "gvi_example_" in e["output"]]
+    groups = [[e] for e in units.values() if e not in examples] + [examples] * bool(examples)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(check, units.values()))
+        results = list(pool.map(check, groups))
     print(f"clang-tidy: {sum(results)} of {len(results)} units are clean")
     sys.exit(0 if all(results) else 1)
 
