@@ -8,27 +8,26 @@
 namespace gvi {
 namespace {
 
-Tensor zero_draws(std::int64_t count, const Tensor& like) {
-  return torch::zeros({count, like.size(0), like.size(1)}, like.options());
-}
-
 Tensor constant(double value, const Tensor& like) { return torch::full({}, value, like.options()); }
 Symbol constant(double value, const Symbol& like) { return 0 * like + value; }
-Tensor log_of(double value, const Tensor& like) { return constant(std::log(value), like); }
 
-/// The log density at x of the location-scale shape that `forecast` makes, centred on 0.
-template <class T, class... Rest>
-T centred(detail::ForecastPtrOf<T> (*forecast)(const T&, const T&, Rest...), const T& x,
-          double scale, Rest... rest) {
-  return forecast(constant(0, x), constant(std::log(scale), x), rest...)->log_density(x);
+/// The log density at x of a location-scale shape, centred on 0.
+template <class T>
+T centred(auto shape, const T& x, double scale) {
+  return location_scale(shape, constant(0, x), constant(std::log(scale), x))->log_density(x);
+}
+
+Tensor centred_draws(auto shape, std::int64_t count, const Tensor& like, double scale) {
+  const Tensor zeros = torch::zeros({count, like.size(0), like.size(1)}, like.options());
+  return location_scale(shape, zeros, constant(std::log(scale), like))->sample();
 }
 
 Symbol logaddexp(const Symbol& a, const Symbol& b) { return a + softplus(b - a); }
 
 template <class T>
 T scale_mixture(const T& x, double wide, double narrow, double share) {
-  return logaddexp(std::log(share) + centred(detail::normal_forecast<T>, x, wide),
-                   std::log1p(-share) + centred(detail::normal_forecast<T>, x, narrow));
+  return logaddexp(std::log(share) + centred(detail::NormalShape(), x, wide),
+                   std::log1p(-share) + centred(detail::NormalShape(), x, narrow));
 }
 
 Family family_holding(const Gaussian& gaussian) {
@@ -44,7 +43,7 @@ GaussianPriorImpl::GaussianPriorImpl(double scale, double mean)
       mean_(detail::require(std::isfinite(mean), "gvi::GaussianPrior", "mean", mean, "finite")) {}
 
 Tensor GaussianPriorImpl::log_density(const Tensor& x) const {
-  return centred(detail::normal_forecast<Tensor>, x - mean_, scale_);
+  return centred(detail::NormalShape(), x - mean_, scale_);
 }
 
 Tensor GaussianPriorImpl::sample(std::int64_t count, const Tensor& like) const {
@@ -53,22 +52,22 @@ Tensor GaussianPriorImpl::sample(std::int64_t count, const Tensor& like) const {
 
 std::optional<Gaussian> GaussianPriorImpl::gaussian(const Tensor& like) const {
   return Gaussian{.mean = like.new_full({}, mean_).expand(like.sizes()),
-                  .log_scale = log_of(scale_, like).expand(like.sizes())};
+                  .log_scale = constant(std::log(scale_), like).expand(like.sizes())};
 }
 
 LaplacePriorImpl::LaplacePriorImpl(double scale)
     : scale_(detail::positive("gvi::LaplacePrior", "scale", scale)) {}
 
 Tensor LaplacePriorImpl::log_density(const Tensor& x) const {
-  return centred(detail::laplace_forecast<Tensor>, x, scale_);
+  return centred(detail::LaplaceShape(), x, scale_);
 }
 
 Symbol LaplacePriorImpl::symbolic(const Symbol& x) const {
-  return centred(detail::laplace_forecast<Symbol>, x, scale_);
+  return centred(detail::LaplaceShape(), x, scale_);
 }
 
 Tensor LaplacePriorImpl::sample(std::int64_t count, const Tensor& like) const {
-  return detail::laplace_forecast(zero_draws(count, like), log_of(scale_, like))->sample();
+  return centred_draws(detail::LaplaceShape(), count, like, scale_);
 }
 
 StudentTPriorImpl::StudentTPriorImpl(double scale, double dof)
@@ -76,15 +75,15 @@ StudentTPriorImpl::StudentTPriorImpl(double scale, double dof)
       dof_(detail::checked_dof("gvi::StudentTPrior", dof)) {}
 
 Tensor StudentTPriorImpl::log_density(const Tensor& x) const {
-  return centred(detail::student_t_forecast<Tensor>, x, scale_, dof_);
+  return centred(detail::StudentShape{dof_}, x, scale_);
 }
 
 Symbol StudentTPriorImpl::symbolic(const Symbol& x) const {
-  return centred(detail::student_t_forecast<Symbol>, x, scale_, dof_);
+  return centred(detail::StudentShape{dof_}, x, scale_);
 }
 
 Tensor StudentTPriorImpl::sample(std::int64_t count, const Tensor& like) const {
-  return detail::student_t_forecast(zero_draws(count, like), log_of(scale_, like), dof_)->sample();
+  return centred_draws(detail::StudentShape{dof_}, count, like, scale_);
 }
 
 ScaleMixturePriorImpl::ScaleMixturePriorImpl(double wide, double narrow, double share)

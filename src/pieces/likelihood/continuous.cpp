@@ -12,7 +12,7 @@ namespace {
 
 auto heteroscedastic_forecast(const auto& f, std::int64_t targets, double floor) {
   const auto sd = softplus(f.narrow(-1, targets, targets)) + floor;
-  return detail::normal_forecast(f.narrow(-1, 0, targets), sd.log());
+  return location_scale(detail::NormalShape(), f.narrow(-1, 0, targets), sd.log());
 }
 
 }  // namespace
@@ -58,15 +58,16 @@ struct GaussianLikelihoodImpl::Formulas final : detail::SymbolicLikelihood {
                                               noise.log_scale_like(f.mean), power));
   }
   auto widened(const auto& f) const {
-    return detail::normal_forecast(
-        f.mean, 0.5 * (f.covariance + detail::lifted(noise.log_variance, f.mean).exp()).log());
+    return location_scale(
+        detail::NormalShape(), f.mean,
+        0.5 * (f.covariance + detail::lifted(noise.log_variance, f.mean).exp()).log());
   }
 
   detail::SymbolicForecastPtr marginal(const detail::SymbolicLatent& f) const override {
     return widened(f);
   }
   detail::SymbolicForecastPtr forecast(const Symbol& f) const override {
-    return detail::normal_forecast(f, noise.log_scale_like(f));
+    return location_scale(detail::NormalShape(), f, noise.log_scale_like(f));
   }
   Symbol expected_log_density(const detail::SymbolicLatent& f,
                               const detail::SymbolicTargets& y) const override {
@@ -90,7 +91,7 @@ GaussianLikelihoodImpl::GaussianLikelihoodImpl(const NoiseOptions& options) {
 }
 
 ForecastPtr GaussianLikelihoodImpl::forecast(const Tensor& f) const {
-  return detail::normal_forecast(f, log_scale_like(f));
+  return location_scale(detail::NormalShape(), f, log_scale_like(f));
 }
 
 Tensor GaussianLikelihoodImpl::expected_log_density(const Latent& f, const Targets& y) const {
@@ -123,12 +124,13 @@ StudentTLikelihoodImpl::StudentTLikelihoodImpl(double dof, const NoiseOptions& o
 }
 
 ForecastPtr StudentTLikelihoodImpl::forecast(const Tensor& f) const {
-  return detail::student_t_forecast(f, log_scale_like(f), dof_);
+  return location_scale(detail::StudentShape{dof_}, f, log_scale_like(f));
 }
 
 detail::SymbolicLikelihoodPtr StudentTLikelihoodImpl::symbolic() const {
-  return detail::with_forecast(
-      [this](const Symbol& f) { return detail::student_t_forecast(f, log_scale_like(f), dof_); });
+  return detail::with_forecast([this](const Symbol& f) {
+    return location_scale(detail::StudentShape{dof_}, f, log_scale_like(f));
+  });
 }
 
 LaplaceLikelihoodImpl::LaplaceLikelihoodImpl(const NoiseOptions& options) {
@@ -137,12 +139,13 @@ LaplaceLikelihoodImpl::LaplaceLikelihoodImpl(const NoiseOptions& options) {
 }
 
 ForecastPtr LaplaceLikelihoodImpl::forecast(const Tensor& f) const {
-  return detail::laplace_forecast(f, log_scale_like(f));
+  return location_scale(detail::LaplaceShape(), f, log_scale_like(f));
 }
 
 detail::SymbolicLikelihoodPtr LaplaceLikelihoodImpl::symbolic() const {
-  return detail::with_forecast(
-      [this](const Symbol& f) { return detail::laplace_forecast(f, log_scale_like(f)); });
+  return detail::with_forecast([this](const Symbol& f) {
+    return location_scale(detail::LaplaceShape(), f, log_scale_like(f));
+  });
 }
 
 HeteroscedasticLikelihoodImpl::HeteroscedasticLikelihoodImpl(std::int64_t targets, double floor)
