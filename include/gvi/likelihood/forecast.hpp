@@ -6,6 +6,12 @@
 
 namespace gvi {
 
+namespace detail {
+[[noreturn]] inline void lacks(const std::string& what) {
+  throw std::invalid_argument("the likelihood has no " + what);
+}
+}  // namespace detail
+
 /// The distributions p(y | f) of independent cells, `[draws, rows, targets]`. Every result has that
 /// shape, or broadcasts to it. A method that a distribution lacks throws std::invalid_argument, and
 /// a loss that needs it is refused.
@@ -19,19 +25,19 @@ class Forecast {
   virtual bool discrete() const { return false; }
 
   /// log ∫ p^power, a sum when discrete.
-  virtual Tensor log_power_integral(double power) const;
-  virtual Tensor cdf(const Tensor& y) const;
-  virtual Tensor quantile(double level) const;
+  virtual Tensor log_power_integral(double /*power*/) const { detail::lacks("power integral"); }
+  virtual Tensor cdf(const Tensor& /*y*/) const { detail::lacks("distribution function"); }
+  virtual Tensor quantile(double /*level*/) const { detail::lacks("quantiles"); }
   /// E|Y - y|.
-  virtual Tensor distance(const Tensor& y) const;
+  virtual Tensor distance(const Tensor& /*y*/) const { detail::lacks("distance between outcomes"); }
   /// E|Y - Y'| for independent draws.
-  virtual Tensor spread() const;
+  virtual Tensor spread() const { detail::lacks("distance between outcomes"); }
   /// 2 (log p)'' + (log p)'^2, with derivatives in y.
-  virtual Tensor hyvarinen(const Tensor& y) const;
+  virtual Tensor hyvarinen(const Tensor& /*y*/) const { detail::lacks("smooth density"); }
   /// A draw that is differentiable in the parameters.
-  virtual Tensor sample() const;
+  virtual Tensor sample() const { detail::lacks("differentiable draws"); }
   /// For classes: `[draws, rows, targets, classes]`.
-  virtual Tensor probabilities() const;
+  virtual Tensor probabilities() const { detail::lacks("classes"); }
 };
 
 using ForecastPtr = std::shared_ptr<const Forecast>;

@@ -47,7 +47,7 @@ struct LaplaceShape {
   static double spread() { return 1.5; }
   template <class T>
   static T hyvarinen(const T& /*z*/) {
-    refuse("the likelihood has no smooth density");
+    lacks("smooth density");
   }
   static auto sample(const auto& like) {
     const auto draw = [&] { return NormalShape::sample(like); };
