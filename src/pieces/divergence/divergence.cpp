@@ -4,7 +4,7 @@
 #include "base/numerics.hpp"
 #include "gvi/divergence/formula.hpp"
 #include "pieces/divergence/domain.hpp"
-#include "pieces/family/low_rank.hpp"
+#include "pieces/family/gaussian_algebra.hpp"
 
 namespace gvi {
 namespace {

@@ -4,7 +4,6 @@
 #include "base/formulas.hpp"
 #include "base/numerics.hpp"
 #include "pieces/family/gaussian_algebra.hpp"
-#include "pieces/family/low_rank.hpp"
 
 namespace gvi {
 namespace {
