@@ -195,15 +195,11 @@ class TensorMixture final : public MixtureFormulas<Tensor, NormalMixture> {
     const Distribution own{
         .cdf = [&](const Tensor& t) { return cdf(t); },
         .density = [&](const Tensor& t) { return log_density(t).exp().clamp_min(1e-30); }};
-    Tensor least_sd = parts_[0].sd;
-    for (const Component<Tensor>& part : parts_) least_sd = least_sd.minimum(part.sd);
-    const Tensor t = continuous_quantile(own, level, bracket_of(parts_, level, false), least_sd);
-    return least_sd.requires_grad() ? with_implicit_gradient(own, t) : t;
+    return mixture_quantile(own, parts_, level, /*over_draws=*/false);
   }
 };
 
-}  // namespace
-
+/// Holds the quantile of any mixture of these components.
 Bracket bracket_of(const Components& components, double level, bool over_draws) {
   const torch::NoGradGuard no_grad;
   std::vector<Tensor> points;
@@ -215,6 +211,17 @@ Bracket bracket_of(const Components& components, double level, bool over_draws) 
   const Tensor all = over_draws ? torch::cat(points) : torch::stack(points);
   const Tensor start = torch::stack(weighted).sum(0);
   return {.low = all.amin(0), .high = all.amax(0), .start = over_draws ? start.mean(0) : start};
+}
+
+}  // namespace
+
+Tensor mixture_quantile(const Distribution& p, const Components& components, double level,
+                        bool over_draws) {
+  Tensor least_sd = components[0].sd;
+  for (const Component<Tensor>& part : components) least_sd = least_sd.minimum(part.sd);
+  const Tensor t = continuous_quantile(p, level, bracket_of(components, level, over_draws),
+                                       over_draws ? least_sd.detach().amin(0) : least_sd);
+  return least_sd.requires_grad() ? with_implicit_gradient(p, t) : t;
 }
 
 Tensor spread_over_draws(const Components& components) {

@@ -23,9 +23,9 @@ class NormalMixture : public Forecast {
   virtual const Components& components() const = 0;
 };
 
-/// Holds the quantile of any mixture of these components. With `over_draws`, the draws are mixed
-/// too.
-Bracket bracket_of(const Components& components, double level, bool over_draws);
+/// The quantile of `p`, a mixture of these components. With `over_draws`, the draws are mixed too.
+Tensor mixture_quantile(const Distribution& p, const Components& components, double level,
+                        bool over_draws);
 
 /// E|Y - Y'| for an equal mixture over the draws, as `[rows, targets]`. Up to 16 draws it is exact;
 /// beyond that, each draw meets itself and four others.

@@ -139,13 +139,8 @@ Tensor Predictive::quantile(double level) const {
             return average([&](const Forecast& p) { return p.log_density(t).exp(); })
                 .clamp_min(1e-30);
           }};
-  if (const detail::Components all = components_of(parts_); !all.empty()) {
-    Tensor least_sd = all[0].sd;
-    for (const auto& component : all) least_sd = least_sd.minimum(component.sd);
-    const Tensor t = continuous_quantile(mixture, level, bracket_of(all, level, true),
-                                         least_sd.detach().amin(0));
-    return shift_ + scale_ * (least_sd.requires_grad() ? with_implicit_gradient(mixture, t) : t);
-  }
+  if (const detail::Components all = components_of(parts_); !all.empty())
+    return shift_ + scale_ * mixture_quantile(mixture, all, level, /*over_draws=*/true);
   const Tensor means = each(&Forecast::mean).detach();
   const Tensor variances = each(&Forecast::variance).detach();
   const Tensor mean = means.mean(0);
