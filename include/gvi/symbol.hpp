@@ -2,7 +2,7 @@
 
 #include <c10/util/SmallVector.h>
 
-#include <cstdint>
+#include <compare>
 
 #include "gvi/piece.hpp"
 
@@ -19,7 +19,7 @@ struct Affine {
   double scale = 0;
   double offset = 0;
 
-  bool operator==(const Affine&) const = default;
+  auto operator<=>(const Affine&) const = default;
 };
 
 }  // namespace detail

@@ -152,8 +152,7 @@ Affine Tape::record(Operation operation, Affine a, Affine b) {
     const Affine inverse = record(Operation::exp, scaled(nodes_[b.node].a, -1));  // much cheaper
     return record(Operation::multiply, a, scaled(inverse, 1 / b.scale));
   }
-  const auto [entry, is_new] = recorded_.try_emplace(
-      {operation, {a.node, a.scale, a.offset}, {b.node, b.scale, b.offset}}, nodes_.size());
+  const auto [entry, is_new] = recorded_.try_emplace({operation, a, b}, nodes_.size());
   if (is_new) nodes_.push_back({operation, a, b});
   return {.node = entry->second, .scale = 1};
 }

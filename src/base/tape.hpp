@@ -4,7 +4,6 @@
 #include <functional>
 #include <map>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "base/operation.hpp"
@@ -22,7 +21,7 @@ class Tape {
     Affine a = {};
     Affine b = {};
 
-    bool operator==(const Node&) const = default;
+    auto operator<=>(const Node&) const = default;
   };
 
   /// A tensor whose values are the same for every row.
@@ -72,10 +71,8 @@ class Tape {
   const std::vector<Table>& tables() const { return tables_; }
 
  private:
-  using Operand = std::tuple<std::int32_t, double, double>;
-
   std::vector<Node> nodes_;  // node 0 is zero, and is what constants refer to
-  std::map<std::tuple<Operation, Operand, Operand>, std::int32_t> recorded_;
+  std::map<Node, std::int32_t> recorded_;
   std::vector<Parameter> parameters_;
   std::vector<Noise> noises_;
   std::vector<Table> tables_;
