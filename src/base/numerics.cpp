@@ -1,10 +1,6 @@
 #include "base/numerics.hpp"
 
-#include <numbers>
-
-#include "base/formulas.hpp"
 #include "gvi/random.hpp"
-#include "gvi/symbol.hpp"
 
 namespace gvi::detail {
 
@@ -49,20 +45,6 @@ Tensor largest_eigenvalue(const Tensor& matrices) {
   }
   return log_bound.exp().flatten();
 }
-
-template <class T>
-std::pair<T, T> relu_moments(const T& mean, const T& variance) {
-  const T sd = safe_sqrt(variance);
-  const T active = mean.gt(0).type_as(mean);
-  const T distance = (mean * (2 * active - 1) / sd).clamp_max(12);
-  const T density = formulas::normal_log_density(distance).exp();
-  const T tail = 0.5 * erfc(distance / std::numbers::sqrt2);
-  const auto moments = formulas::relu_moments(mean, sd, active, distance, density, tail);
-  return {moments.mean, moments.variance.clamp_min(0)};
-}
-
-template std::pair<Tensor, Tensor> relu_moments(const Tensor&, const Tensor&);
-template std::pair<Symbol, Symbol> relu_moments(const Symbol&, const Symbol&);
 
 double normal_quantile(double p) {
   return torch::special_ndtri(torch::tensor(p, torch::kFloat64)).item<double>();

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <cstdint>
-#include <utility>
-#include <vector>
+#include <numbers>
 
+#include "base/formulas.hpp"
 #include "gvi/piece.hpp"
 
 namespace gvi::detail {
@@ -68,7 +67,15 @@ Quadrature gauss_hermite(std::int64_t points);
 
 /// Mean and variance of relu(x) for x ~ N(mean, variance).
 template <class T>
-std::pair<T, T> relu_moments(const T& mean, const T& variance);
+std::pair<T, T> relu_moments(const T& mean, const T& variance) {
+  const T sd = safe_sqrt(variance);
+  const T active = mean.gt(0).type_as(mean);
+  const T distance = (mean * (2 * active - 1) / sd).clamp_max(12);
+  const T density = formulas::normal_log_density(distance).exp();
+  const T tail = 0.5 * erfc(distance / std::numbers::sqrt2);
+  const auto moments = formulas::relu_moments(mean, sd, active, distance, density, tail);
+  return {moments.mean, moments.variance.clamp_min(0)};
+}
 
 double normal_quantile(double p);
 

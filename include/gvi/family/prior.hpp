@@ -127,9 +127,11 @@ class LearnedScalePriorImpl final : public PriorModule<LearnedScalePriorImpl> {
     out << "gvi::LearnedScalePrior(scale=" << options_.scale << ")";
   }
 
-  Tensor log_density(const Tensor& x) const override;
-  Tensor sample(std::int64_t count, const Tensor& like) const override;
-  std::optional<Gaussian> gaussian(const Tensor& like) const override;
+  Tensor log_density(const Tensor& x) const override { return given_scales(x).log_density(x); }
+  Tensor sample(std::int64_t count, const Tensor& like) const override {
+    return given_scales(like).sample(count);
+  }
+  std::optional<Gaussian> gaussian(const Tensor& like) const override { return given_scales(like); }
   /// Its `groups` are filled in, or else empty without `per_input`.
   const LearnedScaleOptions& options() const { return options_; }
   std::int64_t outputs() const { return outputs_; }
@@ -153,12 +155,17 @@ class FittedPriorImpl final : public PriorModule<FittedPriorImpl> {
   void reset() override { own("family", family_); }
   void pretty_print(std::ostream& out) const override { out << "gvi::FittedPrior()"; }
 
-  Tensor log_density(const Tensor& x) const override;
-  Tensor sample(std::int64_t count, const Tensor& like) const override;
-  std::optional<Gaussian> gaussian(const Tensor& like) const override;
+  Tensor log_density(const Tensor& x) const override { return family_for(x)->log_density(x); }
+  Tensor sample(std::int64_t count, const Tensor& like) const override {
+    return family_for(like)->sample(count);
+  }
+  std::optional<Gaussian> gaussian(const Tensor& like) const override {
+    return family_for(like)->gaussian();
+  }
 
  private:
-  void check(const Tensor& like) const;
+  /// Refuses a block of another shape.
+  const Family& family_for(const Tensor& like) const;
 
   Family family_;
   std::vector<std::int64_t> shape_;

@@ -24,7 +24,9 @@ class RandomTensorImpl final : public detail::CheckedModule<RandomTensorImpl> {
   explicit RandomTensorImpl(const Tensor& mean, const BlockOptions& options = {},
                             std::int64_t groups = 1);
   void reset() override;
-  void pretty_print(std::ostream& out) const override;
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::RandomTensor(" << at::IntArrayRef(shape_) << ")";
+  }
   std::vector<std::int64_t> saved_layout() const override { return shape_; }
 
   /// One differentiable draw. Within one gvi::forward draw, every call returns the same.

@@ -23,7 +23,7 @@ class Predictive {
   Predictive rescaled(const Tensor& shift, const Tensor& scale) const;
 
   /// For classes, this and the variances are those of the class index.
-  Tensor mean() const;
+  Tensor mean() const { return shift_ + scale_ * average(&Forecast::mean); }
   /// model_variance() + noise_variance().
   Tensor variance() const { return model_variance() + noise_variance(); }
   /// What the posterior is unsure of, which more rows would shrink.
@@ -47,7 +47,7 @@ class Predictive {
   Tensor square_integral() const;
 
   /// For one class-valued target: `[rows, classes]`.
-  Tensor probabilities() const;
+  Tensor probabilities() const { return draw_probabilities().mean(0); }
   /// The entropy of probabilities(), in nats: `[rows]`.
   Tensor entropy() const;
   /// The part of the entropy that is due to the posterior: `[rows]`.

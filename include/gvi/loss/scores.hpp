@@ -96,7 +96,9 @@ class PredictiveLossImpl final : public PieceModule<PredictiveLossImpl, LossBase
   void reset() override { own("rule", rule_); }
   void pretty_print(std::ostream& out) const override { out << "gvi::PredictiveLoss()"; }
 
-  Tensor evaluate(const Tensor& f, const Targets& y) const override;
+  Tensor evaluate(const Tensor& f, const Targets& y) const override {
+    return expectation(f, y).unsqueeze(0);
+  }
   Tensor expectation(const Latent& f, const Targets& y) const override;
   Symbol symbolic(const detail::SymbolicLatent& f, const detail::SymbolicTargets& y) const override;
   std::int64_t preferred_draws() const override { return 16; }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <cmath>
 #include <optional>
 #include <utility>
 
@@ -23,12 +23,14 @@ class GaussianMean {
 
   double noise_variance() const { return noise_variance_; }
   /// The prior's precision plus weight · n / noise variance.
-  double precision() const;
+  double precision() const {
+    return model_.prior_precision + model_.loss_weight * count_ / noise_variance_;
+  }
   double variance() const { return 1 / precision(); }
-  double standard_error() const;
+  double standard_error() const { return std::sqrt(variance()); }
   /// The weight of the prior's mean in mean(); ȳ has the rest.
   double shrinkage() const { return model_.prior_precision / precision(); }
-  double mean() const;
+  double mean() const { return average_ - shrinkage() * (average_ - model_.prior_mean); }
   /// The posterior's mode, which is its mean.
   double map() const { return mean(); }
   std::pair<double, double> credible_interval(double level = 0.95) const;

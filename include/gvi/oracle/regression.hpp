@@ -20,9 +20,9 @@ class LinearRegression {
 
   const Tensor& mean() const { return mean_; }
   const Tensor& precision() const { return precision_; }
-  Tensor covariance() const;
+  Tensor covariance() const { return torch::linalg_cholesky(precision_).cholesky_inverse(); }
   /// What the best mean-field posterior has: one over the precision's diagonal.
-  Tensor mean_field_variance() const;
+  Tensor mean_field_variance() const { return precision_.diagonal().reciprocal(); }
   /// log ∫ prior · likelihood^weight. A singular prior precision has none.
   double log_evidence() const;
 
@@ -38,7 +38,7 @@ class GpRegression {
   GpRegression(const Kernel& kernel, const Tensor& x, const Tensor& y, double noise_variance);
 
   /// The latent function's mean and variance at rows `x`, each `[rows]`.
-  Tensor mean(const Tensor& x) const;
+  Tensor mean(const Tensor& x) const { return solve(x).t().mv(whitened_y_); }
   Tensor variance(const Tensor& x) const;
   double log_evidence() const;
 

@@ -25,16 +25,6 @@ GaussianMean::GaussianMean(const Tensor& y, const MeanModel& model)
                        model.noise_variance.value_or(sum_of_squares_ / count_));
 }
 
-double GaussianMean::precision() const {
-  return model_.prior_precision + model_.loss_weight * count_ / noise_variance_;
-}
-
-double GaussianMean::standard_error() const { return std::sqrt(variance()); }
-
-double GaussianMean::mean() const {
-  return average_ - shrinkage() * (average_ - model_.prior_mean);
-}
-
 std::pair<double, double> GaussianMean::credible_interval(double level) const {
   detail::probability("gvi::oracle::GaussianMean::credible_interval", "level", level);
   const double half = detail::normal_quantile((1 + level) / 2) * standard_error();

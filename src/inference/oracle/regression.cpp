@@ -56,12 +56,6 @@ LinearRegression::LinearRegression(const Tensor& x, const Tensor& y, const Regre
                                         std::log(2 * std::numbers::pi * model.noise_variance));
 }
 
-Tensor LinearRegression::covariance() const {
-  return torch::linalg_cholesky(precision_).cholesky_inverse();
-}
-
-Tensor LinearRegression::mean_field_variance() const { return precision_.diagonal().reciprocal(); }
-
 double LinearRegression::log_evidence() const {
   if (!std::isfinite(log_evidence_)) {
     detail::refuse("gvi::oracle::LinearRegression: an improper prior has no evidence");
@@ -86,8 +80,6 @@ Tensor GpRegression::solve(const Tensor& x) const {
   return torch::linalg_solve_triangular(root_, wide(kernel_->forward(x_, wide(x))),
                                         /*upper=*/false);
 }
-
-Tensor GpRegression::mean(const Tensor& x) const { return solve(x).t().mv(whitened_y_); }
 
 Tensor GpRegression::variance(const Tensor& x) const {
   return (wide(kernel_->diagonal(wide(x))) - solve(x).square().sum(0)).clamp_min(0);

@@ -51,16 +51,4 @@ Gaussian LearnedScalePriorImpl::given_scales(const Tensor& like) const {
   return {.mean = torch::zeros_like(log_sd), .log_scale = log_sd};
 }
 
-Tensor LearnedScalePriorImpl::log_density(const Tensor& x) const {
-  return given_scales(x).log_density(x);
-}
-
-Tensor LearnedScalePriorImpl::sample(std::int64_t count, const Tensor& like) const {
-  return given_scales(like).sample(count);
-}
-
-std::optional<Gaussian> LearnedScalePriorImpl::gaussian(const Tensor& like) const {
-  return given_scales(like);
-}
-
 }  // namespace gvi

@@ -114,25 +114,11 @@ FittedPriorImpl::FittedPriorImpl(const Family& posterior)
 FittedPriorImpl::FittedPriorImpl(const Gaussian& gaussian)
     : FittedPriorImpl(family_holding(gaussian)) {}
 
-void FittedPriorImpl::check(const Tensor& like) const {
+const Family& FittedPriorImpl::family_for(const Tensor& like) const {
   const at::IntArrayRef block = like.sizes().slice(like.dim() - 2);
   detail::require(block == shape_, "gvi::FittedPrior", "the block's shape", block,
                   detail::text("the fitted one's ", at::IntArrayRef(shape_)));
-}
-
-Tensor FittedPriorImpl::log_density(const Tensor& x) const {
-  check(x);
-  return family_->log_density(x);
-}
-
-Tensor FittedPriorImpl::sample(std::int64_t count, const Tensor& like) const {
-  check(like);
-  return family_->sample(count);
-}
-
-std::optional<Gaussian> FittedPriorImpl::gaussian(const Tensor& like) const {
-  check(like);
-  return family_->gaussian();
+  return family_;
 }
 
 }  // namespace gvi

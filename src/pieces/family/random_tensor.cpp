@@ -53,10 +53,6 @@ void RandomTensorImpl::set_prior(const Prior& prior) {
   prior_ = copy;
 }
 
-void RandomTensorImpl::pretty_print(std::ostream& out) const {
-  out << "gvi::RandomTensor(" << at::IntArrayRef(shape_) << ")";
-}
-
 Tensor RandomTensorImpl::forward() const {
   detail::BlockDraws* draws = detail::BlockDraws::current();
   return (draws != nullptr ? draws->of(*this) : family_->sample(1)).reshape(shape_);

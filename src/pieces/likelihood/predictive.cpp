@@ -101,8 +101,6 @@ Tensor Predictive::unscaled(const Tensor& y) const {
   return (cells.to(shift_.options()) - shift_) / scale_;
 }
 
-Tensor Predictive::mean() const { return shift_ + scale_ * average(&Forecast::mean); }
-
 Tensor Predictive::noise_variance() const {
   Tensor total = torch::zeros({}, shift_.options());
   for (const Part& part : parts_)
@@ -219,8 +217,6 @@ Tensor Predictive::draw_probabilities() const {
   for (const Part& part : parts_) all.push_back(part.forecast->probabilities().squeeze(2));
   return all.size() == 1 ? all[0] : torch::cat(all);
 }
-
-Tensor Predictive::probabilities() const { return draw_probabilities().mean(0); }
 
 Tensor Predictive::entropy() const { return entropy_of(probabilities()); }
 

@@ -140,10 +140,6 @@ PredictiveLossImpl::PredictiveLossImpl(Loss rule) : rule_(std::move(rule)) {
   detail::probe(where, *this);
 }
 
-Tensor PredictiveLossImpl::evaluate(const Tensor& f, const Targets& y) const {
-  return expectation(f, y).unsqueeze(0);
-}
-
 Tensor PredictiveLossImpl::expectation(const Latent& f, const Targets& y) const {
   return rule_->score(Predictive(*likelihood(), f, predictive_draws), y);
 }
