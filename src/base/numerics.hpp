@@ -48,6 +48,11 @@ inline Tensor widened(const Tensor& x, torch::ScalarType dtype = torch::kFloat32
   return x.defined() && c10::isReducedFloatingType(x.scalar_type()) ? x.to(dtype) : x;
 }
 
+/// L^-1 x, for a lower triangular L.
+inline Tensor solve_lower(const Tensor& lower, const Tensor& x) {
+  return torch::linalg_solve_triangular(lower, x, /*upper=*/false);
+}
+
 // LibTorch's eigenvalues and singular values wait for the device. These two need only products.
 
 /// U V' for each matrix U S V' of a batch, by the Newton-Schulz iteration. It has no gradient.

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/formulas.hpp"
+#include "base/numerics.hpp"
 
 namespace gvi::oracle {
 namespace {
@@ -73,12 +74,11 @@ GpRegression::GpRegression(const Kernel& kernel, const Tensor& x, const Tensor& 
   check_rows(where, x, y);
   detail::positive(where, "noise_variance", noise_variance);
   root_ = root_of(where, "the kernel matrix", wide(kernel_->forward(x_, x_)), noise_variance);
-  whitened_y_ = torch::linalg_solve_triangular(root_, y_, /*upper=*/false).squeeze(1);
+  whitened_y_ = detail::solve_lower(root_, y_).squeeze(1);
 }
 
 Tensor GpRegression::solve(const Tensor& x) const {
-  return torch::linalg_solve_triangular(root_, wide(kernel_->forward(x_, wide(x))),
-                                        /*upper=*/false);
+  return detail::solve_lower(root_, wide(kernel_->forward(x_, wide(x))));
 }
 
 Tensor GpRegression::variance(const Tensor& x) const {
@@ -95,8 +95,7 @@ Gaussian GpRegression::whitened_posterior(const Tensor& inducing, double jitter)
   const Tensor z = wide(inducing);
   const Tensor root = root_of("gvi::oracle::GpRegression", "the inducing points' kernel matrix",
                               wide(kernel_->forward(z, z)), jitter);
-  const Tensor features =
-      torch::linalg_solve_triangular(root, wide(kernel_->forward(z, x_)), /*upper=*/false).t();
+  const Tensor features = detail::solve_lower(root, wide(kernel_->forward(z, x_))).t();
   const LinearRegression posterior(features, y_, {.noise_variance = noise_variance_});
   return Gaussian::from_covariance(posterior.mean(), posterior.covariance());
 }

@@ -44,7 +44,7 @@ Tensor overlap(const Gaussian& s, double a, double b) {
   const Tensor root =
       detail::cholesky_or_nan(b * s.covariance() + a * torch::eye(mean.size(1), mean.options()));
   return 2 * root.diagonal(0, 1, 2).log().sum() +
-         a * b * torch::linalg_solve_triangular(root, mean, /*upper=*/false).square().sum();
+         a * b * detail::solve_lower(root, mean).square().sum();
 }
 
 }  // namespace

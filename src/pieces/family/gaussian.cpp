@@ -55,8 +55,7 @@ Tensor detail::conditional_log_scale(const Gaussian& gaussian) {
   const Tensor u = (loadings * (-log_scale).exp().unsqueeze(2)).to(torch::kFloat64).unsqueeze(3);
   const Tensor outer = u * u.mT();
   const Tensor precision = outer.cumsum(1) - outer + torch::eye(u.size(2), u.options());
-  const Tensor solved =
-      torch::linalg_solve_triangular(detail::cholesky_or_nan(precision), u, /*upper=*/false);
+  const Tensor solved = solve_lower(cholesky_or_nan(precision), u);
   return log_scale + 0.5 * solved.square().sum({2, 3}).log1p().to(mean.dtype());
 }
 
@@ -91,7 +90,7 @@ Tensor Gaussian::log_density(const Tensor& x) const {
   const Tensor columns = gap.permute({1, 2, 0});  // [groups, size, count]
   Tensor exponent;
   if (factor.defined()) {
-    const Tensor z = torch::linalg_solve_triangular(factor, columns, /*upper=*/false);
+    const Tensor z = detail::solve_lower(factor, columns);
     exponent = 0.5 * z.square().sum(1) + log_scale.sum(1, true);
   } else {
     const detail::LowRankMatrix matrix((2 * log_scale).exp(), loadings, 1);
@@ -119,11 +118,8 @@ Gaussian Gaussian::standardised(const Gaussian& reference) const {
             .loadings = rows(loadings)};
   }
   const Tensor root = reference.cholesky();
-  const auto solve = [&](const Tensor& t) {
-    return torch::linalg_solve_triangular(root, t, /*upper=*/false);
-  };
-  const Tensor whitened = solve(cholesky());
-  return {.mean = solve(gap.unsqueeze(2)).squeeze(2),
+  const Tensor whitened = detail::solve_lower(root, cholesky());
+  return {.mean = detail::solve_lower(root, gap.unsqueeze(2)).squeeze(2),
           .log_scale = whitened.diagonal(0, 1, 2).log(),
           .factor = whitened};
 }

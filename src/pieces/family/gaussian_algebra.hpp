@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/numerics.hpp"
 #include "gvi/family/gaussian.hpp"
 
 namespace gvi::detail {
@@ -35,8 +36,7 @@ class LowRankMatrix {
   /// x' M^-1 x for each column of `columns`, [groups, size, count], as [groups, count].
   Tensor inverse_form(const Tensor& columns) const {
     const Tensor x = columns.to(torch::kFloat64);
-    const Tensor shared =
-        torch::linalg_solve_triangular(root_, scaled_.mT().bmm(x), /*upper=*/false);
+    const Tensor shared = solve_lower(root_, scaled_.mT().bmm(x));
     return ((x.square() / diagonal_.unsqueeze(2)).sum(1) - weight_ * shared.square().sum(1))
         .to(dtype_);
   }

@@ -108,7 +108,7 @@ Tensor GaussianLikelihoodImpl::log_expected_power(const Latent& f, const Targets
                          torch::eye(targets(), unit.options());
   const Tensor factor = std::get<0>(torch::linalg_cholesky_ex(widened));
   const Tensor residual = ((y.values - f.mean) * unit).unsqueeze(-1);
-  const Tensor solved = torch::linalg_solve_triangular(factor, residual, /*upper=*/false);
+  const Tensor solved = detail::solve_lower(factor, residual);
   const Tensor terms = factor.diagonal(0, -2, -1).log() + 0.5 * power * solved.squeeze(-1).square();
   return -power * y.sum(log_sd + formulas::half_log_two_pi) - terms.sum(-1).to(f.mean.dtype());
 }
