@@ -39,6 +39,10 @@ Tensor positive(const char* where, const char* name, const Argument& argument) {
   return argument.value;
 }
 
+Distribution above_zero(auto log_density) {
+  return Distribution(std::move(log_density)).above(0.0);
+}
+
 }  // namespace
 
 Distribution flat() {
@@ -75,27 +79,23 @@ Distribution cauchy(const Argument& centre, const Argument& scale) {
 }
 
 Distribution half_normal(const Argument& scale) {
-  return Distribution([s = positive("gvi::dist::half_normal", "scale", scale)](const Tensor& x) {
-           return (std::numbers::ln2 - formulas::half_log_two_pi - s.log())
-               .sub((x / s).square(), 0.5);
-         })
-      .above(0.0);
+  return above_zero([s = positive("gvi::dist::half_normal", "scale", scale)](const Tensor& x) {
+    return (std::numbers::ln2 - formulas::half_log_two_pi - s.log()).sub((x / s).square(), 0.5);
+  });
 }
 
 Distribution half_cauchy(const Argument& scale) {
-  return Distribution([s = positive("gvi::dist::half_cauchy", "scale", scale)](const Tensor& x) {
-           return -(std::numbers::pi / 2 * s).log() - (x / s).square().log1p();
-         })
-      .above(0.0);
+  return above_zero([s = positive("gvi::dist::half_cauchy", "scale", scale)](const Tensor& x) {
+    return -(std::numbers::pi / 2 * s).log() - (x / s).square().log1p();
+  });
 }
 
 Distribution log_normal(const Argument& log_mean, const Argument& log_sd) {
-  return Distribution(
-             [log_mean, s = positive("gvi::dist::log_normal", "log_sd", log_sd)](const Tensor& x) {
-               return -formulas::half_log_two_pi - (s * x).log() -
-                      0.5 * ((x.log() - log_mean.value) / s).square();
-             })
-      .above(0.0);
+  const Tensor s = positive("gvi::dist::log_normal", "log_sd", log_sd);
+  return above_zero([log_mean, s](const Tensor& x) {
+    return -formulas::half_log_two_pi - (s * x).log() -
+           0.5 * ((x.log() - log_mean.value) / s).square();
+  });
 }
 
 Distribution exponential(const Argument& rate) {
@@ -103,21 +103,18 @@ Distribution exponential(const Argument& rate) {
 }
 
 Distribution gamma(const Argument& shape, const Argument& rate) {
-  return Distribution([a = positive("gvi::dist::gamma", "shape", shape),
-                       b = positive("gvi::dist::gamma", "rate", rate)](const Tensor& x) {
-           return a * b.log() - a.lgamma() + (a - 1) * x.log() - b * x;
-         })
-      .above(0.0);
+  return above_zero([a = positive("gvi::dist::gamma", "shape", shape),
+                     b = positive("gvi::dist::gamma", "rate", rate)](const Tensor& x) {
+    return a * b.log() - a.lgamma() + (a - 1) * x.log() - b * x;
+  });
 }
 
 Distribution beta(const Argument& a, const Argument& b) {
-  return Distribution([p = positive("gvi::dist::beta", "a", a),
-                       q = positive("gvi::dist::beta", "b", b)](const Tensor& x) {
-           return (p + q).lgamma() - p.lgamma() - q.lgamma() + (p - 1) * x.log() +
-                  (q - 1) * (-x).log1p();
-         })
-      .above(0.0)
-      .below(1);
+  const auto log_density = [p = positive("gvi::dist::beta", "a", a),
+                            q = positive("gvi::dist::beta", "b", b)](const Tensor& x) {
+    return (p + q).lgamma() - p.lgamma() - q.lgamma() + (p - 1) * x.log() + (q - 1) * (-x).log1p();
+  };
+  return above_zero(log_density).below(1);
 }
 
 Distribution dirichlet(const Argument& concentration) {
