@@ -2,7 +2,6 @@
 
 #include <ATen/core/Generator.h>
 
-#include <cstdint>
 #include <optional>
 
 #include "gvi/piece.hpp"

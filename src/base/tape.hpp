@@ -1,13 +1,9 @@
 #pragma once
 
-#include <cmath>
 #include <functional>
 #include <map>
-#include <string>
-#include <vector>
 
 #include "base/operation.hpp"
-#include "gvi/piece.hpp"
 #include "gvi/symbol.hpp"
 
 namespace gvi::detail {

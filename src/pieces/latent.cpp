@@ -5,7 +5,6 @@
 #include "base/numerics.hpp"
 #include "base/tape.hpp"
 #include "gvi/likelihood/symbolic.hpp"
-#include "gvi/random.hpp"
 
 namespace gvi {
 namespace {

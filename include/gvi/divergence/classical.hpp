@@ -1,7 +1,5 @@
 #pragma once
 
-#include <ostream>
-
 #include "gvi/divergence/divergence.hpp"
 
 // Divergences with no parameter. The first three punish a narrow posterior far harder than KL does.

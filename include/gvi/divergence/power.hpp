@@ -1,8 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <ostream>
-
 #include "gvi/divergence/divergence.hpp"
 
 // KL and the divergences that equal it at parameter 1. L(a, b) is log ∫ q^a prior^b. Cichocki and

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <optional>
-#include <ostream>
 
 #include "gvi/family/gaussian.hpp"
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #include "gvi/piece.hpp"
 
 namespace gvi {

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
-#include <ostream>
-#include <vector>
 
 #include "gvi/family/family.hpp"
 #include "gvi/symbol.hpp"

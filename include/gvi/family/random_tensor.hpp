@@ -1,11 +1,5 @@
 #pragma once
 
-#include <memory>
-#include <ostream>
-#include <string>
-#include <utility>
-#include <vector>
-
 #include "gvi/family/prior.hpp"
 
 namespace gvi {

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <ostream>
-
 #include "gvi/likelihood/likelihood.hpp"
 
 namespace gvi {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "gvi/piece.hpp"
 
 namespace gvi {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #include "gvi/latent.hpp"
 #include "gvi/likelihood/forecast.hpp"
 #include "gvi/likelihood/symbolic.hpp"

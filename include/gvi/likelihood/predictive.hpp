@@ -1,8 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <utility>
-#include <vector>
 
 #include "gvi/likelihood/likelihood.hpp"
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "gvi/symbol.hpp"
 
 // Latent, Targets, Forecast and LikelihoodBase once more, with symbols in place of tensors and the

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <concepts>
-#include <ostream>
 #include <typeinfo>
 
 #include "gvi/latent.hpp"

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <string>
-#include <vector>
 
 #include "gvi/divergence/divergence.hpp"
 #include "gvi/loss/loss.hpp"

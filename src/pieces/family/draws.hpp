@@ -1,8 +1,5 @@
 #pragma once
 
-#include <utility>
-#include <vector>
-
 #include "gvi/family/random_tensor.hpp"
 
 namespace gvi::detail {

@@ -1,4 +1,3 @@
-#include <utility>
 
 #include "base/error.hpp"
 #include "base/formulas.hpp"

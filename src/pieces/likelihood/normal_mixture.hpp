@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "pieces/likelihood/quantiles.hpp"
 
 namespace gvi::detail {

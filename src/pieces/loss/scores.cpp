@@ -1,7 +1,5 @@
 #include "gvi/loss/scores.hpp"
 
-#include <utility>
-
 #include "base/error.hpp"
 #include "base/numerics.hpp"
 #include "gvi/likelihood/predictive.hpp"
