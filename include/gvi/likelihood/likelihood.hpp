@@ -35,8 +35,7 @@ class LikelihoodBase {
   /// outputs, `[outputs()]`, or nothing.
   virtual Tensor start(const TargetFacts& /*facts*/) { return {}; }
   /// If y is f plus noise, and so may be any number: the parameter that is the log of the noise's
-  /// squared scale, `[targets]`. A table's model can then fix the noise, and remember it in
-  /// updates.
+  /// squared scale, `[targets]`. A table's model can then fix it, and remember it in updates.
   virtual Tensor noise_log_variance() const { return {}; }
   /// Whether that noise is Gaussian.
   virtual bool is_gaussian() const { return false; }

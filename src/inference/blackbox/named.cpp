@@ -7,8 +7,7 @@
 namespace gvi {
 namespace {
 
-/// Values, and the log of the Jacobian's determinant as terms `[draws, any]`, which may be
-/// undefined.
+/// Values, and the log of the Jacobian's determinant as terms `[draws, any]`, or undefined.
 using Mapped = std::pair<Tensor, Tensor>;
 
 Mapped to_simplex(const Tensor& u) {

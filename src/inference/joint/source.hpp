@@ -12,8 +12,7 @@ class FunctionSource {
   FunctionSource(const Network& network, const Likelihood& likelihood, const NetworkDraws& sampled,
                  const JointOptions& options, double logit_factor = 1);
 
-  /// Each of these is `[draws, rows, targets]`, but for the noise's variance, whose draws are
-  /// averaged.
+  /// Each is `[draws, rows, targets]`, but for the noise's variance, whose draws are averaged.
   Tensor function(const Tensor& x) const;
   Tensor targets(const Tensor& x) const;
   Tensor noise_variance(const Tensor& x) const;

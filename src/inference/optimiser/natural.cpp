@@ -102,8 +102,7 @@ class Natural final : public Optimiser {
     std::string name;
     Tensor mean, log_variance, momentum, square, stiffness;
     std::optional<loops::NaturalBlock> flat = {};  // if the vector loop can take these tensors
-    const detail::GaussianFamily* full =
-        nullptr;  // if it has a full covariance, and so another rule
+    const detail::GaussianFamily* full = nullptr;  // if its covariance is full: it has another rule
   };
 
   double stiffness_factor() const {
@@ -126,16 +125,14 @@ class Natural final : public Optimiser {
     if (step > 1) points_->update(std::min(5 * rate, first_rate_), step);
     objective_->project();
     double value = settle(evaluate_());
-    // Unless the model is conjugate, one step may not be enough, and the rest may have gone too
-    // far.
+    // Unless the model is conjugate, one step may not do, and the rest may have gone too far.
     const auto is_worse = [&] { return step > 1 && value > last_value_.item<double>() + 1e-3; };
     for (int extra = 0; extra < 3 && is_worse(); ++extra) value = settle(value);
     if (is_worse()) dynamic_cast<detail::Rprop&>(*points_).slow_down();
     last_value_.fill_(value);
   }
 
-  /// The longest natural step that does not raise the objective from `before`. Returns its new
-  /// value.
+  /// The longest natural step that keeps the objective at most `before`. Returns its new value.
   double settle(double before) const {
     const std::vector<detail::FullCovarianceStep> steps = full_steps();
     for (int halvings = 0; halvings < 12; ++halvings) {

@@ -11,8 +11,7 @@ namespace {
 constexpr std::int64_t joint_estimate_limit = 100;
 
 Tensor gaussian_kl(const Gaussian& from, const Gaussian& to) {
-  if (to.diagonal() &&
-      !from.diagonal()) {  // scaling the variances is cheaper than scaling a factor
+  if (to.diagonal() && !from.diagonal()) {  // scaling variances is cheaper than scaling a factor
     const Tensor spread =
         (from.variance() + (from.mean - to.mean).square()) * (-2 * to.log_scale).exp();
     return (0.5 * (spread - 1) + to.log_scale).sum() - from.half_log_det();

@@ -5,8 +5,7 @@
 namespace gvi::detail {
 
 /// The three Gaussian families. `mixing` is undefined for mean-field. For the others it is free of
-/// units: it is scaled by the sds, so that Adam's steps suit a narrow posterior as well as a wide
-/// one.
+/// units: it is scaled by the sds, so that Adam's steps suit narrow and wide posteriors alike.
 class GaussianFamily final : public FamilyModule<GaussianFamily> {
  public:
   enum class Shape : std::uint8_t { diagonal, full, low_rank };
