@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+// What losses, divergences, likelihoods, families and priors share. Each is a LibTorch module that
+// clones deeply, and refuses to load an archive that does not suit it.
 namespace gvi {
 
 using torch::Tensor;

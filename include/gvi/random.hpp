@@ -6,6 +6,7 @@
 
 #include "gvi/piece.hpp"
 
+// gvi's random numbers. Inside a RandomScope they depend only on its seed and the order of calls.
 namespace gvi {
 
 namespace detail {

@@ -6,6 +6,7 @@
 
 #include "gvi/piece.hpp"
 
+// Symbols, which record a formula written for tensors so that the fused step can run it.
 namespace gvi {
 
 namespace detail {

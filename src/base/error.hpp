@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+// Checks of arguments. Each throws std::invalid_argument, or returns the value that it was given.
 namespace gvi::detail {
 
 template <class... Parts>

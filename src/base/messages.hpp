@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "gvi/message.hpp"
 
+// Makes the messages that reach a caller's OnMessage, from parts as text() takes them.
 namespace gvi::detail {
 
 template <class... Parts>

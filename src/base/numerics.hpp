@@ -5,6 +5,7 @@
 #include "base/formulas.hpp"
 #include "gvi/piece.hpp"
 
+// Small numerical routines, and moves between devices and dtypes, that several layers share.
 namespace gvi::detail {
 
 /// A square root whose gradient is finite at 0.

@@ -7,6 +7,7 @@
 #include "gvi/family/random_tensor.hpp"
 #include "gvi/symbol.hpp"
 
+// The interface of a divergence D(q, prior). Any module that implements it can join an objective.
 namespace gvi {
 
 /// One coordinate of a Gaussian posterior, against the same coordinate of a Gaussian prior.

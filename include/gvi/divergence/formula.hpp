@@ -2,6 +2,7 @@
 
 #include "gvi/divergence/divergence.hpp"
 
+// Divergences that are written once, and give the same value under autograd and in the fused step.
 namespace gvi {
 
 namespace detail {

@@ -2,6 +2,7 @@
 
 #include "gvi/family/prior.hpp"
 
+// Random parameters as modules. Each block owns a copy of its posterior and of its prior.
 namespace gvi {
 
 struct BlockOptions {

@@ -2,6 +2,7 @@
 
 #include "gvi/likelihood/likelihood.hpp"
 
+// Likelihoods for real targets. Each keeps its learned noise above a floor.
 namespace gvi {
 
 struct NoiseOptions {

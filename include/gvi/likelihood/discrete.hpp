@@ -2,6 +2,7 @@
 
 #include "gvi/likelihood/likelihood.hpp"
 
+// Likelihoods for classes and counts. Each refuses a target that it could not have produced.
 namespace gvi {
 
 /// Each target is 0 or 1, and f is its logit.

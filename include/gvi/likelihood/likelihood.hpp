@@ -4,6 +4,7 @@
 #include "gvi/likelihood/forecast.hpp"
 #include "gvi/likelihood/symbolic.hpp"
 
+// The interface of a likelihood. Only `forecast` and `targets` must be defined.
 namespace gvi {
 
 /// What a table says of its targets, in the units that a likelihood sees. Each is `[targets]`.

@@ -2,6 +2,7 @@
 
 #include "gvi/loss/formula.hpp"
 
+// The log loss, and the robust losses of the density p(y | f) that equal it at a power of 1.
 namespace gvi {
 
 namespace detail {

@@ -4,6 +4,7 @@
 
 #include "gvi/loss/loss.hpp"
 
+// Losses that are written once, for both autograd and the fused step.
 namespace gvi {
 
 namespace detail {

@@ -3,7 +3,7 @@
 #include "gvi/gp/kernel.hpp"
 #include "gvi/gp/layer.hpp"
 
-// Everything here is float64.
+// Exact posteriors of linear and Gaussian process regression. Everything here is float64.
 namespace gvi::oracle {
 
 struct RegressionModel {

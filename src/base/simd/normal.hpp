@@ -2,6 +2,7 @@
 
 #include "base/simd/instruction_set.hpp"
 
+// The vector loop behind gvi::normal, compiled once for each instruction set.
 namespace gvi::loops {
 
 constexpr std::int64_t normal_run = 2 * widest_vector;

@@ -2,6 +2,7 @@
 
 #include "gvi/train/fit.hpp"
 
+// What a fit asks in choosing natural gradients for itself. The rule is in gvi/train/natural.hpp.
 namespace gvi::detail {
 
 /// How a fit steps, as far as its default length and batches depend on that.

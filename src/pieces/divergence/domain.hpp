@@ -2,6 +2,7 @@
 
 #include "gvi/divergence/pair.hpp"
 
+// Where a divergence's formulas hold, so that autograd and the fused step keep to the same bounds.
 namespace gvi::detail {
 
 /// Whether the formulas for one coordinate apply. They hold in float32 next to a parameter of 1.

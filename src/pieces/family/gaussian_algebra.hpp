@@ -3,6 +3,7 @@
 #include "base/numerics.hpp"
 #include "gvi/family/gaussian.hpp"
 
+// Linear algebra on Gaussians. It forms no dense covariance from a diagonal or low-rank one.
 namespace gvi::detail {
 
 /// The log of each coordinate's sd given the earlier ones, `[groups, size]`.

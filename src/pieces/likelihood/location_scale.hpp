@@ -11,6 +11,7 @@
 #include "gvi/likelihood/forecast.hpp"
 #include "gvi/likelihood/symbolic.hpp"
 
+// Gaussian, Laplace and Student forecasts, each written once for tensors and for symbols.
 namespace gvi::detail {
 
 /// The forecast whose numbers are tensors, or else symbols.

@@ -8,6 +8,7 @@
 #include "base/numerics.hpp"
 #include "gvi/likelihood/symbolic.hpp"
 
+// The predictive on symbols, and the rules that it shares with Predictive so that the two agree.
 namespace gvi::detail {
 
 /// The values to draw around each of a latent's `means`, for a mixture of about `draws` in all.

@@ -2,6 +2,7 @@
 
 #include "pieces/likelihood/quantiles.hpp"
 
+// Mixtures of Gaussians, whose quantiles and scores a predictive computes from their components.
 namespace gvi::detail {
 
 /// One Gaussian of a mixture, on tensors or symbols.

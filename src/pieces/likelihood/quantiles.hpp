@@ -4,6 +4,7 @@
 
 #include "gvi/likelihood/forecast.hpp"
 
+// Searches for quantiles that have no formula. A search stays in its bracket, and has no gradient.
 namespace gvi::detail {
 
 /// A mixture's functions of `[rows, targets]`. Each cell's search is independent of the others.
