@@ -7,6 +7,7 @@
 #include <string_view>
 #include <variant>
 
+#include "gvi/nn/layer.hpp"
 #include "gvi/objective.hpp"
 #include "layers/step.hpp"
 
@@ -17,7 +18,6 @@ class KernelBase;
 
 namespace gvi::detail {
 
-struct Activation;
 struct Route;
 
 /// Why a fast path does not apply, as a literal that can follow "because".
@@ -59,29 +59,42 @@ class Backend {
   }
 
   /// A whole training step with no graph. The rows' `weights` may be undefined.
-  virtual Attempt<std::unique_ptr<Step>> step(const Route& route, const ObjectiveImpl& objective,
-                                              const Data& data, const Tensor& weights,
-                                              std::int64_t draws) const;
+  virtual Attempt<std::unique_ptr<Step>> step(const Route& /*route*/,
+                                              const ObjectiveImpl& /*objective*/,
+                                              const Data& /*data*/, const Tensor& /*weights*/,
+                                              std::int64_t /*draws*/) const {
+    return off;
+  }
 
   // The rest are single nodes of an autograd graph.
 
   /// The moments of Linear-ReLU-Linear, for inputs [draws, rows, inputs].
-  virtual Attempt<Latent> tail(const BayesLinearImpl& hidden, const BayesLinearImpl& last,
-                               const Tensor& h) const;
+  virtual Attempt<Latent> tail(const BayesLinearImpl& /*hidden*/, const BayesLinearImpl& /*last*/,
+                               const Tensor& /*h*/) const {
+    return off;
+  }
   /// A mean-field layer's output under fresh draws of its weights, after a ReLU if `rectify`. `h`
   /// is [1 or draws, rows, inputs].
-  virtual Attempt<Tensor> drawn_linear(const BayesLinearImpl& layer, const Tensor& h,
-                                       std::int64_t draws, bool rectify) const;
+  virtual Attempt<Tensor> drawn_linear(const BayesLinearImpl& /*layer*/, const Tensor& /*h*/,
+                                       std::int64_t /*draws*/, bool /*rectify*/) const {
+    return off;
+  }
   /// A GP layer's mean, and its variance less the prior's, both [rows, outputs].
-  virtual Attempt<Activation> conditional(const Conditional& layer) const;
+  virtual Attempt<Activation> conditional(const Conditional& /*layer*/) const { return off; }
   /// The mean loss, times `weight`.
-  virtual Attempt<Tensor> loss(const Loss& loss, const Latent& output, const Tensor& y,
-                               double weight) const;
+  virtual Attempt<Tensor> loss(const Loss& /*loss*/, const Latent& /*output*/, const Tensor& /*y*/,
+                               double /*weight*/) const {
+    return off;
+  }
   /// The blocks' weighted divergences, over `rows`.
-  virtual Attempt<Tensor> divergence(std::span<const ObjectiveImpl::Block> blocks,
-                                     std::int64_t rows) const;
+  virtual Attempt<Tensor> divergence(std::span<const ObjectiveImpl::Block> /*blocks*/,
+                                     std::int64_t /*rows*/) const {
+    return off;
+  }
 
  private:
+  static constexpr Declined off{"the fast path is turned off"};
+
   Observer observer_;
 };
 

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <optional>
-
 #include "cpu/formula/formula.hpp"
 #include "gvi/nn/linear.hpp"
 #include "layers/backend.hpp"
+#include "pieces/family/gaussian_family.hpp"
 
 /// Turns pieces into what the vector loops take, or says why it cannot.
 namespace gvi::fused {
@@ -13,7 +12,10 @@ using detail::Attempt;
 using detail::Declined;
 
 /// Contiguous float32 on the CPU.
-bool is_flat_float(const Tensor& tensor);
+inline bool is_flat_float(const Tensor& tensor) {
+  return tensor.is_cpu() && tensor.scalar_type() == torch::kFloat32 && tensor.is_contiguous();
+}
+
 constexpr Declined not_flat_float{"it takes contiguous float32 on the CPU"};
 /// The plain path then says why.
 constexpr Declined not_finite{"its value is not finite"};
@@ -31,7 +33,14 @@ struct MeanField {
   }
 };
 
-Attempt<MeanField> match_family(const RandomTensor& block);
+inline Attempt<MeanField> match_family(const RandomTensor& block) {
+  const auto* family = block->family().as<detail::GaussianFamily>();
+  if (family == nullptr || family->mixing.defined())
+    return Declined{"the family is not mean-field"};
+  if (!is_flat_float(family->location) || !is_flat_float(family->log_variance))
+    return not_flat_float;
+  return MeanField{.mean = family->location, .log_variance = family->log_variance};
+}
 
 /// Declares `name` as the attempt's result, or returns its reason.
 // NOLINTBEGIN(bugprone-macro-parentheses)

@@ -5,11 +5,13 @@
 
 #include <map>
 #include <set>
+#include <unordered_set>
 
 #include "base/error.hpp"
 #include "base/numerics.hpp"
 #include "layers/nn/copy.hpp"
 #include "layers/nn/pass.hpp"
+#include "layers/step.hpp"
 #include "layers/wrapped/substitution.hpp"
 
 namespace gvi {
@@ -214,6 +216,16 @@ std::vector<Tensor> stand_ins(const torch::nn::Module& module) {
   for (const auto& child : module.children())
     std::ranges::copy(stand_ins(*child), std::back_inserter(found));
   return found;
+}
+
+NamedTensors trainable_parameters(const torch::nn::Module& module, bool recurse) {
+  std::unordered_set<const void*> seen;
+  for (const Tensor& parameter : stand_ins(module)) seen.insert(parameter.unsafeGetTensorImpl());
+  NamedTensors all = module.named_parameters(recurse).pairs();
+  std::erase_if(all, [&](const auto& item) {
+    return !item.second.requires_grad() || !seen.insert(item.second.unsafeGetTensorImpl()).second;
+  });
+  return all;
 }
 
 RandomTensor BayesianModule::block(const std::string& name) const {
