@@ -69,8 +69,6 @@ class ObjectiveImpl final : public detail::CheckedModule<ObjectiveImpl> {
   const ObjectiveOptions& options() const { return options_; }
 
  private:
-  void register_children();
-
   std::shared_ptr<torch::nn::Module> network_;
   Loss loss_;
   std::vector<Divergence> divergences_;

@@ -11,27 +11,6 @@
 namespace gvi::cli {
 namespace {
 
-/// Shows each kind of message about each column once, however many chunks of rows repeat it.
-class ChunkMessages {
- public:
-  void add(const Message& message) {
-    if (shown_.emplace(message.code, message.column).second) {
-      log_message(message);
-    } else {
-      ++hidden_;
-    }
-  }
-  void finish(std::int64_t chunk_rows) const {
-    if (hidden_ > 0)
-      spdlog::warn("those counts are for {} rows at a time; {} such notices followed", chunk_rows,
-                   hidden_);
-  }
-
- private:
-  std::set<std::pair<std::string, std::string>> shown_;
-  std::int64_t hidden_ = 0;
-};
-
 Json pooled(const std::vector<std::pair<RegressionMetrics, double>>& chunks) {
   double cells = 0;
   std::int64_t rows = 0;
@@ -99,11 +78,17 @@ void for_each_chunk(const Model& model, const ApplyArguments& arguments,
   if (!(arguments.level > 0 && arguments.level < 1))
     refuse("--level is {}, but must be between 0 and 1", arguments.level);
   TableReader reader(arguments.data, encoding.read_options(arguments.read), arguments.keep);
-  ChunkMessages messages;
-  while (const auto chunk = reader.next(chunk_rows)) {
-    use(*chunk, model.predict(*chunk, {}, [&](const Message& message) { messages.add(message); }));
-  }
-  messages.finish(chunk_rows);
+  // Each kind of message about each column is shown once, however many chunks of rows repeat it.
+  std::set<std::pair<std::string, std::string>> shown;
+  std::int64_t hidden = 0;
+  const OnMessage show = [&](const Message& message) {
+    if (shown.emplace(message.code, message.column).second) return log_message(message);
+    ++hidden;
+  };
+  while (const auto chunk = reader.next(chunk_rows)) use(*chunk, model.predict(*chunk, {}, show));
+  if (hidden > 0)
+    spdlog::warn("those counts are for {} rows at a time; {} such notices followed", chunk_rows,
+                 hidden);
 }
 
 Json score_table(const Model& model, const ApplyArguments& arguments,

@@ -55,7 +55,7 @@ struct QuadraticForms : torch::autograd::Function<QuadraticForms> {
                                      chunks(quadratic, i).data_ptr<double>());
     });
     context->save_for_backward({left, weights, right.value_or(Tensor()), k, products});
-    save_instruction_set(context, set);
+    context->saved_data["set"] = static_cast<std::int64_t>(set);  // for the same loops in backward
     return {linear, quadratic};
   }
 
@@ -64,7 +64,8 @@ struct QuadraticForms : torch::autograd::Function<QuadraticForms> {
     const variable_list saved = context->get_saved_variables();
     const auto& [left, weights, right, k, products] =
         std::tie(saved[0], saved[1], saved[2], saved[3], saved[4]);
-    const loops::Loops& loops = saved_loops(context);
+    const loops::Loops& loops =
+        loops::loops_for(static_cast<loops::InstructionSet>(context->saved_data["set"].toInt()));
     const Tensor d_linear = upstream[0].contiguous();
     const Tensor d_quadratic = upstream[1].contiguous();
     const std::int64_t points = k.size(1);

@@ -2,8 +2,6 @@
 
 #include <torch/autograd.h>
 
-#include "cpu/loops/loops.hpp"
-
 /// What the fused autograd nodes share.
 namespace gvi::fused {
 
@@ -14,15 +12,6 @@ using torch::autograd::variable_list;
 inline void refuse_second_derivatives() {
   TORCH_CHECK(!torch::GradMode::is_enabled(),
               "gvi: the fast path has no second derivatives; set fused = false in the options");
-}
-
-/// Lets a backward pass use the loops that its forward pass did.
-inline void save_instruction_set(AutogradContext* context, loops::InstructionSet set) {
-  context->saved_data["set"] = static_cast<std::int64_t>(set);
-}
-
-inline const loops::Loops& saved_loops(AutogradContext* context) {
-  return loops::loops_for(static_cast<loops::InstructionSet>(context->saved_data["set"].toInt()));
 }
 
 }  // namespace gvi::fused

@@ -6,13 +6,6 @@
 #include "layers/nn/pass.hpp"
 
 namespace gvi {
-namespace {
-
-/// Each draw has features of its own, so the covariance over draws is exact for any number. More of
-/// them only make a draw more nearly Gaussian.
-constexpr std::int64_t feature_count = 1024;
-
-}  // namespace
 
 Tensor GpLayerImpl::forward(const Tensor& x) {
   const auto has_features = [&] {
@@ -26,6 +19,9 @@ Tensor GpLayerImpl::forward(const Tensor& x) {
 // Pathwise conditioning (Wilson et al. 2020): a function from the prior, moved to pass through a
 // draw of the inducing values.
 Tensor GpLayerImpl::function_values(const Tensor& h, detail::Pass& pass) const {
+  // Each draw has features of its own, so the covariance over draws is exact for any number. More
+  // of them only make a draw more nearly Gaussian.
+  constexpr std::int64_t feature_count = 1024;
   const Tensor whitened = pass.weights(*block).mT();  // [draws, points, outputs]
   const std::int64_t draws = whitened.size(0);
   const std::int64_t points = inducing_.size(0);

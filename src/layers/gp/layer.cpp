@@ -7,11 +7,6 @@
 #include "pieces/family/gaussian_family.hpp"
 
 namespace gvi {
-namespace {
-
-constexpr double largest_jitter = 1e-2;
-
-}  // namespace
 
 GpLayerImpl::GpLayerImpl(const Tensor& inducing, std::int64_t outputs,
                          const GpLayerOptions& options)
@@ -86,6 +81,7 @@ std::optional<Message> GpLayerImpl::remark(std::int64_t number) const {
 }
 
 Tensor GpLayerImpl::factorise(const Tensor& gram) const {
+  constexpr double largest_jitter = 1e-2;
   const Tensor identity = torch::eye(gram.size(0), gram.options());
   double jitter = jitter_;
   while (true) {

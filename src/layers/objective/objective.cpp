@@ -55,7 +55,11 @@ ObjectiveImpl::ObjectiveImpl(std::shared_ptr<torch::nn::Module> network, Loss lo
       detail::move_beside(pair.like(), *loss_.ptr());
     }
   }
-  register_children();
+  register_module("network", network_);
+  register_module("loss", loss_.ptr());
+  for (std::size_t i = 0; i < divergences_.size(); ++i) {
+    register_module(detail::text("divergence", i), divergences_[i].ptr());
+  }
   project();
 }
 
@@ -75,14 +79,6 @@ std::shared_ptr<torch::nn::Module> ObjectiveImpl::clone(
     copy_piece(detail::text("divergence", i), copy->divergences_[i]);
   detail::copy_flags(*this, *copy);
   return copy;
-}
-
-void ObjectiveImpl::register_children() {
-  register_module("network", network_);
-  register_module("loss", loss_.ptr());
-  for (std::size_t i = 0; i < divergences_.size(); ++i) {
-    register_module(detail::text("divergence", i), divergences_[i].ptr());
-  }
 }
 
 void ObjectiveImpl::pretty_print(std::ostream& out) const {
