@@ -106,14 +106,8 @@ Tensor BayesConvImpl<D>::convolve(const Tensor& x, const Tensor& values) const {
 
 template <std::size_t D>
 detail::Activation BayesConvImpl<D>::propagate(const Tensor& h, detail::Pass& pass) const {
-  const std::vector<Tensor> weights = pass.weights(*this->block).flatten(1).unbind();
-  const std::vector<Tensor> inputs = h.unbind();
-  std::vector<Tensor> outputs;
-  outputs.reserve(weights.size());
-  for (std::size_t i = 0; i < weights.size(); ++i) {
-    outputs.push_back(convolve(inputs[i % inputs.size()], weights[i]));
-  }
-  return {torch::stack(outputs)};
+  return {detail::for_each_draw(h, pass.weights(*this->block).flatten(1),
+                                std::bind_front(&BayesConvImpl::convolve, this))};
 }
 
 template class BayesConvImpl<1>;

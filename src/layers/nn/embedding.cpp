@@ -34,13 +34,11 @@ void BayesEmbeddingImpl::pretty_print(std::ostream& out) const {
 }
 
 detail::Activation BayesEmbeddingImpl::propagate(const Tensor& h, detail::Pass& pass) const {
-  const std::vector<Tensor> tables = pass.weights(*block).reshape({-1, entries_, width_}).unbind();
-  std::vector<Tensor> outputs;
-  outputs.reserve(tables.size());
-  for (const Tensor& table : tables) {
-    outputs.push_back(torch::embedding(table, h[std::ssize(outputs) % h.size(0)]));
-  }
-  const Tensor vectors = torch::stack(outputs);
+  const auto look_up = [](const Tensor& x, const Tensor& table) {
+    return torch::embedding(table, x);
+  };
+  const Tensor vectors =
+      detail::for_each_draw(h, pass.weights(*block).reshape({-1, entries_, width_}), look_up);
   if (!padding_.defined()) return {vectors};
   return {torch::where((h == padding_index_).unsqueeze(-1), padding_, vectors)};
 }

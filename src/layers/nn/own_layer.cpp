@@ -25,18 +25,13 @@ Activation OwnLayer::propagate(const Tensor& h, Pass& pass) const {
     }
     return {.mean = by_draw(mean), .variance = by_draw(variance)};
   }
-  const std::vector<Tensor> draws = pass.weights(*block).unbind();
+  const Tensor draws = pass.weights(*block);
+  const auto apply = [&](const Tensor& x, const Tensor& weights) {
+    return output(x, weights.reshape(block->shape()));
+  };
   // With one set of weights, the inputs' draws are just more rows.
-  if (draws.size() == 1)
-    return {by_draw(output(h.flatten(0, 1), draws[0].reshape(block->shape())))};
-  const std::vector<Tensor> inputs = h.unbind();
-  std::vector<Tensor> outputs;
-  outputs.reserve(draws.size());
-  for (const Tensor& weights : draws) {
-    outputs.push_back(
-        output(inputs[outputs.size() % inputs.size()], weights.reshape(block->shape())));
-  }
-  return {torch::stack(outputs)};
+  if (draws.size(0) == 1) return {by_draw(apply(h.flatten(0, 1), draws.squeeze(0)))};
+  return {for_each_draw(h, draws, apply)};
 }
 
 }  // namespace gvi::detail

@@ -44,6 +44,15 @@ class Pass {
   std::map<const RandomTensorImpl*, std::uint64_t> seeds_;
 };
 
+/// Stacks output(input, weights) for each draw of the `weights`. `h` has one draw, or as many.
+Tensor for_each_draw(const Tensor& h, const Tensor& weights, const auto& output) {
+  const std::vector<Tensor> inputs = h.unbind();
+  std::vector<Tensor> draws = weights.unbind();
+  for (std::size_t i = 0; i < draws.size(); ++i)
+    draws[i] = output(inputs[i % inputs.size()], draws[i]);
+  return torch::stack(draws);
+}
+
 /// gvi::forward, with the fast paths of `backend`.
 Latent forward(const Network& network, const Tensor& x, const ForwardOptions& options,
                const Backend& backend);
