@@ -8,16 +8,18 @@
 
 namespace gvi::cli {
 
-/// A command declares its options, and returns what to run once they are parsed.
-using Action = std::function<void()>;
+/// Reads the command line into the options declared so far. It refuses bad usage, and returns false
+/// if it has only shown the help.
+using Parse = std::function<bool()>;
 
-Action fit_command(CLI::App& app);
-Action tune_command(CLI::App& app);
-Action predict_command(CLI::App& app);
-Action sample_command(CLI::App& app);
-Action evaluate_command(CLI::App& app);
-Action inspect_command(CLI::App& app);
-Action report_command(CLI::App& app);
+// Each command declares its options, calls `parse`, and then does its work.
+void fit_command(CLI::App& app, const Parse& parse);
+void tune_command(CLI::App& app, const Parse& parse);
+void predict_command(CLI::App& app, const Parse& parse);
+void sample_command(CLI::App& app, const Parse& parse);
+void evaluate_command(CLI::App& app, const Parse& parse);
+void inspect_command(CLI::App& app, const Parse& parse);
+void report_command(CLI::App& app, const Parse& parse);
 
 void add_read_options(CLI::App& app, ReadOptions& options);
 void add_quiet_flag(CLI::App& app);

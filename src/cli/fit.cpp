@@ -4,7 +4,6 @@
 
 #include <atomic>
 #include <csignal>
-#include <memory>
 
 #include "fit_options.hpp"
 #include "gvi/models/tune.hpp"
@@ -151,10 +150,10 @@ std::string ranking_table(const Tuned& tuned) {
 
 }  // namespace
 
-Action fit_command(CLI::App& app) {
-  const auto arguments = std::make_shared<FitArguments>();
-  add_fit_options(app, *arguments);
-  RunOptions& run = arguments->run;
+void fit_command(CLI::App& app, const Parse& parse) {
+  FitArguments arguments;
+  add_fit_options(app, arguments);
+  RunOptions& run = arguments.run;
   CLI::Option* checkpoint = app.add_option("--checkpoint", run.checkpoint,
                                            "Saves progress here at intervals, and on Ctrl-C")
                                 ->type_name("FILE")
@@ -174,26 +173,26 @@ Action fit_command(CLI::App& app) {
       "  gvi fit sales.csv -o sales.gvi\n"
       "  gvi fit sales.csv -o sales.gvi --target revenue --loss gamma:1.25 --divergence renyi:2\n"
       "  gvi fit sales.csv -o sales.gvi --model dgp --checkpoint sales.checkpoint --resume");
-  return [arguments, distributed, &app] {
-    if (distributed->as<bool>()) go_distributed(arguments->run);
-    fit_and_save(app, *arguments, has_many_fits(arguments->settings), [&] {
-      return Model::fit(arguments->data, arguments->read, arguments->columns, arguments->settings,
-                        arguments->run);
-    });
-    if (distributed->as<bool>()) leave_cluster();
-  };
+  if (!parse()) return;
+
+  if (distributed->as<bool>()) go_distributed(arguments.run);
+  fit_and_save(app, arguments, has_many_fits(arguments.settings), [&] {
+    return Model::fit(arguments.data, arguments.read, arguments.columns, arguments.settings,
+                      arguments.run);
+  });
+  if (distributed->as<bool>()) leave_cluster();
 }
 
-Action tune_command(CLI::App& app) {
-  const auto arguments = std::make_shared<FitArguments>();
-  add_fit_options(app, *arguments);
-  const auto search = std::make_shared<TuneOptions>();
+void tune_command(CLI::App& app, const Parse& parse) {
+  FitArguments arguments;
+  add_fit_options(app, arguments);
+  TuneOptions options;
   app.add_option(
-         "--tails", search->tails,
+         "--tails", options.tails,
          "What far targets are: real, to be modelled; errors, to be ignored; or auto, to be judged")
       ->capture_default_str()
       ->group("Search");
-  app.add_option("--budget", search->budget,
+  app.add_option("--budget", options.budget,
                  "About how long to take. By default the work suits the table's size, and the "
                  "result repeats")
       ->type_name("SECONDS")
@@ -204,24 +203,23 @@ Action tune_command(CLI::App& app) {
       "  gvi tune sales.csv -o sales.gvi\n"
       "  gvi tune sales.csv -o sales.gvi --tails errors --budget 600\n"
       "  gvi tune sales.csv -o sales.gvi --likelihood gaussian --ensemble 10");
-  return [arguments, search, &app] {
-    TuneOptions options = *search;
-    options.fixed = given_settings(app);
-    std::string result;
-    fit_and_save(app, *arguments, true, [&] {
-      options.settings = arguments->settings;
-      const Tuned tuned = tune(read_table(arguments->data, arguments->read), arguments->columns,
-                               options, arguments->run);
-      // Side by side, each fit has one thread, and a lone fit must too if it is to be the same.
-      const bool lone = !has_many_fits(tuned.model.settings());
-      if (lone) app.get_option("--threads")->clear();
-      result = ranking_table(tuned) + "\n" +
-               fit_command_line(app, *arguments, tuned.model.settings()) +
-               (lone ? " --threads 1\n" : "\n");
-      return tuned.model;
-    });
-    print(result);
-  };
+  if (!parse()) return;
+
+  options.fixed = given_settings(app);
+  std::string result;
+  fit_and_save(app, arguments, true, [&] {
+    options.settings = arguments.settings;
+    const Tuned tuned =
+        tune(read_table(arguments.data, arguments.read), arguments.columns, options, arguments.run);
+    // Side by side, each fit has one thread, and a lone fit must too if it is to be the same.
+    const bool lone = !has_many_fits(tuned.model.settings());
+    if (lone) app.get_option("--threads")->clear();
+    result = ranking_table(tuned) + "\n" +
+             fit_command_line(app, arguments, tuned.model.settings()) +
+             (lone ? " --threads 1\n" : "\n");
+    return tuned.model;
+  });
+  print(result);
 }
 
 }  // namespace gvi::cli

@@ -1,7 +1,5 @@
 #include <spdlog/fmt/fmt.h>
 
-#include <memory>
-
 #include "scoring.hpp"
 
 // The two commands that print named values.
@@ -59,29 +57,29 @@ std::string discounted_table(const Json& rows) {
 
 }  // namespace
 
-Action evaluate_command(CLI::App& app) {
-  const auto arguments = std::make_shared<ApplyArguments>();
-  add_apply_options(app, *arguments);
+void evaluate_command(CLI::App& app, const Parse& parse) {
+  ApplyArguments arguments;
+  add_apply_options(app, arguments);
   const CLI::Option* as_json = app.add_flag("--json", "Print one JSON object");
   app.footer("Example:\n  gvi evaluate sales.gvi test.csv --json");
-  return [arguments, as_json] {
-    const Json scores = score_table(Model::load(arguments->model), *arguments);
-    print(as_json->as<bool>() ? scores.dump() + "\n" : aligned(scores));
-  };
+  if (!parse()) return;
+
+  const Json scores = score_table(Model::load(arguments.model), arguments);
+  print(as_json->as<bool>() ? scores.dump() + "\n" : aligned(scores));
 }
 
-Action inspect_command(CLI::App& app) {
+void inspect_command(CLI::App& app, const Parse& parse) {
   const CLI::Option* path = app.add_option("MODEL", "A file from gvi fit or gvi tune")->required();
   const CLI::Option* as_json = app.add_flag("--json", "Print one JSON object");
   app.footer("Example:\n  gvi inspect sales.gvi");
-  return [path, as_json] {
-    const std::string text = Model::load(path->as<std::string>()).describe();
-    const Json values = Json::parse(text);
-    print(as_json->as<bool>() ? text + "\n"
-                              : aligned(values) + posterior_table(values) +
-                                    relevance_table(values.value("relevance", Json())) +
-                                    discounted_table(values["discounted_rows"]));
-  };
+  if (!parse()) return;
+
+  const std::string text = Model::load(path->as<std::string>()).describe();
+  const Json values = Json::parse(text);
+  print(as_json->as<bool>() ? text + "\n"
+                            : aligned(values) + posterior_table(values) +
+                                  relevance_table(values.value("relevance", Json())) +
+                                  discounted_table(values["discounted_rows"]));
 }
 
 }  // namespace gvi::cli

@@ -16,7 +16,7 @@ namespace {
 struct Command {
   std::string_view name;
   std::string_view summary;
-  Action (*declare)(CLI::App&);
+  void (*run)(CLI::App&, const Parse&);
 };
 
 constexpr std::array commands{
@@ -39,6 +39,20 @@ std::string overview() {
          "\n`gvi COMMAND --help` lists a command's options.\n";
 }
 
+bool parse_arguments(CLI::App& app, int argc, char** argv) {
+  try {
+    app.parse(argc, argv);
+    return true;
+  } catch (const CLI::Success& help) {
+    app.exit(help);
+    return false;
+  } catch (const CLI::ConfigError& error) {
+    refuse("--config: {}; its keys are the options' names, as in batch-size = 64", error.what());
+  } catch (const CLI::ParseError& error) {
+    refuse("{}; see `{} --help`", error.what(), app.get_name());
+  }
+}
+
 int dispatch(int argc, char** argv) {
   const std::string_view name = argc > 1 ? argv[1] : "";
   if (name == "-h" || name == "--help" || name == "help" || name == "--version") {
@@ -54,17 +68,7 @@ int dispatch(int argc, char** argv) {
   // Each command is an App of its own, so that a config file needs no section.
   CLI::App app(std::string(command->summary) + ".", fmt::format("gvi {}", name));
   app.get_formatter()->enable_footer_formatting(false);
-  const Action action = command->declare(app);
-  try {
-    app.parse(argc - 1, argv + 1);
-  } catch (const CLI::Success& help) {
-    return app.exit(help);
-  } catch (const CLI::ConfigError& error) {
-    refuse("--config: {}; its keys are the options' names, as in batch-size = 64", error.what());
-  } catch (const CLI::ParseError& error) {
-    refuse("{}; see `gvi {} --help`", error.what(), name);
-  }
-  action();
+  command->run(app, [&] { return parse_arguments(app, argc - 1, argv + 1); });
   return 0;
 }
 

@@ -1,7 +1,5 @@
 #include <spdlog/fmt/fmt.h>
 
-#include <memory>
-
 #include "gvi/data/output.hpp"
 #include "row_output.hpp"
 
@@ -38,30 +36,30 @@ Tensor numeric_columns(const Predictive& p, bool classes, double level) {
 
 }  // namespace
 
-Action predict_command(CLI::App& app) {
-  const auto arguments = std::make_shared<ApplyArguments>();
-  const auto output = std::make_shared<RowOutput>();
-  add_apply_options(app, *arguments);
-  add_row_output_options(app, *arguments, *output);
+void predict_command(CLI::App& app, const Parse& parse) {
+  ApplyArguments arguments;
+  RowOutput output;
+  add_apply_options(app, arguments);
+  add_row_output_options(app, arguments, output);
   app.footer("Example:\n  gvi predict sales.gvi new.csv --keep id --level 0.9 -o forecast.csv");
-  return [arguments, output] {
-    const Model model = Model::load(arguments->model);
-    const std::vector<std::string>& labels = model.encoding().classes();
-    const auto cells_of = [&](const Table& /*table*/, const Predictive& predictive) -> Cells {
-      const Tensor numbers =
-          numeric_columns(predictive, !labels.empty(), arguments->level).contiguous();
-      return [&, numbers](std::int64_t row, std::string& line) {
-        const double* cells = numbers.data_ptr<double>() + row * numbers.size(1);
-        if (!labels.empty())
-          line += csv_field(labels[std::max_element(cells, cells + labels.size()) - cells],
-                            !output->exact_text) +
-                  ",";
-        for (std::int64_t j = 0; j < numbers.size(1); ++j)
-          fmt::format_to(std::back_inserter(line), "{},", cells[j]);
-      };
+  if (!parse()) return;
+
+  const Model model = Model::load(arguments.model);
+  const std::vector<std::string>& labels = model.encoding().classes();
+  const auto cells_of = [&](const Table& /*table*/, const Predictive& predictive) -> Cells {
+    const Tensor numbers =
+        numeric_columns(predictive, !labels.empty(), arguments.level).contiguous();
+    return [&, numbers](std::int64_t row, std::string& line) {
+      const double* cells = numbers.data_ptr<double>() + row * numbers.size(1);
+      if (!labels.empty())
+        line += csv_field(labels[std::max_element(cells, cells + labels.size()) - cells],
+                          !output.exact_text) +
+                ",";
+      for (std::int64_t j = 0; j < numbers.size(1); ++j)
+        fmt::format_to(std::back_inserter(line), "{},", cells[j]);
     };
-    write_rows(model, *arguments, *output, prediction_names(model.encoding()), cells_of);
   };
+  write_rows(model, arguments, output, prediction_names(model.encoding()), cells_of);
 }
 
 }  // namespace gvi::cli

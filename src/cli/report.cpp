@@ -1,7 +1,5 @@
 #include <spdlog/fmt/fmt.h>
 
-#include <memory>
-
 #include "guarded_file.hpp"
 #include "plot/plot.hpp"
 #include "scoring.hpp"
@@ -239,20 +237,20 @@ std::string report_page(const Model& model, const ApplyArguments& arguments) {
 
 }  // namespace
 
-Action report_command(CLI::App& app) {
-  const auto arguments = std::make_shared<ApplyArguments>();
-  const auto output = std::make_shared<std::string>();
-  add_apply_options(app, *arguments);
-  app.add_option("-o,--output", *output, "The page to write")->required()->type_name("FILE.html");
+void report_command(CLI::App& app, const Parse& parse) {
+  ApplyArguments arguments;
+  std::string output;
+  add_apply_options(app, arguments);
+  app.add_option("-o,--output", output, "The page to write")->required()->type_name("FILE.html");
   app.footer("Example:\n  gvi report sales.gvi test.csv -o sales.html");
-  return [arguments, output] {
-    check_output(*output, arguments->data);
-    check_output(*output, arguments->model);
-    const Model model = Model::load(arguments->model);
-    check_not_source(model, *arguments, *output);
-    const std::string page = report_page(model, *arguments);
-    GuardedFile(*output).write(page).commit();
-  };
+  if (!parse()) return;
+
+  check_output(output, arguments.data);
+  check_output(output, arguments.model);
+  const Model model = Model::load(arguments.model);
+  check_not_source(model, arguments, output);
+  const std::string page = report_page(model, arguments);
+  GuardedFile(output).write(page).commit();
 }
 
 }  // namespace gvi::cli

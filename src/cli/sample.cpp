@@ -1,7 +1,5 @@
 #include <spdlog/fmt/fmt.h>
 
-#include <memory>
-
 #include "gvi/data/output.hpp"
 #include "row_output.hpp"
 
@@ -30,7 +28,27 @@ std::vector<std::string> draw_names(const Encoding& encoding, const SampleArgume
   return names;
 }
 
-void write_draws(const SampleArguments& arguments) {
+}  // namespace
+
+void sample_command(CLI::App& app, const Parse& parse) {
+  SampleArguments arguments;
+  add_apply_options(app, arguments.apply);
+  app.remove_option(app.get_option("--level"));
+  app.add_option("--draws,--count", arguments.joint.draws,
+                 "How many draws. Each is one function across all the rows")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 20'000));
+  app.add_flag("--function", arguments.function,
+               "Leave out the noise; for classes, give the probabilities");
+  app.add_option("--seed", arguments.joint.seed,
+                 "The same seed gives the same functions, on any rows")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber.description(""));
+  add_row_output_options(app, arguments.apply, arguments.output);
+  app.footer(
+      "Example:\n  gvi sample sales.gvi next-year.csv --draws 1000 --keep month -o futures.csv");
+  if (!parse()) return;
+
   const Model model = Model::load(arguments.apply.model);
   const Joint joint = model.predict_joint(arguments.joint);
   const std::vector<std::string>& labels = model.encoding().classes();
@@ -52,28 +70,6 @@ void write_draws(const SampleArguments& arguments) {
   };
   write_rows(model, arguments.apply, arguments.output, draw_names(model.encoding(), arguments),
              cells_of);
-}
-
-}  // namespace
-
-Action sample_command(CLI::App& app) {
-  const auto arguments = std::make_shared<SampleArguments>();
-  add_apply_options(app, arguments->apply);
-  app.remove_option(app.get_option("--level"));
-  app.add_option("--draws,--count", arguments->joint.draws,
-                 "How many draws. Each is one function across all the rows")
-      ->capture_default_str()
-      ->check(CLI::Range(1, 20'000));
-  app.add_flag("--function", arguments->function,
-               "Leave out the noise; for classes, give the probabilities");
-  app.add_option("--seed", arguments->joint.seed,
-                 "The same seed gives the same functions, on any rows")
-      ->capture_default_str()
-      ->check(CLI::NonNegativeNumber.description(""));
-  add_row_output_options(app, arguments->apply, arguments->output);
-  app.footer(
-      "Example:\n  gvi sample sales.gvi next-year.csv --draws 1000 --keep month -o futures.csv");
-  return [arguments] { write_draws(*arguments); };
 }
 
 }  // namespace gvi::cli
