@@ -154,20 +154,17 @@ void fit_command(CLI::App& app, const Parse& parse) {
   FitArguments arguments;
   add_fit_options(app, arguments);
   RunOptions& run = arguments.run;
+  app.option_defaults()->group("Training");
   CLI::Option* checkpoint = app.add_option("--checkpoint", run.checkpoint,
                                            "Saves progress here at intervals, and on Ctrl-C")
-                                ->type_name("FILE")
-                                ->group("Training");
+                                ->type_name("FILE");
   app.add_option("--checkpoint-seconds", run.checkpoint_seconds, "The interval")
       ->capture_default_str()
       ->check(CLI::NonNegativeNumber.description(""))
-      ->needs(checkpoint)
-      ->group("Training");
-  app.add_flag("--resume", run.resume, "Go on from the checkpoint")
-      ->needs(checkpoint)
-      ->group("Training");
+      ->needs(checkpoint);
+  app.add_flag("--resume", run.resume, "Go on from the checkpoint")->needs(checkpoint);
   const CLI::Option* distributed =
-      app.add_flag("--distributed", "Share the rows among the ranks of mpirun")->group("Training");
+      app.add_flag("--distributed", "Share the rows among the ranks of mpirun");
   app.footer(
       "Examples:\n"
       "  gvi fit sales.csv -o sales.gvi\n"
@@ -187,17 +184,16 @@ void tune_command(CLI::App& app, const Parse& parse) {
   FitArguments arguments;
   add_fit_options(app, arguments);
   TuneOptions options;
+  app.option_defaults()->group("Search");
   app.add_option(
          "--tails", options.tails,
          "What far targets are: real, to be modelled; errors, to be ignored; or auto, to be judged")
-      ->capture_default_str()
-      ->group("Search");
+      ->capture_default_str();
   app.add_option("--budget", options.budget,
                  "About how long to take. By default the work suits the table's size, and the "
                  "result repeats")
       ->type_name("SECONDS")
-      ->check(CLI::PositiveNumber.description(""))
-      ->group("Search");
+      ->check(CLI::PositiveNumber.description(""));
   app.footer(
       "Any option that you give is held fixed.\n\nExamples:\n"
       "  gvi tune sales.csv -o sales.gvi\n"

@@ -13,28 +13,21 @@ namespace gvi::cli {
 namespace {
 
 void add_column_options(CLI::App& app, EncodingOptions& columns) {
+  app.option_defaults()->group("Columns");
   const auto list = [&](const char* name, std::vector<std::string>& names, const char* help) {
-    app.add_option(name, names, help)
-        ->allow_extra_args(false)
-        ->type_name("COLUMNS")
-        ->group("Columns");
+    app.add_option(name, names, help)->allow_extra_args(false)->type_name("COLUMNS");
   };
   list("--target", columns.target, "Names or 1-based numbers; the last column by default");
   list("--ignore", columns.ignore, "Columns to leave out");
   list("--categorical", columns.categorical,
        "Columns whose every value is a category, exactly as written, however rare");
   app.add_option("--group", columns.group, "Rows that share its value stay in one validation fold")
-      ->type_name("COLUMN")
-      ->group("Columns");
+      ->type_name("COLUMN");
   app.add_option("--time", columns.time, "Validation trains only on rows before those held out")
-      ->type_name("COLUMN")
-      ->group("Columns");
+      ->type_name("COLUMN");
   app.add_option("--weight", columns.weight, "How much each row counts: a weight of 2 is two rows")
-      ->type_name("COLUMN")
-      ->group("Columns");
-  app.add_option("--missing", columns.missing, "impute or error")
-      ->capture_default_str()
-      ->group("Columns");
+      ->type_name("COLUMN");
+  app.add_option("--missing", columns.missing, "impute or error")->capture_default_str();
 }
 
 /// CLI11 would read 010 as octal, and say little about a negative count.
@@ -82,16 +75,6 @@ struct ConfigFile final : CLI::ConfigTOML {
 
   std::string command;
 };
-
-}  // namespace
-
-std::string flag_of(const SettingInfo& setting) {
-  std::string flag = "--" + setting.name;
-  std::ranges::replace(flag, '_', '-');
-  return flag;
-}
-
-namespace {
 
 std::string help_for(const SettingInfo& setting) {
   std::string help = setting.help;
@@ -141,12 +124,10 @@ void add_settings(CLI::App& app, FitArguments& arguments) {
       ->type_name("MODEL")
       ->excludes("--prior", "--scaling", "--features")
       ->group(app.get_option("--prior")->get_group());
+  app.option_defaults()->group("Training");
   app.add_option("--threads", arguments.threads, "By default, to suit the work")
-      ->transform(CLI::Validator(count_or_auto, ""))
-      ->group("Training");
-  app.add_option("--device", arguments.run.device, "cpu, cuda or cuda:N")
-      ->capture_default_str()
-      ->group("Training");
+      ->transform(CLI::Validator(count_or_auto, ""));
+  app.add_option("--device", arguments.run.device, "cpu, cuda or cuda:N")->capture_default_str();
 }
 
 std::string shell_word(const std::string& word) {
@@ -179,6 +160,12 @@ void append_given(std::string& line, const CLI::App& app) {
 }
 
 }  // namespace
+
+std::string flag_of(const SettingInfo& setting) {
+  std::string flag = "--" + setting.name;
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
 
 void add_fit_options(CLI::App& app, FitArguments& arguments) {
   app.add_option("DATA", arguments.data, "A CSV or other delimited file, or - for standard input")
