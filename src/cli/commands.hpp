@@ -1,7 +1,10 @@
 #pragma once
 
+#include <spdlog/fmt/fmt.h>
+
 #include <CLI/CLI.hpp>
 #include <functional>
+#include <stdexcept>
 #include <string>
 
 #include "gvi/data/table.hpp"
@@ -20,6 +23,12 @@ void sample_command(CLI::App& app, const Parse& parse);
 void evaluate_command(CLI::App& app, const Parse& parse);
 void inspect_command(CLI::App& app, const Parse& parse);
 void report_command(CLI::App& app, const Parse& parse);
+
+/// Ends the command for bad usage or input.
+template <class... Values>
+[[noreturn]] void refuse(fmt::format_string<Values...> format, Values&&... values) {
+  throw std::invalid_argument(fmt::format(format, std::forward<Values>(values)...));
+}
 
 void add_read_options(CLI::App& app, ReadOptions& options);
 void add_quiet_flag(CLI::App& app);

@@ -11,7 +11,6 @@
 #include "support/inherit.hpp"
 #include "support/mpi.hpp"
 #include "support/process.hpp"
-#include "support/refuse.hpp"
 #include "support/threads.hpp"
 
 namespace gvi::cli {

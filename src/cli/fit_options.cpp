@@ -1,9 +1,7 @@
 #include "fit_options.hpp"
 #include "gvi/models/catalogue.hpp"
 #include "gvi/models/setting_list.hpp"
-#include "support/refuse.hpp"
 
-#include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
 
 #include <map>

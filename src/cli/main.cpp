@@ -8,7 +8,6 @@
 #include "gvi/data/output.hpp"
 #include "gvi/models/model.hpp"
 #include "support/process.hpp"
-#include "support/refuse.hpp"
 
 namespace gvi::cli {
 namespace {

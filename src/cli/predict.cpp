@@ -1,4 +1,3 @@
-#include <spdlog/fmt/fmt.h>
 
 #include "gvi/data/output.hpp"
 #include "row_output.hpp"

@@ -1,4 +1,3 @@
-#include <spdlog/fmt/fmt.h>
 
 #include "guarded_file.hpp"
 #include "plot/plot.hpp"

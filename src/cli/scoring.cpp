@@ -6,7 +6,6 @@
 
 #include "gvi/train/metrics.hpp"
 #include "support/process.hpp"
-#include "support/refuse.hpp"
 
 namespace gvi::cli {
 namespace {
