@@ -49,9 +49,9 @@ class GpLayerImpl final : public detail::LayerModule<GpLayerImpl> {
   friend std::int64_t carry_over(const torch::nn::Sequential& network, const Tensor& x,
                                  std::optional<std::int64_t> count);
 
-  /// Makes the posterior the prior, freezes the kernel and the inducing points, and adds `points`,
-  /// which may be undefined. No prediction changes.
-  void carry_over(const Tensor& points = {});
+  /// Adds inducing points, and changes no prediction. The family must be a built-in Gaussian, and
+  /// autograd must be off. The caller sets the block's new prior.
+  void add_points(const Tensor& points);
   detail::Activation propagate(const Tensor& h, detail::Pass& pass) const override;
   bool marginalises() const override;
   detail::Workload workload() const override;

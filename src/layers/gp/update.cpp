@@ -72,36 +72,28 @@ class Picker {
 
 // The old points come first in the Cholesky factor, so their whitened values keep their meaning,
 // and the new points' values are standard normal whatever the old rows said.
-void GpLayerImpl::carry_over(const Tensor& points) {
-  const torch::NoGradGuard no_grad;
-  if (points.defined() && points.numel() > 0) {
-    constexpr const char* where = "gvi::GpLayer::carry_over";
-    detail::require(points.dim() == 2 && points.size(1) == inducing_.size(1) &&
-                        points.isfinite().all().item<bool>(),
-                    where, "the points' shape", points.sizes(),
-                    detail::text("[points, ", inducing_.size(1), "], of finite values"));
-    const auto* old = block->family().as<detail::GaussianFamily>();
-    if (old == nullptr) detail::refuse(where, ": only a built-in Gaussian family can gain points");
-    const std::int64_t more = points.size(0);
-    const auto grown = [&](const Tensor& mean, double /*scale*/) -> Family {
-      const bool is_low_rank = old->shape == detail::GaussianFamily::Shape::low_rank;
-      const auto q = std::make_shared<detail::GaussianFamily>(
-          mean, 1, old->shape, is_low_rank ? old->mixing.size(2) : 0);
-      q->log_variance.slice(1, 0, -more).copy_(old->log_variance);
-      if (old->mixing.defined())
-        q->mixing.zero_().slice(1, 0, -more).slice(2, 0, old->mixing.size(2)).copy_(old->mixing);
-      return q;
-    };
-    const RandomTensor larger(torch::constant_pad_nd(old->location, {0, more}),
-                              BlockOptions{.family = grown}, outputs_);
-    larger.ptr()->train(is_training());
-    replace_module("block", larger.ptr());
-    block = larger;
-    inducing_.set_data(torch::cat({inducing_, points.to(inducing_.options())}));
-  }
-  block->set_prior(FittedPrior(block->family()));
-  inducing_.requires_grad_(false);
-  for (const Tensor& parameter : kernel_.ptr()->parameters()) parameter.requires_grad_(false);
+void GpLayerImpl::add_points(const Tensor& points) {
+  detail::require(points.dim() == 2 && points.size(1) == inducing_.size(1) &&
+                      points.isfinite().all().item<bool>(),
+                  "gvi::GpLayer::carry_over", "the points' shape", points.sizes(),
+                  detail::text("[points, ", inducing_.size(1), "], of finite values"));
+  const auto* old = block->family().as<detail::GaussianFamily>();
+  const std::int64_t more = points.size(0);
+  const auto grown = [&](const Tensor& mean, double /*scale*/) -> Family {
+    const bool is_low_rank = old->shape == detail::GaussianFamily::Shape::low_rank;
+    const auto q = std::make_shared<detail::GaussianFamily>(mean, 1, old->shape,
+                                                            is_low_rank ? old->mixing.size(2) : 0);
+    q->log_variance.slice(1, 0, -more).copy_(old->log_variance);
+    if (old->mixing.defined())
+      q->mixing.zero_().slice(1, 0, -more).slice(2, 0, old->mixing.size(2)).copy_(old->mixing);
+    return q;
+  };
+  const RandomTensor larger(torch::constant_pad_nd(old->location, {0, more}),
+                            BlockOptions{.family = grown}, outputs_);
+  larger.ptr()->train(is_training());
+  replace_module("block", larger.ptr());
+  block = larger;
+  inducing_.set_data(torch::cat({inducing_, points.to(inducing_.options())}));
 }
 
 std::int64_t carry_over(const torch::nn::Sequential& network, const Tensor& x,
@@ -132,8 +124,9 @@ std::int64_t carry_over(const torch::nn::Sequential& network, const Tensor& x,
     while (!count && picker.wants_more()) picker.take();
     added = std::max(added, picker.taken());
   }
-  for (auto& [layer, picker] : growing)
-    layer->carry_over(added > 0 ? picker.first(added) : Tensor());
+  for (auto& [layer, picker] : growing) {
+    if (added > 0) layer->add_points(picker.first(added));
+  }
 
   for (const Tensor& parameter : network->parameters()) parameter.requires_grad_(false);
   for (auto& [name, block] : random_tensors(network)) {
