@@ -15,7 +15,7 @@ double at_share(const Values& sorted, double share) {
 }
 
 /// A few thousand of the values, evenly spaced and sorted.
-Values sorted_sample(const Values& values) {
+Values sorted_subset(const Values& values) {
   Values subset;
   for (std::size_t i = 0; i < values.size(); i += 1 + values.size() / 10'007)
     subset.push_back(values[i]);
@@ -87,7 +87,7 @@ Extent extent_of(const Tensor& columns, Role role) {
       if (!std::isnan(in[row][j])) values.push_back(in[row][j]);
     }
     if (values.empty()) continue;
-    const Values subset = sorted_sample(values);
+    const Values subset = sorted_subset(values);
     const double median = at_share(subset, 0.5);
     const double fence =
         values.size() < least_values ? HUGE_VAL : fence_of(values, subset, median, role);

@@ -111,7 +111,7 @@ class PeriodicKernelImpl final : public PieceModule<PeriodicKernelImpl, Stationa
 
  private:
   /// Each input as a point on a circle, in lengthscales.
-  Tensor wound(const Tensor& x) const;
+  Tensor on_circles(const Tensor& x) const;
 };
 TORCH_MODULE(PeriodicKernel);
 

@@ -8,8 +8,8 @@ namespace gvi::fused {
 namespace {
 
 /// What a forward pass leaves for the backward one.
-struct Kept : torch::CustomClassHolder {
-  Kept(Chain tail, const loops::Loops& loops, std::int64_t rows)
+struct SavedPass : torch::CustomClassHolder {
+  SavedPass(Chain tail, const loops::Loops& loops, std::int64_t rows)
       : chain(std::move(tail)),
         loops(loops),
         rows(rows),
@@ -51,16 +51,16 @@ struct Kept : torch::CustomClassHolder {
 struct TailMoments : torch::autograd::Function<TailMoments> {
   /// `inputs` holds the rows, and then each block's mean and log variance.
   static variable_list forward(AutogradContext* context, at::TensorList inputs,
-                               const c10::intrusive_ptr<Kept>& kept, bool differentiable) {
+                               const c10::intrusive_ptr<SavedPass>& pass, bool differentiable) {
     const Tensor& h = inputs[0];
-    Chain& chain = kept->chain;
-    chain.prepare(kept->loops);
+    Chain& chain = pass->chain;
+    chain.prepare(pass->loops);
     const std::int64_t width = chain.outputs();
     const Tensor mean = at::empty({h.size(0), h.size(1), width}, at::kFloat);
     const Tensor covariance = width == 1
                                   ? at::empty_like(mean)
                                   : at::empty({h.size(0), h.size(1), width, width}, at::kFloat);
-    kept->each_chunk(differentiable,
+    pass->each_chunk(differentiable,
                      [&](Runner& runner, std::int64_t /*slot*/, std::int64_t first) {
                        runner.load(h.data_ptr<float>() + first * chain.inputs());
                        runner.forward();
@@ -68,23 +68,23 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
                                             covariance.data_ptr<float>() + first * width * width);
                      });
     context->save_for_backward(inputs.vec());
-    context->saved_data["kept"] = c10::IValue::make_capsule(kept);
+    context->saved_data["pass"] = c10::IValue::make_capsule(pass);
     return {mean, covariance};
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& upstream) {
     refuse_second_derivatives();
     const variable_list saved = context->get_saved_variables();
-    const auto kept =
-        c10::static_intrusive_pointer_cast<Kept>(context->saved_data["kept"].toCapsule());
-    const Chain& chain = kept->chain;
+    const auto pass =
+        c10::static_intrusive_pointer_cast<SavedPass>(context->saved_data["pass"].toCapsule());
+    const Chain& chain = pass->chain;
     const std::int64_t width = chain.outputs();
     const Tensor d_mean = upstream[0].contiguous();
     const Tensor d_covariance = upstream[1].contiguous();
     const Tensor d_h = saved[0].requires_grad() ? at::empty_like(saved[0]) : Tensor();
-    const Tensor parts = at::empty({kept->slots, 2 * chain.weights()}, at::kFloat);
+    const Tensor parts = at::empty({pass->slots, 2 * chain.weights()}, at::kFloat);
     std::fill_n(parts.data_ptr<float>(), parts.numel(), 0.0F);
-    kept->each_chunk(true, [&](Runner& runner, std::int64_t slot, std::int64_t first) {
+    pass->each_chunk(true, [&](Runner& runner, std::int64_t slot, std::int64_t first) {
       std::array<loops::Block, 2> blocks{};
       float* next = parts.data_ptr<float>() + slot * parts.size(1);
       for (std::size_t k = 0; k < 2; next += 2 * blocks[k++].size) {
@@ -96,7 +96,7 @@ struct TailMoments : torch::autograd::Function<TailMoments> {
       runner.backward(blocks,
                       d_h.defined() ? d_h.data_ptr<float>() + first * chain.inputs() : nullptr);
     });
-    const Tensor total = kept->slots == 1 ? parts : parts.sum(0);
+    const Tensor total = pass->slots == 1 ? parts : parts.sum(0);
     variable_list gradients{d_h};
     std::int64_t offset = 0;
     for (std::size_t i = 1; i < saved.size(); offset += saved[i++].numel()) {
@@ -117,9 +117,9 @@ Attempt<Latent> CpuBackend::tail(const BayesLinearImpl& hidden, const BayesLinea
   if (!is_flat_float(inputs[0])) return not_flat_float;
   for (const Stage& stage : chain.stages())
     inputs.insert(inputs.end(), {stage.posterior.mean, stage.posterior.log_variance});
-  const auto kept = c10::make_intrusive<Kept>(std::move(chain), loops_, h.size(0) * h.size(1));
+  const auto pass = c10::make_intrusive<SavedPass>(std::move(chain), loops_, h.size(0) * h.size(1));
   const variable_list moments =
-      TailMoments::apply(at::TensorList(inputs), kept, torch::GradMode::is_enabled());
+      TailMoments::apply(at::TensorList(inputs), pass, torch::GradMode::is_enabled());
   return Latent(moments[0], moments[1]);
 }
 

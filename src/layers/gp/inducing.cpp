@@ -26,7 +26,7 @@ Tensor distinct_rows(const Tensor& x) {
 }
 
 /// k-means++ (Arthur and Vassilvitskii 2007), on a fixed random stream.
-Tensor spread_out(const Tensor& x, std::int64_t count) {
+Tensor kmeans_plus_plus(const Tensor& x, std::int64_t count) {
   std::vector<Tensor> centres{x[x.size(0) / 2]};
   Tensor nearest = (x - centres[0]).square().sum(1);
   while (std::ssize(centres) < count) {
@@ -51,7 +51,7 @@ Tensor inducing_points(const Tensor& x, std::int64_t count) {
 
   const Tensor origin = rows.mean(0);
   const Tensor points = rows - origin;
-  Tensor centres = spread_out(points, count);
+  Tensor centres = kmeans_plus_plus(points, count);
   for (int round = 0; round < 20; ++round) {
     const Tensor owner = centres.square().sum(1).addmm(points, centres.t(), 1, -2).argmin(1);
     const Tensor members = owner.bincount({}, count).unsqueeze(1);

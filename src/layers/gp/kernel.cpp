@@ -35,7 +35,7 @@ void check_inputs(const Tensor& x, const Tensor& z, const Tensor& log_lengthscal
 
 /// Cosines of inputs in lengthscales (Rahimi and Recht 2007). Their frequencies are normal, with
 /// these variances, `[draws, 1, count]`.
-Tensor waves(const Tensor& x, const Tensor& variances, const Tensor& log_variance) {
+Tensor fourier_features(const Tensor& x, const Tensor& variances, const Tensor& log_variance) {
   const Tensor frequencies =
       normal({x.size(0), x.size(2), variances.size(2)}, x.options()) * variances.sqrt();
   const Tensor phases = turn * torch::special_ndtr(normal(variances.sizes(), x.options()));
@@ -81,7 +81,8 @@ Tensor RbfKernelImpl::forward(const Tensor& x, const Tensor& z) const {
 }
 
 Tensor RbfKernelImpl::random_features(const Tensor& x, std::int64_t count) const {
-  return waves(x / log_lengthscale.exp(), x.new_ones({x.size(0), 1, count}), log_variance);
+  return fourier_features(x / log_lengthscale.exp(), x.new_ones({x.size(0), 1, count}),
+                          log_variance);
 }
 
 MaternKernelImpl::MaternKernelImpl(std::int64_t inputs, double nu, const KernelOptions& options)
@@ -106,7 +107,8 @@ Tensor MaternKernelImpl::forward(const Tensor& x, const Tensor& z) const {
 // Its spectrum is Student's t, with 2ν degrees of freedom.
 Tensor MaternKernelImpl::random_features(const Tensor& x, std::int64_t count) const {
   const Tensor squares = normal({x.size(0), std::lround(2 * nu_), count}, x.options()).square();
-  return waves(x / log_lengthscale.exp(), 1 / (squares.mean(1, true) + 1e-20), log_variance);
+  return fourier_features(x / log_lengthscale.exp(), 1 / (squares.mean(1, true) + 1e-20),
+                          log_variance);
 }
 
 RationalQuadraticKernelImpl::RationalQuadraticKernelImpl(std::int64_t inputs, double alpha,
@@ -134,7 +136,8 @@ Tensor RationalQuadraticKernelImpl::random_features(const Tensor& x, std::int64_
   const Tensor alpha = detail::on_host(log_alpha.exp());
   const Tensor gammas = at::_standard_gamma(alpha.expand({x.size(0), 1, count}).contiguous(),
                                             at::detail::createCPUGenerator(detail::drawn_seed()));
-  return waves(x / log_lengthscale.exp(), (gammas / alpha + 1e-30).to(x.options()), log_variance);
+  return fourier_features(x / log_lengthscale.exp(), (gammas / alpha + 1e-30).to(x.options()),
+                          log_variance);
 }
 
 PeriodicKernelImpl::PeriodicKernelImpl(std::int64_t inputs, double period,
@@ -153,7 +156,7 @@ void PeriodicKernelImpl::reset() {
   first_period = register_buffer("first_period", first_period.clone());
 }
 
-Tensor PeriodicKernelImpl::wound(const Tensor& x) const {
+Tensor PeriodicKernelImpl::on_circles(const Tensor& x) const {
   const Tensor angle = x.to(torch::kFloat64) * (turn / period());
   const Tensor radius = (-log_lengthscale).exp();
   return torch::cat({radius * angle.cos(), radius * angle.sin()}, -1);
@@ -162,12 +165,13 @@ Tensor PeriodicKernelImpl::wound(const Tensor& x) const {
 Tensor PeriodicKernelImpl::forward(const Tensor& x, const Tensor& z) const {
   check_inputs(x, z, log_lengthscale);
   const Tensor offset = log_variance - (-2 * log_lengthscale.to(torch::kFloat64)).exp().sum();
-  return (wound(x).mm(wound(z).t()) + offset).exp().to(x.dtype());
+  return (on_circles(x).mm(on_circles(z).t()) + offset).exp().to(x.dtype());
 }
 
 // It is an RBF on the circles.
 Tensor PeriodicKernelImpl::random_features(const Tensor& x, std::int64_t count) const {
-  return waves(wound(x).to(x.dtype()), x.new_ones({x.size(0), 1, count}), log_variance);
+  return fourier_features(on_circles(x).to(x.dtype()), x.new_ones({x.size(0), 1, count}),
+                          log_variance);
 }
 
 LinearKernelImpl::LinearKernelImpl(std::int64_t inputs, const KernelOptions& options) {

@@ -14,11 +14,10 @@ constexpr std::int64_t most_candidates = 4000;
 constexpr std::int64_t cheap_points = 100;
 constexpr std::int64_t most_points = 1000;
 
-/// Takes rows one by one, each time the row that the points so far explain least. That is a pivoted
-/// Cholesky factorisation.
-class Picker {
+/// Takes rows one by one, each time the row that the points so far explain least.
+class PivotedCholesky {
  public:
-  Picker(const GpLayerImpl& layer, const Tensor& x)
+  PivotedCholesky(const GpLayerImpl& layer, const Tensor& x)
       : kernel_(layer.kernel().clone()), x_(x.to(torch::kFloat64)), old_(layer.inducing().size(0)) {
     kernel_.ptr()->to(torch::kFloat64);
     const Tensor z = layer.inducing().to(torch::kFloat64);
@@ -43,11 +42,11 @@ class Picker {
 
   Tensor first(std::int64_t count) {
     while (taken() < count) take();
-    return x_.index_select(0, torch::tensor(picks_, x_.options().dtype(torch::kLong)));
+    return x_.index_select(0, torch::tensor(pivots_, x_.options().dtype(torch::kLong)));
   }
 
   void take() {
-    const auto row = picks_.emplace_back(left_.argmax().item<std::int64_t>());
+    const auto row = pivots_.emplace_back(left_.argmax().item<std::int64_t>());
     const Tensor covariance = kernel_->forward(x_.narrow(0, row, 1), x_) -
                               explained_.narrow(1, row, 1).t().mm(explained_);
     const Tensor line = covariance / (left_[row].clamp_min(0) + negligible_).sqrt();
@@ -55,7 +54,7 @@ class Picker {
     left_ = left_ - line[0].square();
   }
 
-  std::int64_t taken() const { return std::ssize(picks_); }
+  std::int64_t taken() const { return std::ssize(pivots_); }
 
  private:
   Kernel kernel_;
@@ -65,7 +64,7 @@ class Picker {
   double usual_ = 0;
   Tensor explained_;  // [points, rows]
   Tensor left_;       // each row's prior variance, given the points
-  std::vector<std::int64_t> picks_;
+  std::vector<std::int64_t> pivots_;
 };
 
 }  // namespace
@@ -106,26 +105,26 @@ std::int64_t carry_over(const torch::nn::Sequential& network, const Tensor& x,
   const detail::ModeGuard evaluating(*network.ptr(), false);
   const Tensor some = detail::input_for(
       *network, x.slice(0, 0, std::nullopt, 1 + (x.size(0) - 1) / most_candidates));
-  std::vector<std::pair<GpLayerImpl*, Picker>> growing;
+  std::vector<std::pair<GpLayerImpl*, PivotedCholesky>> growing;
   torch::nn::Sequential before;
   for (const torch::nn::AnyModule& module : *network) {
     auto* layer = module.ptr()->as<GpLayerImpl>();
     if (layer != nullptr && layer->block->family().as<detail::GaussianFamily>() != nullptr) {
       growing.emplace_back(
-          layer,
-          Picker(*layer, before->is_empty()
-                             ? some
-                             : forward(before, some, {.estimator = Estimator::mean}).mean[0]));
+          layer, PivotedCholesky(
+                     *layer, before->is_empty()
+                                 ? some
+                                 : forward(before, some, {.estimator = Estimator::mean}).mean[0]));
     }
     before->push_back(module);
   }
   std::int64_t added = growing.empty() ? 0 : count.value_or(0);
-  for (auto& [layer, picker] : growing) {
-    while (!count && picker.wants_more()) picker.take();
-    added = std::max(added, picker.taken());
+  for (auto& [layer, pivots] : growing) {
+    while (!count && pivots.wants_more()) pivots.take();
+    added = std::max(added, pivots.taken());
   }
-  for (auto& [layer, picker] : growing) {
-    if (added > 0) layer->add_points(picker.first(added));
+  for (auto& [layer, pivots] : growing) {
+    if (added > 0) layer->add_points(pivots.first(added));
   }
 
   for (const Tensor& parameter : network->parameters()) parameter.requires_grad_(false);

@@ -63,7 +63,7 @@ Latent tail_moments(const BayesLinearImpl& hidden, const BayesLinearImpl& last, 
 
 Tensor as_outputs(const Tensor& h) { return h.dim() == 2 ? h.unsqueeze(2) : h.flatten(2); }
 
-Latent walk(const Route& route, const Tensor& x, Pass& pass) {
+Latent run_stages(const Route& route, const Tensor& x, Pass& pass) {
   const std::size_t count = route.stages.size() - (route.carries_tail() ? 3 : 0);
   const ForwardOptions& options = pass.options();
   const Backend& backend = pass.backend();
@@ -72,7 +72,7 @@ Latent walk(const Route& route, const Tensor& x, Pass& pass) {
   Activation h{.mean = x.unsqueeze(0)};
   for (std::size_t i = 0; i < count; ++i) {
     const auto [layer, ordinary] = route.stages[i];
-    const Tensor in = pass.sample(h);
+    const Tensor in = pass.draw(h);
     if (const auto* linear = fresh_draws ? mean_field_linear(route.stages[i]) : nullptr) {
       const bool rectify = i + 1 < count && is_relu(route.stages[i + 1]);
       if (const auto drawn = backend.take(
@@ -92,14 +92,14 @@ Latent walk(const Route& route, const Tensor& x, Pass& pass) {
     }
   }
   if (route.carries_tail()) {
-    const Tensor in = pass.sample(h);
+    const Tensor in = pass.draw(h);
     if (in.dim() == 3) return tail_moments(*route.hidden, *route.last, widened(in), pass);
     // Applied several times to each row, the layers can only be drawn.
     return as_outputs(
         pass.propagate(*route.last, pass.propagate(*route.hidden, in).mean.relu()).mean);
   }
   if (route.estimator == Estimator::moments && h.variance.defined()) return {h.mean, h.variance};
-  return as_outputs(pass.sample(h));
+  return as_outputs(pass.draw(h));
 }
 
 }  // namespace
@@ -149,7 +149,7 @@ Latent forward(const Network& network, const Tensor& x, const ForwardOptions& op
   if (route.estimator == Estimator::mean) resolved.draws = 1;
   if (!route.stages.empty()) {
     Pass pass(resolved, backend);
-    return walk(route, x, pass);
+    return run_stages(route, x, pass);
   }
   std::vector<Tensor> outputs(std::exchange(resolved.draws, 1));
   for (Tensor& output : outputs) {

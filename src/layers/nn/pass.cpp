@@ -46,7 +46,7 @@ Activation Pass::propagate(const Layer& layer, const Tensor& h) {
   return layer.propagate(widened(h), *this);
 }
 
-Tensor Pass::sample(const Activation& activation) const {
+Tensor Pass::draw(const Activation& activation) const {
   const auto& [mean, variance] = activation;
   if (!variance.defined() || options_.estimator == Estimator::mean) return mean;
   const Tensor noise = options_.same_for_rows
@@ -64,7 +64,7 @@ std::uint64_t Pass::seed_for(const RandomTensorImpl& block) {
 Tensor Layer::draw_output(const Tensor& x, bool as_function) const {
   Pass single({.estimator = Estimator::weights, .functions = as_function}, backend_for(false));
   Pass& pass = Pass::current() != nullptr ? *Pass::current() : single;
-  return pass.sample(pass.propagate(*this, x.unsqueeze(0))).squeeze(0);
+  return pass.draw(pass.propagate(*this, x.unsqueeze(0))).squeeze(0);
 }
 
 }  // namespace gvi::detail

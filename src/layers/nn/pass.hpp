@@ -10,7 +10,7 @@
 
 namespace gvi::detail {
 
-/// One trip through a network: its estimator, its draws and its backend.
+/// One forward pass through a network: its estimator, its draws and its backend.
 class Pass {
  public:
   /// The estimator must be resolved. With `ambient`, the pass is current() while it lives, which is
@@ -33,7 +33,7 @@ class Pass {
   /// The layer's output, in the precision of its posterior even under autocast.
   Activation propagate(const Layer& layer, const Tensor& h);
   /// Draws from the activation's Gaussians.
-  Tensor sample(const Activation& activation) const;
+  Tensor draw(const Activation& activation) const;
 
  private:
   ForwardOptions options_;

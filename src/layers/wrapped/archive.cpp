@@ -17,7 +17,7 @@ std::string names_of(const std::vector<BayesianModule::Slot>& slots) {
 }  // namespace
 
 void BayesianModule::save(torch::serialize::OutputArchive& archive) const {
-  // First, since it also mends the running means.
+  // First, since it also corrects the running means.
   archive.write("gvi_batch_norm_shifts", c10::IValue(saved_shifts()));
   save_checked(*this, archive);
   archive.write("gvi_random", c10::IValue(names_of(slots_)));

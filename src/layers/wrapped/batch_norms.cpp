@@ -69,7 +69,7 @@ void BayesianModule::run_normalised(const std::function<std::vector<Tensor>()>& 
     const std::vector<Tensor> batch = batch_like(norms_.batch.inputs, call.inputs);
     const auto repeat = [&] { norms_.batch.repeat(*module_, batch); };
     const std::vector<Tensor> at_mean = norms.batch_means(repeat);
-    norms.mend(at_mean, batch[0].size(0));
+    norms.correct_means(at_mean, batch[0].size(0));
     const torch::NoGradGuard no_grad;
     run_substituted(numbered_substitutions(slots_, number),
                     [&] { return shifts = norms.batch_means(repeat); });
@@ -101,7 +101,7 @@ std::vector<Tensor> BayesianModule::saved_shifts() const {
   for (Tensor& input : batch) input = input.defined() ? input_for(*module_, input) : input;
   const auto means = [&] { return norms.batch_means([&] { call(*module_, batch); }); };
   const std::vector<Tensor> at_mean = means();
-  norms.mend(at_mean, batch[0].size(0));
+  norms.correct_means(at_mean, batch[0].size(0));
   std::vector<Tensor> shifts;
   shifts.reserve(at_mean.size());
   for (const Tensor& mean : at_mean) shifts.push_back((-mean).repeat({numbered_draws, 1}));

@@ -68,7 +68,7 @@ class Norms {
   /// Running means also gather the shifts of the last few draws. This takes them out, by moving
   /// toward the `means` of a batch of `rows` as far as they differ from it beyond chance. That is
   /// the James-Stein rule. A second call changes nothing.
-  void mend(const std::vector<Tensor>& means, std::int64_t rows) const {
+  void correct_means(const std::vector<Tensor>& means, std::int64_t rows) const {
     for (std::size_t i = 0; i < norms_.size(); ++i) {
       const Tensor running = norms_[i].mean->variable_data();  // a pending graph may have saved it
       const Tensor gap = means[i] - running;

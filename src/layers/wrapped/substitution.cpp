@@ -1,5 +1,5 @@
 // A graph saves a parameter by reference, so its backward pass would read whatever the parameter
-// holds by then. Each node that uses one therefore makes the substitution again while it runs. A
+// holds by then. Each node that uses one therefore repeats the substitution while it runs. A
 // built-in node that is not reached from the results throws, because the parameter is a leaf again.
 
 #include "layers/wrapped/substitution.hpp"

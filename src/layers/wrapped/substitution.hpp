@@ -32,12 +32,12 @@ class Substitution {
 std::vector<Substitution> substitutions_of(const std::vector<BayesianModule::Slot>& slots,
                                            const std::function<Tensor(const RandomTensor&)>& draw);
 
-/// Runs `work` under the substitutions. It returns its results, whose backward passes then see the
-/// same values, however many other substitutions come between.
+/// Runs `work` under the substitutions. The backward passes from the tensors that it returns see
+/// the same values, however many other substitutions come between.
 void run_substituted(std::vector<Substitution> substitutions,
                      const std::function<std::vector<Tensor>()>& work);
 
-/// Makes a leaf of a parameter whose substitution an exception in a backward pass left open.
+/// Makes the parameter a leaf again, after an exception in a backward pass left it substituted.
 void end_substitution(const Tensor& parameter);
 
 }  // namespace gvi::detail
