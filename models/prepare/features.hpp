@@ -42,8 +42,7 @@ struct FeatureGroup {
   std::vector<double> shift = {};
   std::vector<double> scale = {};
   double variance = 0;  // summed over the features, on the training rows
-  /// For `means`: the `numbers` as learned without each fold of the training rows. No file keeps
-  /// them.
+  /// For `means`: the `numbers` as learned without each training fold. No file keeps them.
   std::vector<std::vector<double>> out_of_fold = {};
 
   std::int64_t width() const;

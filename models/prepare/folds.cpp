@@ -59,8 +59,7 @@ RowNumbers groups_of(const Dataset& data) {
     while (group[row] != row) row = group[row] = group[group[row]];
     return row;
   };
-  // A chance copy would chain the user's groups into one, so they are joined only by continuous
-  // rows.
+  // A chance copy would chain the user's groups into one, so only continuous rows join them.
   if (distinct(first_copies({data.x})) > 0.5 * rows && !data.has_classes()) {
     for (std::int64_t row = 0; row < data.rows(); ++row) {
       const auto [early, late] = std::minmax({root(row), root(copies[row])});

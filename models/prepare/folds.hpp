@@ -6,7 +6,7 @@
 
 namespace gvi::detail {
 
-/// Row numbers.
+/// The numbers of the rows that a validation fit trains on, and of those that score it.
 struct Fold {
   Tensor train;
   Tensor held_out;
@@ -17,8 +17,7 @@ struct Fold {
 /// tables and slow models use fewer than five folds.
 std::vector<Fold> make_folds(const Dataset& data, const Settings& settings);
 
-/// The share of the rows that is left if copies count once. Rows that are equal by chance are not
-/// copies.
+/// The share of the rows left if copies count once. Rows that are equal by chance are not copies.
 double distinct_share(Dataset data);
 
 /// One such fold, that holds out the settings' validation share.

@@ -64,8 +64,7 @@ class Grid {
 
   const Settings& best() const { return all_.front().candidate.settings; }
 
-  /// Scores the settings that are new, as single fits. Any that is far behind after two folds
-  /// stops.
+  /// Scores the new settings as single fits. Any that is far behind after two folds stops.
   void screen(const std::vector<Settings>& wanted, double from, double to) {
     std::vector<Trial*> fresh;
     for (const Settings& settings : wanted) {

@@ -41,8 +41,7 @@ class Race {
                   ? trials.budget * std::min(trials.run.workers, 4)
                   : std::clamp(0.5 * std::sqrt(static_cast<double>(rows_)), 2.0, 42.0)) {}
 
-  /// Runs these against the leader, which keeps its place unless one is `margin` standard errors
-  /// better.
+  /// Runs these against the leader, which stays unless one is `margin` standard errors better.
   void challenge(const std::vector<Settings>& entrants, double margin, double share) {
     std::vector<Trial*> running;
     if (leader_ != nullptr) running.push_back(leader_);
@@ -186,8 +185,7 @@ std::vector<Settings> with_each_likelihood(const Trials& trials, const Settings&
   return all;
 }
 
-/// Ensembles of mean-field networks, which hold up where rows are not independent or labels are
-/// wrong.
+/// Ensembles of mean-field networks, which hold up where rows are dependent or labels are wrong.
 std::vector<Settings> parametric_rivals(const Trials& trials, Settings base,
                                         const Settings& leader) {
   base.features = leader.features;

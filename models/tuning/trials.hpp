@@ -32,8 +32,7 @@ class Trials {
   /// Whether a budget was given, and more than this share of it is spent.
   bool is_past(double share) const { return budget > 0 && seconds() > share * budget; }
 
-  /// Takes each trial on until it has met `count` folds, side by side. One that cannot be fitted
-  /// fails.
+  /// Fits the trials side by side, until each has `count` folds. One that cannot be fitted fails.
   void extend(const std::vector<Trial*>& trials, std::int64_t count, bool keeps_fits = false);
   /// Whether `held_out` has all of each fold's rows.
   bool scores_every_row() const;
@@ -42,17 +41,15 @@ class Trials {
 
   /// The log of the mean CRPS or Brier score, plus a share of the mean NLL. Lower is better.
   double merit(const Trial& trial) const;
-  /// How much worse `a` is than `b`, in standard errors of their merits' difference on the same
-  /// rows.
+  /// How much worse `a` is than `b` on the same rows, in standard errors of the gap in merit.
   double evidence_against(const Trial& a, const Trial& b) const;
 
   const Dataset& data;
   const RunOptions& run;
   const double budget;
   const std::vector<Fold> folds;
-  PreparedTable table;  // all the rows, with no features
-  std::vector<Dataset>
-      held_out;  // for each fold, with wild inputs tamed so that they decide nothing
+  PreparedTable table;            // all the rows, with no features
+  std::vector<Dataset> held_out;  // each fold's, with wild inputs tamed so that they decide nothing
   Tails tails = Tails::real;
   /// If far rows are taken for errors and can be told apart: whether each fold's rows are ordinary.
   std::vector<Tensor> ordinary;
@@ -71,8 +68,7 @@ class Trials {
 /// The features that a search uses unless they are fixed.
 std::vector<std::string> tuned_features(bool bins);
 
-/// Whether stretching the predictive about its mean suits these settings. It would spoil a skewed
-/// one.
+/// Whether these settings let the predictive be stretched about its mean. That spoils a skewed one.
 bool suits_calibration(const Settings& settings);
 
 /// Candidates, the best first, and the best one's calibration if that is known.

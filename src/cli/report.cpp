@@ -17,13 +17,12 @@ constexpr std::size_t most_plotted_coefficients = 40;
 constexpr std::int64_t most_confusion_classes = 40;
 
 constexpr std::string_view style =
-    "body{font:15px/1.45 system-ui,sans-serif;color:#222;max-width:1040px;margin:2em "
-    "auto;padding:0 1em}"
-    "h1{overflow-wrap:anywhere}h2{margin-top:1.6em;border-bottom:1px solid #ddd}"
-    "body>svg{max-width:100%;height:auto}table{border-collapse:collapse;display:block;overflow-x:"
-    "auto}"
-    "td,th{padding:.2em .8em;text-align:right;border-bottom:1px solid "
-    "#eee;font-variant-numeric:tabular-nums}"
+    "body{font:15px/1.45 system-ui,sans-serif;color:#222;max-width:1040px;margin:2em auto;"
+    "padding:0 1em}h1{overflow-wrap:anywhere}h2{margin-top:1.6em;border-bottom:1px solid #ddd}"
+    "body>svg{max-width:100%;height:auto}"
+    "table{border-collapse:collapse;display:block;overflow-x:auto}"
+    "td,th{padding:.2em .8em;text-align:right;border-bottom:1px solid #eee;"
+    "font-variant-numeric:tabular-nums}"
     "dl{columns:19em}dl div{display:flex;gap:1em;break-inside:avoid}dt{min-width:9em;color:#666}"
     "dd{margin:0;overflow-wrap:anywhere}";
 
@@ -68,8 +67,7 @@ std::string training_section(const Model& model, bool is_sampled) {
   return "<h2>Training</h2>" + plot::svg(panels, 2);
 }
 
-/// `rows` is [rows, targets, 5]: the truth, the mean, the interval's ends, and the truth's
-/// quantile.
+/// `rows` is [rows, targets, 5]: the truth, the mean, the interval's ends, the truth's quantile.
 std::string regression_section(const Tensor& rows, const std::vector<std::string>& targets,
                                double level) {
   std::vector<Panel> panels;
@@ -168,8 +166,7 @@ std::string relevance_section(const Json& columns) {
   if (columns.empty()) return "";
   std::string html =
       "<h2>Columns that matter</h2><p>Each column's share of the variance that the prior's learned "
-      "scales "
-      "give the first layer. Columns that say the same thing split their share.</p><table>";
+      "scales give the first layer. Columns that say the same thing split their share.</p><table>";
   for (std::size_t i = 0; i < std::min(columns.size(), most_listed_rows); ++i) {
     const double share = columns[i]["share"];
     html += fmt::format(R"(<tr>{}<td>{:.1f}%</td><td><meter value="{:.4f}"></meter></td></tr>)",

@@ -51,8 +51,7 @@ void write_rows(const Model& model, const ApplyArguments& arguments, const RowOu
   check_not_source(model, arguments, output.path, names.front());
   if (output.path != "-") file.emplace(output.path);
   std::error_code unknown;
-  bool is_holding =
-      !file || file->temporary().empty();  // what a stream has had cannot be taken back
+  bool is_holding = !file || file->temporary().empty();  // a stream's output cannot be taken back
   std::string text;
   const auto flush = [&] {
     if (file) {

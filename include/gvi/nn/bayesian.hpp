@@ -87,8 +87,7 @@ class BayesianModule : public torch::nn::Module, public CheckedLoading {
   struct BatchNorms {
     std::vector<std::int64_t> numbers;  // of those that were in training mode for the last batch
     Call batch;                         // that batch, which is never saved
-    /// In its place after loading: for each one, what each draw adds to its mean. `[draws,
-    /// channels]`
+    /// In its place after loading: what each draw adds to each one's mean, `[draws, channels]`.
     std::vector<Tensor> shifts;
   };
 

@@ -26,8 +26,7 @@ struct ForwardOptions {
   bool same_for_rows = false;  // every row gets the same noise, so batches do not matter
   bool fused = true;           // take the fast path where it applies
   /// Each draw is one function of the inputs, a GP layer's too, whatever the estimator. Without it,
-  /// a GP layer's rows have the right marginals, which is all that training needs, at far less
-  /// cost.
+  /// a GP layer's rows have the right marginals, all that training needs, at far less cost.
   bool functions = false;
 };
 

@@ -9,8 +9,7 @@
 
 namespace gvi {
 
-/// x W' + b with random W and b. They form one block of shape `[inputs + 1, outputs]`, the bias
-/// last.
+/// x W' + b with random W and b. They form one block, `[inputs + 1, outputs]`, the bias last.
 class BayesLinearImpl final : public detail::LayerModule<BayesLinearImpl> {
  public:
   /// Means start at 0.1 N(0, 1), or smaller for more than 100 inputs.

@@ -61,8 +61,8 @@ Formula::Formula(Tape& tape, std::vector<Affine> cells) {
   for (std::size_t i = 1; i < cells.size(); ++i) cells[i] = derivatives[cells[i].node];
   const std::vector<std::int32_t> last = last_readers(tape, cells);
 
-  // Line 0 of the scratch holds zeros, and the inputs come next. A line is reused once nothing more
-  // reads it.
+  // Line 0 of the scratch holds zeros, and the inputs come next. A line is reused after its last
+  // read.
   const auto count = static_cast<std::int32_t>(last.size());
   std::vector<std::int32_t> line_of(count);
   std::int32_t lines = 1;

@@ -26,8 +26,7 @@ class Formula {
   static Formula compile(detail::Tape& tape, const Symbol& value,
                          const std::vector<Symbol>& inputs);
 
-  /// The gradient, if not null, is laid out like the values. It is overwritten unless it
-  /// `accumulates`.
+  /// The gradient, if not null, has the same layout. It is overwritten unless it `accumulates`.
   void bind(const Symbol& input, const float* values, float* gradient, Layout layout = {},
             bool accumulates = false);
   /// A parameter's gradient is summed over the rows and added to `gradient`.

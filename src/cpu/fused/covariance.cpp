@@ -17,8 +17,7 @@ const detail::GaussianFamily* built_in_full(const Family& family) {
                                                                                        : nullptr;
 }
 
-/// With A the inverse, dA = -Φ(A dK A') A, where Φ keeps the lower triangle and halves the
-/// diagonal.
+/// With A the inverse, dA = -Φ(A dK A') A, where Φ is the lower triangle, its diagonal halved.
 struct InverseRoot : torch::autograd::Function<InverseRoot> {
   static Tensor forward(AutogradContext* context, const Tensor& gram, const Factorise& factorise) {
     // LAPACK's threads slow a small matrix down, and it starts none inside a slot.

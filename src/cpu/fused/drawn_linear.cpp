@@ -10,8 +10,7 @@ namespace gvi::fused {
 namespace {
 
 struct DrawnLinear : torch::autograd::Function<DrawnLinear> {
-  /// `h` is [draws, rows, inputs]. `mean` and `sd` are [inputs + 1, outputs], as is each draw of
-  /// `noise`.
+  /// `h` is [draws, rows, inputs]. `mean`, `sd` and each draw of `noise` are [inputs + 1, outputs].
   static Tensor forward(AutogradContext* context, const Tensor& h, const Tensor& mean,
                         const Tensor& sd, const Tensor& noise, bool rectify) {
     const std::int64_t draws = h.size(0);

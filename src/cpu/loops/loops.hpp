@@ -96,8 +96,7 @@ constexpr bool keeps_slope(Activation activation) { return activation > Activati
 struct Units {
   std::int64_t size;
   Activation activation;
-  // Before the activation. The forward pass replaces both by the slopes that the backward one
-  // needs.
+  // Before the activation. The forward pass replaces both by the slopes for the backward one.
   float* mean;
   float* variance;  // null if the weights were drawn
   // After it.
@@ -123,7 +122,7 @@ struct AdamUpdate {
   double beta2;
 };
 
-/// One natural-gradient update. src/inference/train/natural.cpp has the rule.
+/// One natural-gradient update. src/inference/optimiser/natural.cpp has the rule.
 struct NaturalUpdate {
   static constexpr float momentum_decay = 0.9F;
   /// A mean takes this many Newton steps for each unit of the rate, so that Adam's rates suit it.
@@ -155,14 +154,12 @@ struct NaturalBlock {
 struct Loops {
   InstructionSet set;
 
-  /// Returns `weight` times the formula's sum over `count` rows, and gives its ports that sum's
-  /// gradient.
+  /// Returns `weight` times the formula's sum over `count` rows, and gives its ports the gradient.
   double (*run_program)(const Program&, std::int64_t count, float weight);
 
   void (*multiply)(const Product&);
   /// As multiply(), for a `b` that is given transposed, a step of 1 in `a`, and an `inner` of whole
-  /// vectors. It suits a small `width`. It may read, and ignore, up to 15 lines past the end of
-  /// `a`.
+  /// vectors. It suits a small `width`. It may read, and ignore, up to 15 lines past `a`'s end.
   void (*multiply_transposed)(const Product&);
   void (*transpose)(const Transposition&);
 

@@ -86,8 +86,7 @@ class Runner {
   void add_pair_gradients(const loops::Block& block);
   void pass_back(std::size_t k);
 
-  // The three products of a matrix of weights, [lines, columns], its input lines and its output
-  // lines.
+  // The three products of a matrix of weights, [lines, columns], and its input and output lines.
   void to_outputs(const float* w, std::int64_t lines, std::int64_t columns, const float* in,
                   float* out, std::int64_t out_line, bool accumulates = false,
                   bool rectifies = false) const;

@@ -31,8 +31,7 @@ class PivotedCholesky {
     left_ = prior - explained_.square().sum(0);
   }
 
-  /// A small model grows until it is exact, and a larger one until the new rows fare as the old
-  /// did.
+  /// A small model grows until it is exact, and a larger one until new rows fare as old ones did.
   bool wants_more() const {
     const std::int64_t points = explained_.size(0);
     if (points >= std::min(most_points, old_ + std::max(old_, cheap_points))) return false;

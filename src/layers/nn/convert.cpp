@@ -92,8 +92,7 @@ nn::Sequential to_bayesian(const nn::Sequential& trained, Convert which,
         "gvi::make_bayesian takes any module");
   }
   nn::Sequential result;
-  result->train(
-      trained->is_training());  // while it is empty, so that each child keeps its own mode
+  result->train(trained->is_training());  // while it is empty, so each child keeps its own mode
   for (const auto& child : trained->named_children()) {
     result->push_back(child.key(), copies.at(child.value().get()));
   }
