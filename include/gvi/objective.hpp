@@ -9,6 +9,7 @@
 #include "gvi/divergence/divergence.hpp"
 #include "gvi/loss/loss.hpp"
 
+/// The GVI objective, as a module that any optimiser can minimise.
 namespace gvi {
 
 struct ObjectiveOptions {

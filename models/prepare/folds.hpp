@@ -4,6 +4,7 @@
 
 #include "prepare/dataset.hpp"
 
+/// Splits the training rows for validation. The same rows and seed give the same folds.
 namespace gvi::detail {
 
 /// The numbers of the rows that a validation fit trains on, and of those that score it.

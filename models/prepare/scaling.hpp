@@ -6,6 +6,7 @@
 #include "gvi/models/model.hpp"
 #include "prepare/extent.hpp"
 
+/// Learns a shift and a scale for each column, and applies them. A constant column has scale 1.
 namespace gvi::detail {
 
 /// `method` is standard, trimmed, robust or none. NaN cells are left out. So are values outside

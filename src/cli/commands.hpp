@@ -9,6 +9,7 @@
 
 #include "gvi/data/table.hpp"
 
+/// The commands of `gvi`, and the options and checks that they share.
 namespace gvi::cli {
 
 /// Reads the command line into the options declared so far. It refuses bad usage, and returns false

@@ -7,6 +7,7 @@
 
 #include "gvi/data/output.hpp"
 
+/// An output file that an interruption does not leave behind.
 namespace gvi::cli {
 
 inline std::atomic<const char*> unfinished_file = nullptr;
@@ -17,7 +18,6 @@ inline void remove_unfinished_file(int number) {
   std::raise(number);
 }
 
-/// An output file that an interruption does not leave behind.
 struct GuardedFile : OutputFile {
   explicit GuardedFile(const std::string& path) : OutputFile(path), name(temporary()) {
     if (name.empty()) return;

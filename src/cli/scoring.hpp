@@ -8,6 +8,7 @@
 #include "commands.hpp"
 #include "gvi/models/model.hpp"
 
+/// What the commands that apply a model to a table share. They read it a chunk at a time.
 namespace gvi::cli {
 
 using Json = nlohmann::ordered_json;

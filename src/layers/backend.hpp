@@ -11,6 +11,7 @@
 #include "gvi/objective.hpp"
 #include "layers/step.hpp"
 
+/// Where fast paths plug in. Each gives the plain result, or declines and says why.
 namespace gvi {
 class BayesLinearImpl;
 class KernelBase;

@@ -6,6 +6,7 @@
 
 #include "gvi/piece.hpp"
 
+/// What an algorithm needs of an objective, whether autograd or the fast path evaluates it.
 namespace gvi::detail {
 
 /// The objective's terms on one batch, per row.

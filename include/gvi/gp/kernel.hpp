@@ -6,6 +6,7 @@
 
 #include "gvi/piece.hpp"
 
+/// Kernels for GP layers. Each is a cloneable module, whose parameters train with its layer.
 namespace gvi {
 
 /// A covariance function.

@@ -11,6 +11,7 @@
 #include "gvi/gp/kernel.hpp"
 #include "gvi/nn/layer.hpp"
 
+/// A Gaussian process as a layer of a network, and how a fitted one takes in new rows.
 namespace gvi {
 
 struct GpLayerOptions {

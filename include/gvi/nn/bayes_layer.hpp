@@ -5,6 +5,7 @@
 
 #include "gvi/nn/layer.hpp"
 
+/// How to write a Bayesian layer of your own, which then works wherever gvi's do.
 namespace gvi {
 
 namespace detail {

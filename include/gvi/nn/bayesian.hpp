@@ -10,6 +10,7 @@
 
 #include "gvi/family/random_tensor.hpp"
 
+/// make_bayesian(): a posterior over any module's parameters, with no change to the module's code.
 namespace gvi {
 
 /// One trainable parameter, as a filter of make_bayesian() sees it.

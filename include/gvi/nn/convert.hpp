@@ -7,6 +7,7 @@
 #include "gvi/family/random_tensor.hpp"
 #include "gvi/message.hpp"
 
+/// Turns a trained Sequential into a Bayesian one, and leaves the original as it is.
 namespace gvi {
 
 enum class Convert : std::uint8_t { all_layers, last_layer };

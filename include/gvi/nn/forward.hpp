@@ -8,6 +8,7 @@
 
 #include "gvi/latent.hpp"
 
+/// Runs a Bayesian network under an estimator of the expectation over its weights.
 namespace gvi {
 
 /// How the expectation over a network's weights is taken. One that a network cannot use gives way

@@ -7,6 +7,7 @@
 #include "gvi/family/random_tensor.hpp"
 #include "gvi/message.hpp"
 
+/// What a Bayesian layer must provide, so that a forward pass can take all its draws at once.
 namespace gvi::detail {
 
 class Pass;

@@ -4,13 +4,6 @@
 #include <climits>
 #include <cstdint>
 
-/// MPI counts in an `int`. This calls `use(first, count)` for runs of `total` values that fit one.
-template <class Use>
-void in_mpi_pieces(std::int64_t total, const Use& use) {
-  for (std::int64_t first = 0; first < total; first += INT_MAX)
-    use(first, static_cast<int>(std::min<std::int64_t>(total - first, INT_MAX)));
-}
-
 /// MPI's libraries can take longer to load than a fit takes, so they sit behind a module that only
 /// `--distributed` opens.
 struct GviMpi {
@@ -22,3 +15,10 @@ struct GviMpi {
 };
 
 extern "C" const GviMpi gvi_mpi;
+
+/// MPI counts in an `int`. This calls `use(first, count)` for runs of `total` values that fit one.
+template <class Use>
+void in_mpi_pieces(std::int64_t total, const Use& use) {
+  for (std::int64_t first = 0; first < total; first += INT_MAX)
+    use(first, static_cast<int>(std::min<std::int64_t>(total - first, INT_MAX)));
+}

@@ -8,6 +8,7 @@
 #include "gvi/cores.hpp"
 #include "gvi/models/model.hpp"
 
+/// Chooses how a program's fits use the cores.
 namespace gvi::cli {
 
 /// Whether there are members or chains to run side by side.

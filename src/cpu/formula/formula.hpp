@@ -6,6 +6,7 @@
 #include "base/tape.hpp"
 #include "cpu/loops/loops.hpp"
 
+/// Compiles a recorded formula into instructions that give its value and its gradient in one run.
 namespace gvi::fused {
 
 /// The floats between an input's neighbours in each direction.

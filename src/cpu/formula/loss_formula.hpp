@@ -4,6 +4,7 @@
 
 #include "cpu/formula/match.hpp"
 
+/// A loss as a formula for the vector loops, or the reason why it has none.
 namespace gvi::fused {
 
 /// What a loss's formula is to take, for one row.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 
+/// Divides work among LibTorch's threads, in parts that do not depend on timing.
 namespace gvi::fused {
 
 /// One thread's run of the items from `first` up to `end`.

@@ -3,6 +3,7 @@
 #include "base/simd/vector.hpp"
 #include "cpu/loops/loops.hpp"
 
+/// Adam's update, in place and in one pass over the parameters.
 namespace gvi::loops::GVI_ISA {
 
 inline void adam(const AdamUpdate& update, std::int64_t size, float* value, const float* gradient,

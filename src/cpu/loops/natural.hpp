@@ -3,6 +3,7 @@
 #include "base/simd/vector.hpp"
 #include "cpu/loops/loops.hpp"
 
+/// A mean-field block's natural-gradient update, in place.
 namespace gvi::loops::GVI_ISA {
 
 inline void natural(const NaturalUpdate& update, const NaturalBlock& block) {

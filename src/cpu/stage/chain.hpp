@@ -4,6 +4,7 @@
 
 #include "cpu/formula/match.hpp"
 
+/// A network of mean-field linear layers as flat buffers, which the fused step runs with no graph.
 namespace gvi::fused {
 
 /// Floats that start on a cache line. They begin with no value.

@@ -6,6 +6,7 @@
 #include "base/simd/normal.hpp"
 #include "cpu/loops/loops.hpp"
 
+/// Normal draws made a run at a time. They equal those of gvi::normal, however they are divided.
 namespace gvi::fused {
 
 /// The draws of one call of gvi::normal, which need not all be made at once.

@@ -5,6 +5,7 @@
 #include "cpu/stage/chain.hpp"
 #include "cpu/stage/noise.hpp"
 
+/// The forward and backward passes of a Chain, on the vector loops.
 namespace gvi::fused {
 
 /// A network's outputs for some rows, and where their gradients go.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+/// Copies of modules that keep what LibTorch's clone() loses.
 namespace gvi::detail {
 
 /// Gives each part of `copy` the mode of the same part of `original`, and freezes what is frozen

@@ -2,6 +2,7 @@
 
 #include "layers/backend.hpp"
 
+/// The objective's terms under any backend. Plain operations compute whatever it declines.
 namespace gvi::detail {
 
 /// Throws if the block's posterior is in float16 or bfloat16.
