@@ -1,9 +1,7 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
-#include "gvi/message.hpp"
 #include "gvi/piece.hpp"
 
 /// Tells a column's ordinary values from a few wild ones, such as a typing slip or a code of -999.

@@ -7,7 +7,6 @@
 
 #include "base/error.hpp"
 #include "catalogue/catalogue.hpp"
-#include "prepare/prepare.hpp"
 #include "tuning/trials.hpp"
 
 namespace gvi::detail {

@@ -1,6 +1,5 @@
 #include "fit_options.hpp"
 #include "gvi/models/catalogue.hpp"
-#include "gvi/models/setting_list.hpp"
 
 #include <spdlog/fmt/ranges.h>
 

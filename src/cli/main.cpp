@@ -6,7 +6,6 @@
 
 #include "commands.hpp"
 #include "gvi/data/output.hpp"
-#include "gvi/models/model.hpp"
 #include "support/process.hpp"
 
 namespace gvi::cli {

@@ -3,7 +3,6 @@
 #include <torch/nn/modules/embedding.h>
 
 #include <cstdint>
-#include <optional>
 #include <ostream>
 
 #include "gvi/nn/layer.hpp"

@@ -2,9 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
 #include <array>
-#include <atomic>
 #include <cmath>
 #include <set>
 

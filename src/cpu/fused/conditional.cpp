@@ -3,7 +3,6 @@
 #include "cpu/fused/exponent.hpp"
 #include "cpu/fused/node.hpp"
 #include "cpu/fused/slots.hpp"
-#include "cpu/loops/loops.hpp"
 
 // With k a row of Kxz and L = chol(Kzz), output o has mean k' L^-T m and variance k(x, x) + k' B k,
 // where B = L^-T (S - I) L^-1. Forming B first leaves one large product for the forward pass and
