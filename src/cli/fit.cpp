@@ -171,10 +171,9 @@ void fit_command(CLI::App& app, const Parse& parse) {
       "  gvi fit sales.csv -o sales.gvi --model dgp --checkpoint sales.checkpoint --resume");
   if (!parse()) return;
 
-  if (distributed->as<bool>()) go_distributed(arguments.run);
+  if (distributed->as<bool>()) go_distributed(run);
   fit_and_save(app, arguments, has_many_fits(arguments.settings), [&] {
-    return Model::fit(arguments.data, arguments.read, arguments.columns, arguments.settings,
-                      arguments.run);
+    return Model::fit(arguments.data, arguments.read, arguments.columns, arguments.settings, run);
   });
   if (distributed->as<bool>()) leave_cluster();
 }

@@ -1,4 +1,3 @@
-
 #include "scoring.hpp"
 
 // The two commands that print named values.

@@ -1,4 +1,3 @@
-
 #include "guarded_file.hpp"
 #include "plot/plot.hpp"
 #include "scoring.hpp"

@@ -1,4 +1,3 @@
-
 #include "gvi/data/output.hpp"
 #include "row_output.hpp"
 

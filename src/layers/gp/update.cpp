@@ -109,11 +109,9 @@ std::int64_t carry_over(const torch::nn::Sequential& network, const Tensor& x,
   for (const torch::nn::AnyModule& module : *network) {
     auto* layer = module.ptr()->as<GpLayerImpl>();
     if (layer != nullptr && layer->block->family().as<detail::GaussianFamily>() != nullptr) {
-      growing.emplace_back(
-          layer, PivotedCholesky(
-                     *layer, before->is_empty()
-                                 ? some
-                                 : forward(before, some, {.estimator = Estimator::mean}).mean[0]));
+      const Tensor inputs =
+          before->is_empty() ? some : forward(before, some, {.estimator = Estimator::mean}).mean[0];
+      growing.emplace_back(layer, PivotedCholesky(*layer, inputs));
     }
     before->push_back(module);
   }
