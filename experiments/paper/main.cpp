@@ -43,7 +43,7 @@ void parse_shard(const std::string& text, Context& context) {
 int reproduce(int argc, char** argv) {
   CLI::App app("Reproduces Knoblauch, Jewson and Damoulas (2022). An interrupted sweep resumes.");
   Context context;
-  context.jobs = cli::available_cores();
+  context.jobs = available_cores();
   Names chosen;
   Names known;
   for (const Experiment& experiment : catalogue) known.emplace_back(experiment.name);

@@ -110,7 +110,7 @@ TEST_CASE("Degenerate kernel matrices train, and a true failure is located", "[g
   const FitSummary raised =
       fit_briefly(torch::nn::Sequential(layer(std::make_shared<DeficientKernel>(1e-4))), data);
   REQUIRE(std::ranges::count_if(raised.messages,
-                                [](const std::string& n) { return n.starts_with("GP"); }) == 1);
+                                [](const Message& m) { return m.text.starts_with("GP"); }) == 1);
   CHECK_THAT(raised.messages[0].text, ContainsSubstring("GP layer 1 needed a jitter of 0.001"));
   CHECK_THROWS_WITH(fit_briefly(torch::nn::Sequential(torch::nn::Identity(),
                                                       layer(std::make_shared<DeficientKernel>(1))),

@@ -189,7 +189,7 @@ TEST_CASE("A loss of one's own does not broadcast outputs against targets", "[fi
 TEST_CASE("Batch normalisation never gets a batch of one row", "[fit]") {
   const torch::nn::Sequential net(BayesLinear(3, 4), torch::nn::BatchNorm1d(4), BayesLinear(4, 1));
   const Objective objective(net, NllLoss(GaussianLikelihood()), KlDivergence(), {.rows = 21});
-  CHECK(fit(net, objective, toy(21), {.epochs = 1, .batch_size = 4}).batch_size == 6);
+  CHECK(fit(net, objective, toy(21), {.epochs = 1, .batch_size = 4}).plan.batch_size == 6);
 }
 
 TEST_CASE("A fit with too few rows for its weights says so", "[fit]") {

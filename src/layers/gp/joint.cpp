@@ -50,7 +50,7 @@ Tensor GpLayerImpl::function_values(const Tensor& h, detail::Pass& pass) const {
 
 std::pair<Tensor, Tensor> GpLayerImpl::joint_moments(const Tensor& x) const {
   const auto q = block->family()->gaussian();
-  if (!q) detail::refuse("gvi::GpLayer::moments: the family is not Gaussian");
+  if (!q) detail::refuse("gvi::GpLayer::joint_moments: the family is not Gaussian");
   const Tensor rows = x.to(inducing_.options());
   const Tensor root = factorise(kernel_->forward(inducing_, inducing_));
   const Tensor a =
