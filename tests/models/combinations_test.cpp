@@ -51,25 +51,32 @@ bool learns(const Data& data, Settings settings) {
   settings.loss = settings.loss.substr(0, settings.loss.find("--"));
   settings.hidden = {4};
   settings.inducing = 3;
+
   settings.draws = 2;
-  settings.loss_weight = 1000;
-  settings.epochs = 8;
-  settings.learning_rate = 0.2;
+  settings.loss_weight = 1e8;
+  settings.epochs = 5;
+  settings.learning_rate = 0.05;
   bool started = false;
   Heard heard;
   try {
-    const Model model = Model::fit(
-        data, settings,
-        {.on_progress = [&](double) { return started = true; }, .on_message = heard.listener()});
+    const RunOptions run{.on_progress = [&](double) { return started = true; },
+                         .on_message = heard.listener()};
+    // A model with no inputs learns from the rows' weights, which favour the largest target.
+    const bool is_mean = settings.model == "mean";
+    std::vector<double> weights(data.y.size(0), 1);
+    weights.back() = 20;
+    const Model model =
+        is_mean ? Model::fit(table_of(data.x, data.y), {.row_weights = weights}, settings, run)
+                : Model::fit(data, settings, run);
     CHECK(heard.text("retry").empty());
-    const Tensor x = settings.model == "mean" ? data.x.slice(1, 0, 0) : data.x;
-    const Tensor error = model.predict(x, {.draws = 4}).mean().select(1, -1) - data.y;
-    std::cout << "LEARN " << settings.model << " " << settings.likelihood << " " << settings.loss
-              << settings.predictive << " " << settings.divergence[0] << " " << settings.family
-              << " " << settings.kernel << " " << settings.prior << " "
-              << number(error.square().mean().sqrt() / data.y.to(f64).std(false)) << " "
-              << model.history().front().loss / 1000 << " " << model.history().back().loss / 1000
-              << "\n";
+    const Tensor x = is_mean ? data.x.slice(1, 0, 0) : data.x;
+    const Tensor f = model.predict(x, {.draws = 2}).mean().select(1, -1);
+    if (settings.loss.starts_with(
+            "interval")) {  // a row inside the interval has no pull on its centre
+      CHECK(model.history().back().loss < 0.997 * model.history().front().loss);
+    } else {  // with no steps, this is 0 or less
+      CHECK(number(is_mean ? f[0] - data.y.to(f64).mean() : f[-1] - f[0]) > 0.02);
+    }
     return true;
   } catch (const std::invalid_argument& error) {
     CHECK_FALSE(started);
