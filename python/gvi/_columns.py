@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
-
 Cells = NDArray[np.float64] | list[bytes] | tuple[str, list[bytes | None]]
 
 
@@ -157,7 +156,8 @@ def _frame(data: Any) -> list[Column] | None:
     if hasattr(type(data), "columns") or hasattr(type(data), "schema"):
         if not hasattr(data, "__arrow_c_stream__"):
             raise TypeError(
-                f"a {type(data).__name__} is not a table that gvi reads; convert it to a pandas, Polars or Arrow one"
+                f"a {type(data).__name__} is not a table that gvi reads; "
+                "convert it to a pandas, Polars or Arrow one"
             )
         return _frame(importlib.import_module("pyarrow").table(data))
     return None

@@ -134,7 +134,7 @@ for _kind in (Regressor, Classifier):
 
 
 def _labels_of(model: _core.Model) -> NDArray[Any]:
-    """Labels that came from a CSV file have no type. They are booleans or numbers if all read so."""
+    """Labels from a CSV file have no type. They are booleans or numbers if all read so."""
     target = json.loads(model.encoding())["targets"][0]
     labels = [category["label"] for category in target.get("categories", [])]
     readers: dict[str, Any] = {"text": str, "integer": int, "real": float, "boolean": "True".__eq__}

@@ -16,7 +16,7 @@ from ._pieces import Loss
 
 
 def _vetted_archive(data: Tensor) -> bytes:
-    """Release 0.2 saved a TorchScript archive. It held no function, and one would run on loading."""
+    """Release 0.2 saved a TorchScript archive. It held no function; one would run on loading."""
     content = data.cpu().numpy().tobytes()
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         sources = [entry for entry in archive.infolist() if entry.filename.endswith(".py")]
