@@ -28,13 +28,14 @@ def digest(entry: dict[str, str]) -> str:
 
 
 def joined(examples: list[dict[str, str]]) -> str:
-    """Writes the examples as one unit, each in a namespace, and returns the folder of its command."""
+    """Writes the examples as one unit, each in a namespace, and returns its folder."""
     folder = BUILD / "tidy"
     folder.mkdir(exist_ok=True)
     sources = sorted(ROOT.glob("experiments/examples/*.cpp"))
     lines = [line for s in sources for line in s.read_text().splitlines() if line[:8] == "#include"]
     lines = list(dict.fromkeys(lines))
     lines += [f'namespace {s.stem}_example {{\n#include "{s}"\n}}' for s in sources]
+    lines.insert(0, '#pragma clang diagnostic ignored "-Wreturn-type"')  # for each main
     (folder / "examples.cpp").write_text("\n".join(lines))
     first, file = examples[0], str(folder / "examples.cpp")
     entry = first | {"file": file, "command": first["command"].replace(first["file"], file)}

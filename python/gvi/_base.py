@@ -231,9 +231,10 @@ def _joined(inputs: list[Column], targets: list[Column]) -> list[Column]:
     columns = list(inputs)
     for k, column in enumerate(targets):
         twins = [other for other in inputs if other.name == column.name]
-        if twins and np.array_equal(
-            *(replace(c, holds_labels=False).cells() for c in (twins[0], column))
-        ):
+        cells: list[Any] = [
+            replace(c, holds_labels=False).cells() for c in twins and [twins[0], column]
+        ]
+        if twins and np.array_equal(cells[0], cells[1]):
             raise ValueError(
                 f'"{column.name}" is both the target and a column of X; drop it from X'
             )

@@ -90,7 +90,12 @@ TEST_CASE("Amounts are numbers, and never many categories", "[data]") {
   const auto table_of = [](const std::string& before, const std::string& after) {
     std::string text = "x,pay\n";
     for (int row = 0; row < 600; ++row)
-      text += std::to_string(row) + ',' + before + std::to_string(row % 100) + after + '\n';
+      text += std::to_string(row)
+                  .append(",")
+                  .append(before)
+                  .append(std::to_string(row % 100))
+                  .append(after) +
+              '\n';
     return text;
   };
   for (const EncodingOptions& options : {EncodingOptions{}, EncodingOptions{.target = {"x"}}}) {

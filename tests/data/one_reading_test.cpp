@@ -20,9 +20,9 @@ Values in_chunks(const Encoding& encoding, const std::string& text, int64_t rows
 
 TEST_CASE("A late cell settles the order of the dates before it", "[data]") {
   const Encoding day_first = learned("d,y\n31/01/1970,1\n01/02/1970,2\n");
-  for (const std::string mark : {"/", "."}) {
-    const std::string text = "d\n" + repeated("01" + mark + "02" + mark + "1970\n", 30'000) + "01" +
-                             mark + "13" + mark + "1970\n";
+  for (const char mark : {'/', '.'}) {
+    std::string text = "d\n" + repeated("01/02/1970\n", 30'000) + "01/13/1970\n";
+    std::ranges::replace(text, '/', mark);
     Values expected(30'000, 86400);
     expected.push_back(12 * 86400);
     CHECK(in_chunks(day_first, text, 4096) == expected);

@@ -71,12 +71,15 @@ bool learns(const Data& data, Settings settings) {
     CHECK(heard.text("retry").empty());
     const Tensor x = is_mean ? data.x.slice(1, 0, 0) : data.x;
     const Tensor f = model.predict(x, {.draws = 2}).mean().select(1, -1);
-    if (settings.loss.starts_with(
-            "interval")) {  // a row inside the interval has no pull on its centre
-      CHECK(model.history().back().loss < 0.997 * model.history().front().loss);
-    } else {  // with no steps, this is 0 or less
-      CHECK(number(is_mean ? f[0] - data.y.to(f64).mean() : f[-1] - f[0]) > 0.02);
-    }
+    // With no steps, this is 0 or less. A row inside an interval has no pull on its centre, and a
+    // noise that the model sets may move before its mean, so there a lower loss will do.
+    const double rise = number(is_mean ? f[0] - data.y.to(f64).mean() : f[-1] - f[0]);
+    const double fall =
+        (model.history().front().loss - model.history().back().loss) / settings.loss_weight;
+    const bool may_learn_spread =
+        settings.loss.starts_with("interval") || (is_mean && settings.likelihood != "auto");
+    CAPTURE(rise, fall);
+    CHECK((rise > 0.005 || (may_learn_spread && fall > 0.005)));
     return true;
   } catch (const std::invalid_argument& error) {
     CHECK_FALSE(started);

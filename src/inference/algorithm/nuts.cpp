@@ -139,7 +139,8 @@ class NutsChain {
         !trajectory_->take(energy,
                            vector_of(root_.dim() == 1 ? root_ * slope : root_.t().mv(slope))))
       return;
-    const Trajectory ended = *std::exchange(trajectory_, std::nullopt);
+    const Trajectory ended = std::move(*trajectory_);
+    trajectory_.reset();
     std::ranges::copy(ended.chosen().position, position_.data_ptr<double>());
     std::ranges::copy(ended.chosen().slope, slope_.data_ptr<double>());
     now.energy = ended.chosen().energy;

@@ -63,6 +63,7 @@ void BayesianModule::run_normalised(const std::function<std::vector<Tensor>()>& 
   const auto number =
       static_cast<std::int64_t>(Pass::current()->seed_for(*slots_[0].block) % numbered_draws);
   std::vector<Tensor> shifts;
+  shifts.reserve(norms_.shifts.size());
   for (const Tensor& all : norms_.shifts) shifts.push_back(all[number]);
   if (shifts.empty()) {
     if (!norms_.batch.repeat) norms_.batch.repeat = call.repeat;  // after loading an archive of 0.2

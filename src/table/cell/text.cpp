@@ -125,7 +125,7 @@ std::vector<std::string> distinct_names(std::vector<std::string> names) {
     std::string written = name.empty() ? std::to_string(taken.size() + 1) : name;
     if (name.empty() && given.contains(written)) written = "column " + written;
     for (name = written; !taken.insert(name).second;)
-      name = written + " (" + std::to_string(++repeats[written] + 1) + ")";
+      name = text(written, " (", ++repeats[written] + 1, ")");
   }
   return names;
 }

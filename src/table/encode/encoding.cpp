@@ -34,7 +34,7 @@ Encoding Encoding::learn(const Table& table, const EncodingOptions& options,
 
 Encoding Encoding::numeric(int64_t inputs, int64_t targets, int64_t classes) {
   const auto checked = [](const char* name, int64_t count, int64_t least, size_t most) {
-    const bool fits = count >= least && count <= static_cast<int64_t>(most);
+    const bool fits = count >= least && std::cmp_less_equal(count, most);
     return static_cast<size_t>(detail::require(fits, "gvi::Encoding", name, count,
                                                detail::text("from ", least, " to ", most)));
   };

@@ -31,7 +31,8 @@ const std::string& Table::kept(int64_t row, int64_t k) const {
 }
 
 Table read_table(const std::filesystem::path& path, const ReadOptions& options) {
-  return TableReader(path, options).next(INT64_MAX).value();  // a file with no rows is refused
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a file with no rows is refused
+  return *TableReader(path, options).next(INT64_MAX);
 }
 
 TableReader::TableReader(const std::filesystem::path& path, const ReadOptions& options,
