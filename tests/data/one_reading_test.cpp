@@ -1,5 +1,7 @@
 // A file that is read in chunks has the one reading that it has as a whole.
 
+#include <algorithm>
+
 #include "support.hpp"
 #include "table/read/limits.hpp"
 
