@@ -51,8 +51,9 @@ bool learns(const Data& data, Settings settings) {
   settings.loss = settings.loss.substr(0, settings.loss.find("--"));
   settings.hidden = {4};
   settings.inducing = 3;
-
-  settings.draws = 2;
+  // A row inside an interval has no pull on its centre, so the interval is made narrow.
+  if (settings.loss.starts_with("interval") && settings.likelihood == "auto") settings.noise = 0.1;
+  settings.draws = settings.loss == "energy" ? 16 : 2;
   settings.loss_weight = 1e8;
   settings.epochs = 5;
   settings.learning_rate = 0.05;
@@ -71,13 +72,13 @@ bool learns(const Data& data, Settings settings) {
     CHECK(heard.text("retry").empty());
     const Tensor x = is_mean ? data.x.slice(1, 0, 0) : data.x;
     const Tensor f = model.predict(x, {.draws = 2}).mean().select(1, -1);
-    // With no steps, this is 0 or less. A row inside an interval has no pull on its centre, and a
-    // noise that the model sets may move before its mean, so there a lower loss will do.
+    // With no steps, this is 0 or less. A noise that is learned may move before the mean does, so
+    // there a lower loss will do.
     const double rise = number(is_mean ? f[0] - data.y.to(f64).mean() : f[-1] - f[0]);
     const double fall =
         (model.history().front().loss - model.history().back().loss) / settings.loss_weight;
     const bool may_learn_spread =
-        settings.loss.starts_with("interval") || (is_mean && settings.likelihood != "auto");
+        settings.likelihood != "auto" && (is_mean || settings.loss.starts_with("interval"));
     CAPTURE(rise, fall);
     CHECK((rise > 0.005 || (may_learn_spread && fall > 0.005)));
     return true;
