@@ -3,6 +3,7 @@
 #include "base/messages.hpp"
 #include "catalogue/catalogue.hpp"
 #include "fit/fit.hpp"
+#include "gvi/loss/density.hpp"
 #include "inference/network/review.hpp"
 #include "inference/predict/rows.hpp"
 #include "inference/run/cluster.hpp"
@@ -21,7 +22,10 @@ std::vector<DiscountedRow> find_discounted(const ModelState& state, const Datase
                                            const Cluster& cluster) {
   const auto loss = losses().find(state.settings.loss);
   if (!loss.entry.traits.discounts) return {};
-  const double power = loss.parameter - 1;
+  // Where each cell is judged alone, a row's weight is the geometric mean of theirs.
+  const std::int64_t targets = data.y.size(1);
+  const double power =
+      (loss.parameter - 1) / static_cast<double>(targets > most_joint_targets ? targets : 1);
   // A class's probability cannot fall as far as a density in the tails does.
   const double threshold = data.has_classes() ? 0.5 : 0.1;
   // Made at once: small tensors kept from each chunk would pin the large ones' freed memory.

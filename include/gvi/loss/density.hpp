@@ -7,6 +7,10 @@ namespace gvi {
 
 namespace detail {
 
+/// With more targets than this, a robust loss judges each cell alone. A whole row's density would
+/// be so small that no row had any pull.
+constexpr std::int64_t most_joint_targets = 8;
+
 /// The log loss at power 1. Above it, `Derived::combine` takes the log of p^(power - 1), or of its
 /// expectation, and the log of ∫p^power.
 template <class Derived>
@@ -18,6 +22,9 @@ class PowerLoss : public FormulaLoss<Derived> {
   template <class T>
   T formula(const T& f, const auto& y) const {
     const auto p = this->likelihood_for(f)->forecast(f);
+    if (is_by_cell())
+      return y.sum(Derived::combine((power_ - 1) * p->log_density(y.values),
+                                    p->log_power_integral(power_), power_));
     const T log_p = y.sum(p->log_density(y.values));
     if (power_ == 1) return -log_p;
     return Derived::combine((power_ - 1) * log_p, y.sum(p->log_power_integral(power_)), power_);
@@ -25,6 +32,7 @@ class PowerLoss : public FormulaLoss<Derived> {
 
   auto expected(const auto& f, const auto& y) const {
     const auto likelihood = this->likelihood_for(f.mean);
+    if (is_by_cell()) return decltype(y.values)();
     auto term = power_ == 1 ? likelihood->expected_log_density(f, y)
                             : likelihood->log_expected_power(f, y, power_ - 1);
     if (!term.defined()) return term;
@@ -36,6 +44,10 @@ class PowerLoss : public FormulaLoss<Derived> {
   bool can_collapse() const override { return power_ > 1; }
 
  protected:
+  bool is_by_cell() const {
+    return power_ > 1 && this->likelihood()->targets() > most_joint_targets;
+  }
+
   double power_;
 };
 
