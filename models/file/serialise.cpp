@@ -1,7 +1,5 @@
 #include "file/serialise.hpp"
 
-#include <cstring>
-
 #include "base/error.hpp"
 #include "gvi/models/setting_list.hpp"
 #include "table/io/json.hpp"
@@ -49,26 +47,6 @@ Settings settings_from_json(const Json& json) {
                setting.field);
   }
   return settings;
-}
-
-torch::ScalarType stored_dtype(const Tensor& tensor) {
-  return tensor.scalar_type() == torch::kFloat32 ? torch::kFloat32 : torch::kFloat64;
-}
-
-StoredTensor store(const Tensor& tensor) {
-  const Tensor values = tensor.detach().cpu().to(stored_dtype(tensor)).contiguous();
-  return {.dtype = values.scalar_type() == torch::kFloat32 ? "F32" : "F64",
-          .shape = values.sizes().vec(),
-          .bytes = {static_cast<const char*>(values.data_ptr()), values.nbytes()}};
-}
-
-Tensor restore(const StoredTensor& stored) {
-  if (stored.bytes.empty() && stored.shape.size() > 2) refuse("a tensor is empty");
-  const Tensor tensor =
-      torch::empty(stored.shape, stored.dtype == "F32" ? torch::kFloat32 : torch::kFloat64);
-  if (!stored.bytes.empty())
-    std::memcpy(tensor.data_ptr(), stored.bytes.data(), stored.bytes.size());
-  return tensor;
 }
 
 Tensor history_to_tensor(const std::vector<Epoch>& history) {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "inference/posterior/stored.hpp"
 #include "model/state.hpp"
-#include "table/io/archive.hpp"
 
 namespace gvi::detail {
 
@@ -11,11 +11,6 @@ Json settings_to_json(const Settings& settings);
 /// A missing key takes its default. An unknown one is passed over: had it mattered, the file would
 /// have a newer version.
 Settings settings_from_json(const Json& json);
-
-/// Whatever is not float32 is stored as float64.
-torch::ScalarType stored_dtype(const Tensor& tensor);
-StoredTensor store(const Tensor& tensor);
-Tensor restore(const StoredTensor& stored);
 
 /// [epochs, 2]: the loss and the divergence.
 Tensor history_to_tensor(const std::vector<Epoch>& history);
