@@ -150,6 +150,51 @@ struct NaturalBlock {
   const float* stiffness;
 };
 
+/// One update of a posterior over plain weights. src/inference/optimiser/weight_rule.cpp has the
+/// rule.
+struct WeightUpdate {
+  /// The gradient's change under the draw sets the curvature as far as that leaves it this little
+  /// relative noise. Beyond it, the gradient's square stands in.
+  static constexpr float most_noise = 0.3F;
+
+  AdamUpdate adam = {};
+  float decay = 0;          // multiplies the means
+  float square_factor = 0;  // takes the bias out of Adam's second moment
+  float pace = 0;           // of the curvature, when it follows the draws; 0 if there was no draw
+  float square_pace = 0;    // when it follows the squares
+  float squares_to_curvature = 0;
+  float clipping = 0;  // what the gradient was multiplied by
+  float data_share =
+      0;  // the rows over the divergence's weight, in the draw that gave the gradient
+  float next_data_share = 0;
+};
+
+/// A run of one parameter's weights. Under KL the last three are null.
+struct WeightRun {
+  std::int64_t size;
+  float prior_precision;
+  float* value;
+  const float* gradient;  // if it is null, nothing but the value changes
+  const float* noise;     // if it is null, the value becomes the mean
+  float* mean;
+  const float* prior_mean;
+  float* curvature;
+  float* first;
+  float* second;
+  const float* d_shift = nullptr;  // the divergence's slopes in a Coordinate's fields
+  const float* d_log_ratio = nullptr;
+  const float* wider_d_log_ratio = nullptr;  // at a log ratio that is greater by `nudge`
+
+  static constexpr float nudge = -0.1F;
+};
+
+/// Sums over weights.
+struct WeightSums {
+  float pinned;   // the share of the prior's variance that is gone
+  float change;   // the gradient times the draw's offset
+  float squares;  // the gradient's mean square times the variance
+};
+
 /// The loops for one instruction set.
 struct Loops {
   InstructionSet set;
@@ -188,6 +233,12 @@ struct Loops {
 
   /// Updates a block, and its running means.
   void (*natural)(const NaturalUpdate&, const NaturalBlock&);
+
+  bool (*all_finite)(std::int64_t size, const float* values);
+  /// Updates the run, and writes its next values.
+  WeightSums (*update_weights)(const WeightUpdate&, const WeightRun&);
+  /// Gives each weight's Coordinate::shift and log_ratio.
+  void (*weight_coordinates)(const WeightRun&, float data_share, float* shift, float* log_ratio);
 
   /// out[r, o] = the dot product of a[r, :] and b[r, o, :].
   void (*row_dots)(std::int64_t rows, std::int64_t outputs, std::int64_t size, const double* a,

@@ -4,6 +4,7 @@
 #include "cpu/loops/program.hpp"
 #include "cpu/loops/row_dots.hpp"
 #include "cpu/loops/units.hpp"
+#include "cpu/loops/weight_update.hpp"
 #include "cpu/loops/weights.hpp"
 
 namespace gvi::loops {
@@ -25,6 +26,9 @@ const Loops& compiled_loops<InstructionSet::GVI_ISA>() {
                                .adam = GVI_ISA::adam,
                                .adam_float64 = GVI_ISA::adam_float64,
                                .natural = GVI_ISA::natural,
+                               .all_finite = GVI_ISA::all_finite,
+                               .update_weights = GVI_ISA::update_weights,
+                               .weight_coordinates = GVI_ISA::weight_coordinates,
                                .row_dots = GVI_ISA::row_dots,
                                .row_dots_backward = GVI_ISA::row_dots_backward};
   return loops;
