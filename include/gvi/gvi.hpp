@@ -29,6 +29,7 @@
 #include "gvi/likelihood/forecast.hpp"
 #include "gvi/likelihood/likelihood.hpp"
 #include "gvi/likelihood/predictive.hpp"
+#include "gvi/loss/criterion.hpp"
 #include "gvi/loss/density.hpp"
 #include "gvi/loss/formula.hpp"
 #include "gvi/loss/loss.hpp"
@@ -71,3 +72,5 @@
 #include "gvi/train/problem.hpp"
 #include "gvi/train/run.hpp"
 #include "gvi/train/sample.hpp"
+#include "gvi/train/variational_adam.hpp"
+#include "gvi/train/weight_posterior.hpp"
