@@ -54,6 +54,23 @@ TEST_CASE("A Bayesian module moves to a device, and takes natural gradients ther
   CHECK(gap(model->weight.cpu(), values({0.6, 0.5, 0})) < 0.15);  // 0.6 is E[x sin x]
 }
 
+TEST_CASE("VariationalAdam learns on a device, and never waits for it", "[device]") {
+  const Data data = toy(200);
+  const Data rows = on_device({data.x.to(f32), data.y.to(f32)});
+  torch::nn::Linear model(3, 1);
+  model->to(host_device());
+  VariationalAdam optimiser(model->parameters(), 0.05, {.rows = 200, .steps = 100});
+  optimiser.train();
+  const std::int64_t waits = device_waits();
+  for (int step = 0; step < 100; ++step) {
+    (model(rows.x).flatten() - rows.y).square().mean().backward();
+    optimiser.step();
+    optimiser.zero_grad();
+  }
+  CHECK(device_waits() == waits);
+  CHECK(gap(model->weight.cpu(), values({0.6, 0.5, 0})) < 0.15);
+}
+
 TEST_CASE("The noise follows a network that moves after its objective is made", "[device]") {
   const Data data = on_device(toy(200));
   torch::nn::Sequential net = bayesian_network({3, 8, 1});
