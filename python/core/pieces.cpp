@@ -29,9 +29,11 @@ Predictive predictive_of(const Loss& loss, const Tensor& outputs) {
   if (!loss->likelihood())
     throw std::invalid_argument("this loss has no likelihood, so it gives no predictive");
   const torch::NoGradGuard no_grad;
-  const Likelihood likelihood = loss->likelihood().clone();
-  likelihood.ptr()->to(torch::kCPU, torch::kFloat64);
   const Latent latent(outputs.detach().to(torch::kCPU).to(torch::kFloat64));
+  const Likelihood likelihood = loss->likelihood().as<BernoulliLikelihoodImpl>() != nullptr
+                                    ? Likelihood(BernoulliLikelihood(latent.mean.size(2)))
+                                    : loss->likelihood().clone();
+  likelihood.ptr()->to(torch::kCPU, torch::kFloat64);
   if (latent.mean.size(2) != likelihood->outputs()) {
     throw std::invalid_argument(c10::str("the outputs are ", outputs.sizes(),
                                          ", but must be [draws, rows, ", likelihood->outputs(),
@@ -53,6 +55,17 @@ void bind_pieces(py::module_& module) {
           [](const Loss& loss, const Tensor& output, const Tensor& y,
              const std::optional<Tensor>& variance) {
             return loss->per_row(Latent(output, variance.value_or(Tensor())), y);
+          },
+          WithoutGil())
+      .def(
+          "criterion",
+          [](const Loss& loss, const Tensor& output, const Tensor& y,
+             const std::optional<Tensor>& variance, std::int64_t ignore_index,
+             const std::optional<Tensor>& weight, int reduction, double smoothing) {
+            return criterion(loss, output, y,
+                             {ignore_index, weight.value_or(Tensor()),
+                              static_cast<CriterionOptions::Reduction>(reduction), smoothing},
+                             variance.value_or(Tensor()));
           },
           WithoutGil())
       .def("project",

@@ -1,5 +1,6 @@
 """Losses and divergences for a PyTorch training loop."""
 
+import weakref
 from typing import Any
 
 import torch
@@ -7,6 +8,10 @@ from torch import Tensor, nn
 
 from . import _core
 from ._predictive import Predictive
+
+_REDUCTIONS = ["mean", "sum", "none"]
+# An optimiser finds here which of its parameters are a loss's, and so have no posterior.
+LIVING_LOSSES: "weakref.WeakSet[Loss]" = weakref.WeakSet()
 
 
 class Loss(nn.Module):
@@ -28,6 +33,8 @@ class Loss(nn.Module):
         A fixed sd. Without it the noise is a parameter of this module, which must be trained.
     predictive
         Score the mixture of the output's draws, and not each draw.
+    weight, ignore_index, reduction, label_smoothing
+        As for `torch.nn.CrossEntropyLoss`.
 
     Attributes
     ----------
@@ -44,20 +51,45 @@ class Loss(nn.Module):
         classes: int = 0,
         noise: float | None = None,
         predictive: bool = False,
+        weight: Tensor | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0,
     ) -> None:
         super().__init__()
+        if reduction not in _REDUCTIONS:
+            raise ValueError(f"reduction is {reduction!r}, but must be mean, sum or none")
+        self.weight: Tensor | None
+        self.register_buffer("weight", None if weight is None else torch.as_tensor(weight))
+        self.ignore_index, self.reduction = ignore_index, reduction
+        self.label_smoothing = label_smoothing
+        LIVING_LOSSES.add(self)
         likelihood = likelihood or ("categorical" if classes else "gaussian")
         classes = classes or (2 if likelihood == "bernoulli" else 0)
         self._arguments = (name, likelihood, targets, classes, noise, predictive)
         self._loss = _core.Loss(*self._arguments)
-        self.outputs = self._loss.outputs(targets)
+        self.outputs = targets if likelihood == "bernoulli" else self._loss.outputs(targets)
         for key, tensor in self._loss.tensors():
             tensor.__class__ = nn.Parameter  # so that both sides keep the very same tensor
             self.register_parameter(key, tensor)  # type: ignore[arg-type]
 
     def forward(self, output: Tensor, y: Tensor, variance: Tensor | None = None) -> Tensor:
-        """The mean of `per_row`."""
-        return self.per_row(output, y, variance).mean()
+        """The loss under torch's conventions, with missing labels, NaN or ignored, left out.
+
+        For classes, `output` is `[batch, classes, ...]`, and `y` holds indices or probabilities.
+        Under the Bernoulli likelihood each label counts as a row. Else shapes are as for `per_row`.
+        """
+        self._check_parameters()
+        reduction = _REDUCTIONS.index(self.reduction)
+        return self._loss.criterion(
+            output,
+            torch.as_tensor(y),
+            variance,
+            self.ignore_index,
+            self.weight,
+            reduction,
+            self.label_smoothing,
+        )
 
     def per_row(self, output: Tensor, y: Tensor, variance: Tensor | None = None) -> Tensor:
         """Each row's loss, averaged over draws: `[rows]`.
@@ -66,9 +98,12 @@ class Loss(nn.Module):
         `[rows, targets]`, with NaN where missing. With a `variance`, the loss is the expected one
         under a Gaussian around each output.
         """
+        self._check_parameters()
+        return self._loss.per_row(output, torch.as_tensor(y), variance)
+
+    def _check_parameters(self) -> None:
         if any(getattr(self, key) is not tensor for key, tensor in self._loss.tensors()):
             raise RuntimeError("a gvi.Loss's parameters were replaced; change them in place")
-        return self._loss.per_row(output, torch.as_tensor(y), variance)
 
     def project(self) -> None:
         """Keeps learned noise above its floor. Call it after each step of another optimiser."""
@@ -89,7 +124,12 @@ class Loss(nn.Module):
         return f"{self._arguments[0]!r}, {self._arguments[1]!r}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"arguments": self._arguments, "parameters": dict(self.named_parameters())}
+        names = "weight", "ignore_index", "reduction", "label_smoothing"
+        return {
+            "arguments": self._arguments,
+            "parameters": dict(self.named_parameters()),
+            "conventions": {name: getattr(self, name) for name in names},
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         name, likelihood, targets, classes, noise, predictive = state["arguments"]
@@ -101,6 +141,7 @@ class Loss(nn.Module):
             classes=classes,
             noise=noise,
             predictive=predictive,
+            **state.get("conventions", {}),
         )
         for key, saved in state["parameters"].items():
             self.get_parameter(key).requires_grad_(saved.requires_grad).data = saved.data

@@ -91,3 +91,48 @@ def test_a_loss_is_an_ordinary_module():
 def test_misuse_names_its_cause(call, error, complaint):
     with pytest.raises(error, match=complaint):
         call()
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("shape", [(6, 5), (4, 5, 3), (2, 5, 5, 2)])
+@pytest.mark.parametrize("name", ["nll", "gamma:1"])
+def test_classes_follow_cross_entropy(name, shape, reduction):
+    logits = doubles(*shape)
+    labels = torch.randint(5, logits[:, 0].shape)
+    labels[0] = -100
+    for target in labels, doubles(*shape).softmax(1):
+        for options in (
+            {},
+            {"weight": doubles(5).exp()},
+            {"weight": doubles(5).exp(), "label_smoothing": 0.1},
+        ):
+            loss = pickle.loads(
+                pickle.dumps(gvi.Loss(name, classes=5, reduction=reduction, **options))
+            )
+            torch.testing.assert_close(
+                loss(logits, target),
+                functional.cross_entropy(logits, target, reduction=reduction, **options),
+            )
+
+
+def test_missing_labels_are_not_counted_and_several_labels_follow_torch():
+    f, y = doubles(8, 3), torch.rand(8, 3).round_(decimals=1).double()
+    for loss, target in (
+        (gvi.Loss(classes=3), y.argmax(1).double()),
+        (gvi.Loss(targets=3).double(), y),
+    ):
+        holed = target.clone()
+        holed[4:] = torch.nan
+        torch.testing.assert_close(loss(f, holed), loss(f[:4], target[:4]))
+    for reduction in "mean", "none":
+        ours = gvi.Loss(likelihood="bernoulli", targets=3, reduction=reduction)(f, y)
+        torch.testing.assert_close(
+            ours, functional.binary_cross_entropy_with_logits(f, y, reduction=reduction)
+        )
+
+
+@pytest.mark.parametrize("name", ["beta:1.25", "gamma:1.25"])
+def test_a_robust_loss_judges_each_of_many_targets_alone(name):
+    f, y = doubles(5, 48), doubles(5, 48)
+    one = gvi.Loss(name, noise=1).double()
+    torch.testing.assert_close(gvi.Loss(name, targets=48, noise=1).double()(f, y), 48 * one(f, y))
