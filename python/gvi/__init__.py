@@ -1,7 +1,7 @@
 """Generalized Variational Inference: a loss, plus a divergence from the prior, over a family.
 
 `Regressor` and `Classifier` fit tables, as the gvi command does. `Loss`, `Divergence` and
-`NaturalGradient` go in a PyTorch training loop.
+`NaturalGradient` go in a PyTorch training loop, and `Posterior` serves what it learned.
 """
 
 import torch as _torch
@@ -26,6 +26,7 @@ from ._estimators import Classifier, Regressor, load
 from ._messages import GviNotice, GviWarning
 from ._natural import NaturalGradient
 from ._pieces import Divergence, Loss
+from ._posterior import Posterior
 from ._predictive import Predictive
 
 __version__ = _built.VERSION
@@ -37,6 +38,7 @@ __all__ = [
     "Loss",
     "NaturalGradient",
     "NumericalError",
+    "Posterior",
     "Predictive",
     "Regressor",
     "load",

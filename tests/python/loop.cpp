@@ -17,15 +17,13 @@ int main(int argc, char** argv) {
   const torch::nn::Linear first(64, 100);
   const torch::nn::Linear last(100, 10);
   torch::nn::Sequential model(first, torch::nn::ReLU(), last);
-  const auto net = gvi::make_bayesian(model);
-  gvi::Objective objective(net, gvi::GammaLoss(gvi::CategoricalLikelihood(10), 1.5),
-                           gvi::KlDivergence(), {.rows = 1400, .divergence_weight = {0.1}});
-  gvi::NaturalGradient optimiser(objective, {.steps = 2000});
+  const gvi::GammaLoss loss(gvi::CategoricalLikelihood(10), 1.5);
+  gvi::VariationalAdam optimiser(model->parameters(), 0.003, {.rows = 1400, .steps = 2000});
   for (int step = 0; step < 2000; ++step) {
     const auto rows = torch::randint(1400, {50}, torch::kLong);
-    optimiser.zero_grad();
-    objective(net(images.index({rows})), labels.index({rows})).total.backward();
+    gvi::criterion(loss, model->forward(images.index({rows})), labels.index({rows})).backward();
     optimiser.step();
+    optimiser.zero_grad();
   }
   const auto probabilities = model->forward(images.slice(0, 1400)).softmax(1);
   for (const auto& value : probabilities.flatten().unbind())
