@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The files under tests/fixtures/v1 and v2 are never regenerated.
+# The files under tests/fixtures are never regenerated.
 # shellcheck source=tests/end_to_end/common.sh
 source "$(dirname "$0")/common.sh"
 old=$root/tests/fixtures/v1
@@ -53,3 +53,15 @@ gvi fit "$old/towns.csv" -o resumed.gvi --hidden 3 --loss gamma:1.25 --features 
 grep 'resuming after' err.txt
 gvi predict resumed.gvi "$old/towns.csv" >p.csv
 close p.csv "$old/towns-predicted.csv" 1e-4
+
+old=$root/tests/fixtures/v3
+for name in robust nuts; do
+  gvi predict "$old/$name.gvi" houses.csv >p.csv
+  close p.csv "$old/$name.csv" 1e-4
+done
+cp "$old/robust.checkpoint" checkpoint
+gvi fit houses.csv -o resumed.gvi --hidden 4 --family mean-field --loss gamma:1.25 --na -999 --epochs 3000 \
+  --checkpoint checkpoint --resume 2>err.txt
+grep 'resuming after' err.txt
+gvi predict resumed.gvi houses.csv >p.csv
+close p.csv "$old/robust.csv" 1e-3

@@ -26,18 +26,34 @@ def test_a_pickle_of_release_0_2_predicts_as_it_did():
     )
 
 
-def test_an_optimiser_of_release_0_2_goes_on_as_it_did():
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_an_optimiser_of_release_0_2_keeps_its_posterior_and_goes_on():
     saved = torch.load(STORED / "optimiser.pt", weights_only=True)
     model, loss, x = nn.Linear(2, 1), gvi.Loss(), torch.linspace(-1, 1, 40).view(20, 2)
     optimiser = gvi.NaturalGradient(model, loss, rows=20, steps=50)
     for part, state in zip((model, loss, optimiser), saved["states"]):
         part.load_state_dict(state)
-    torch.manual_seed(1)
-    for _ in range(5):
+    archive = torch.jit.load(io.BytesIO(saved["states"][2]["posterior"].numpy().tobytes()))
+    was = archive.network.random.posterior.weight.family.log_variance
+    torch.testing.assert_close(optimiser.sd()["weight"], (was / 2).exp())
+    torch.testing.assert_close(model.state_dict(), saved["states"][0])
+    assert optimiser.state[model.weight]["prior_sd"] == archive.prior_scales[0]
+    before = loss(model(x), x[:, :1])
+    for _ in range(40):
         with optimiser.draw():
             loss(model(x), x[:, :1]).backward()
         optimiser.step()
-    torch.testing.assert_close([model.state_dict(), optimiser.sd()], saved["later"])
+    assert loss(model(x), x[:, :1]) < before
+
+
+def test_an_optimiser_and_a_posterior_of_format_3_open():
+    stored, model = ROOT / "tests/fixtures/v3", nn.Linear(2, 1)
+    optimiser = gvi.NaturalGradient(model.parameters(), rows=20, steps=50)
+    optimiser.load_state_dict(torch.load(stored / "optimiser.pt", weights_only=True))
+    posterior = gvi.Posterior.load(stored / "posterior.safetensors", model)
+    torch.testing.assert_close(
+        [model.state_dict(), optimiser.sd(model)], [posterior.mean, posterior.sd]
+    )
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
