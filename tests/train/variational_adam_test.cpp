@@ -17,7 +17,8 @@ void train(nn::Sequential& model, VariationalAdam& optimiser, const Data& data, 
 
 nn::Sequential fresh_network() {
   torch::manual_seed(0);
-  return nn::Sequential(nn::Linear(3, 401), nn::Tanh(), nn::Linear(401, 1));
+  nn::Sequential network(nn::Linear(3, 401), nn::Tanh(), nn::Linear(401, 1));
+  return network;
 }
 
 Data toy_floats(std::int64_t rows) {
@@ -48,6 +49,20 @@ TEST_CASE("The fused pass over weights follows the tensor rule", "[variational_a
     CHECK(number((fast.mean[i].second - plain.mean[i].second).abs().mean()) < 1e-5);
     CHECK(number((fast.sd[i].second / plain.sd[i].second - 1).abs().mean()) < 2e-3);
   }
+}
+
+TEST_CASE("A weight that travels far keeps its posterior's width", "[variational_adam]") {
+  const Tensor x = randn({3000, 5}).to(f32);
+  const Tensor y = 2 * x.select(1, 0) + randn({3000}).to(f32);
+  nn::Sequential model(nn::Linear(5, 1));
+  VariationalAdam optimiser(model->parameters(), 0.01,
+                            {.rows = 3000, .steps = 1500, .divergence_weight = 1});
+  for (std::int64_t step = 0; step < 1500; ++step) {
+    const Tensor rows = torch::randint(3000, {100}, torch::kLong);
+    train(model, optimiser, {x.index({rows}), y.index({rows})}, 1);
+  }
+  const Tensor sd = optimiser.posterior(model->named_parameters().pairs()).sd[0].second;
+  CHECK(number((sd * std::sqrt(3000) - 1).abs().max()) < 0.3);
 }
 
 TEST_CASE("At weight 1 a stock loop finds the conjugate posterior", "[variational_adam]") {

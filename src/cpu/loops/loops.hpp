@@ -154,14 +154,19 @@ struct NaturalBlock {
 /// rule.
 struct WeightUpdate {
   /// The gradient's change under the draw sets the curvature as far as that leaves it this little
-  /// relative noise. Beyond it, the gradient's square stands in.
+  /// relative noise. Beyond it, the gradient's variance stands in.
   static constexpr float most_noise = 0.3F;
+  /// Adam's second moment, which gauges that noise, long remembers the start's large gradients.
+  /// Under a likelihood that fits, the batch's size implies the noise. If even this multiple of
+  /// that variance is within the limit, it caps the gauge.
+  static constexpr float most_square = 4;
 
   AdamUpdate adam = {};
   float decay = 0;          // multiplies the means
   float square_factor = 0;  // takes the bias out of Adam's second moment
   float pace = 0;           // of the curvature, when it follows the draws; 0 if there was no draw
   float square_pace = 0;    // when it follows the squares
+  float batch_size = 1;
   float squares_to_curvature = 0;
   float clipping = 0;  // what the gradient was multiplied by
   float data_share =
@@ -192,7 +197,7 @@ struct WeightRun {
 struct WeightSums {
   float pinned;   // the share of the prior's variance that is gone
   float change;   // the gradient times the draw's offset
-  float squares;  // the gradient's mean square times the variance
+  float squares;  // the square of the gradient less its mean, times the variance
 };
 
 /// The loops for one instruction set.

@@ -37,6 +37,8 @@ inline WeightSums update_weights(const WeightUpdate& update, const WeightRun& ru
   const float unclip = 1 / u.clipping;
   const float noise_limit =
       WeightUpdate::most_noise * prior_share / __builtin_sqrtf(u.pace / 2 + 1e-30F);
+  const float bound = WeightUpdate::most_square * prior_share / u.batch_size;
+  const float most_usual = bound < noise_limit * noise_limit ? bound : __builtin_inff();
   Vec pinned{};
   Vec changes{};
   Vec squares{};
@@ -60,7 +62,8 @@ inline WeightSums update_weights(const WeightUpdate& update, const WeightRun& ru
       }
       const Vec g = load(w.gradient + i, n) + (u.clipping * prior_share) * pull;
       const Vec earlier = load(w.first + i, n);
-      const Vec change = (g - earlier) * (load(w.value + i, n) - mean) * unclip;
+      const Vec surprise = (g - earlier) * unclip;
+      const Vec change = surprise * (load(w.value + i, n) - mean);
       const Vec first = beta1 * earlier + (1 - beta1) * g;
       const Vec second = beta2 * load(w.second + i, n) + (1 - beta2) * g * g;
       store(w.first + i, first, n);
@@ -68,8 +71,10 @@ inline WeightSums update_weights(const WeightUpdate& update, const WeightRun& ru
       mean = u.decay * mean - rate * first * reciprocal(sqrt(second) + epsilon);
       store(w.mean + i, mean, n);
 
-      const Vec square = second * (u.square_factor * unclip * unclip) * variance;
-      const Vec trust = at_most(noise_limit * inverse_sqrt(square * give * give + 1e-37F), 1);
+      const Vec square = surprise * surprise * variance;
+      const Vec usual =
+          at_most(second * (u.square_factor * unclip * unclip) * variance, most_usual);
+      const Vec trust = at_most(noise_limit * inverse_sqrt(usual * give * give + 1e-37F), 1);
       const Vec growth = u.pace * trust * (u.data_share * change + widening) +
                          u.square_pace * (1.0F - trust) *
                              (u.data_share * u.squares_to_curvature * square + widening);

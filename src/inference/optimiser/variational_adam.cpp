@@ -146,7 +146,7 @@ struct VariationalAdam::State {
     sums = torch::tensor({size(), 0.0, 0.0}, torch::kFloat32).to(buckets[0].mean.device());
     weight = schedule.weight(1, sums[0], size());
     units = sums.new_ones({2});
-    gauge.emplace(parameters);
+    gauge = std::make_unique<detail::ClippingGauge>(parameters);
     if (options.on_message) options.on_message(schedule.before());
   }
 
@@ -195,7 +195,8 @@ struct VariationalAdam::State {
             .decay = static_cast<float>(1 - rate * group.weight_decay()),
             .square_factor = static_cast<float>(1 / gathered),
             .pace = was_drawn ? static_cast<float>(schedule.pace(step)) : 0,
-            .square_pace = was_drawn ? static_cast<float>(schedule.square_pace(step)) : 0};
+            .square_pace = was_drawn ? static_cast<float>(schedule.square_pace(step)) : 0,
+            .batch_size = static_cast<float>(options.batch_size)};
   }
 
   std::int64_t next_draw() const { return std::llround(value_of(taken)); }
@@ -220,6 +221,7 @@ struct VariationalAdam::State {
     // A module that was saved in training holds the draw that its optimiser's state gives.
     const auto draw = std::exchange(is_just_loaded, false) && !held ? next_draw() : held;
     std::vector<Tensor> found;
+    found.reserve(buckets.size());
     for (const Bucket& bucket : buckets) found.push_back(values_of(bucket).clone());
     if (draw) write(draw);
     for (std::size_t k = 0; k < buckets.size(); ++k) {
@@ -281,11 +283,10 @@ struct VariationalAdam::State {
     const bool was_drawn = held.has_value();
     const double step = value_of(taken) += 1;
     const Tensor next = schedule.weight(step + 1, sums[0], size());
-    const Tensor now =
-        pass({options.rows / weight, options.rows / next, squares_to_curvature(),
-              gauge.value().read(units)},
-             stays_at_mean || schedule.is_last(step) ? std::nullopt : std::optional(next_draw()),
-             /*updates=*/true, was_drawn);
+    const Tensor now = pass(
+        {options.rows / weight, options.rows / next, squares_to_curvature(), gauge->read(units)},
+        stays_at_mean || schedule.is_last(step) ? std::nullopt : std::optional(next_draw()),
+        /*updates=*/true, was_drawn);
     weight.copy_(next);
     sums[0].copy_(now[0]);
     if (was_drawn) sums.slice(0, 1).lerp_(now.slice(0, 1), std::max(1 / step, 0.01));
@@ -323,7 +324,7 @@ struct VariationalAdam::State {
   detail::WeightRule rule;
   std::deque<Bucket> buckets;
   std::unordered_map<const void*, Place> places;
-  std::optional<detail::ClippingGauge> gauge;
+  std::unique_ptr<detail::ClippingGauge> gauge;
 
   Tensor taken = host_scalar(0);
   Tensor fresh_draws = host_scalar(0);
@@ -402,8 +403,7 @@ void VariationalAdam::begin_draw() {
   const std::int64_t next = self.next_draw();
   // A step has one draw. With no gradient from the last block, that block was not for training.
   const bool is_first = !self.block_draw;
-  const bool goes_on =
-      trains && !is_first && (self.has_gradient() || self.gauge.value().has_note());
+  const bool goes_on = trains && !is_first && (self.has_gradient() || self.gauge->has_note());
   const std::int64_t draw = trains && (self.held || is_first) ? next
                             : goes_on ? self.block_draw.value_or(next)
                                       : -std::llround(value_of(self.fresh_draws) += 1);
@@ -497,7 +497,7 @@ void VariationalAdam::assign(const Tensor& parameter, const Tensor& variance, do
 std::vector<Tensor> VariationalAdam::probes() {
   const Outside outside;
   self_->adopt();
-  return self_->gauge.value().probes();
+  return self_->gauge->probes();
 }
 
 void VariationalAdam::note_gradients() {

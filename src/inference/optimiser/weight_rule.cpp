@@ -5,7 +5,7 @@
 //     x = pace (s H v + ∂D/∂log sd) / stiffness,    as 1 + x + x²/2,
 //
 // where the stiffness, 2 v² ∂²D/∂v², is 1 under KL. H v is estimated by the gradient times the
-// draw's offset. Where that is too noisy, the gradient's mean square stands in for H, at the scale
+// draw's offset. Where that is too noisy, the gradient's variance stands in for H, at the scale
 // that makes the two agree over all the weights.
 
 #include "inference/optimiser/weight_rule.hpp"
@@ -101,15 +101,21 @@ Tensor WeightRule::update_all(const FlatWeights& w, const loops::WeightUpdate& u
   }
   const Tensor g = gathered(w, /*gradients=*/true).nan_to_num(0, 0, 0) +
                    figures.clipping / share * pull * is_random;
-  const Tensor change =
-      (g - w.first) * (gathered(w, /*gradients=*/false) - w.mean) / figures.clipping * learns;
+  const Tensor surprise = (g - w.first) / figures.clipping * learns;
+  const Tensor change = surprise * (gathered(w, /*gradients=*/false) - w.mean);
   w.first.lerp_(g, moves * (1 - u.adam.beta1));
   w.second.lerp_(g.square(), moves * (1 - u.adam.beta2));
   w.mean.add_(moves * ((u.decay - 1) * w.mean -
                        u.adam.rate * w.first / (w.second.sqrt() + u.adam.epsilon)));
 
-  const Tensor square = w.second * u.square_factor / figures.clipping.square() / precision * learns;
-  const Tensor noise = share * give * (square * (u.pace / 2 + 1e-30)).sqrt();
+  const Tensor square = surprise.square() / precision;
+  const Tensor usual = w.second * u.square_factor / figures.clipping.square() / precision * learns;
+  const auto noise_of = [&](const Tensor& squares) {
+    return share * (squares * (u.pace / 2 + 1e-30)).sqrt();
+  };
+  const Tensor bound = loops::WeightUpdate::most_square / (share * u.batch_size);
+  const Tensor noise = give * noise_of(usual.minimum(bound.masked_fill(
+                                  noise_of(bound) >= loops::WeightUpdate::most_noise, INFINITY)));
   const Tensor trust = (loops::WeightUpdate::most_noise / noise).clamp_max(1);
   const Tensor growth =
       u.pace * trust * (share * change + widening) +
