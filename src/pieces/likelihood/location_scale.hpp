@@ -80,7 +80,7 @@ struct StudentShape {
     const T tangent = clamp(z / std::sqrt(dof), -1e18, 1e18);
     const T cosine_squared = 1.0 / (1.0 + tangent * tangent);
     const auto whole = static_cast<int>(dof);
-    T series = tangent * 0.0 + 1.0;
+    T series = tangent * 0.0 + (whole > 1 ? 1.0 : 0.0);
     for (int k = whole - 2; k > 1; k -= 2) series = series * cosine_squared * ((k - 1.0) / k) + 1.0;
     if (whole % 2 == 0) return 0.5 + 0.5 * tangent * sqrt(cosine_squared) * series;
     return 0.5 + (atan(tangent) + tangent * cosine_squared * series) / std::numbers::pi;
