@@ -70,7 +70,7 @@ Counted class_losses(const Loss& loss, Output output, Tensor target,
                 .view(shape),
             known};
   }
-  const Tensor known = (target == target).logical_and(target != options.ignore_index).flatten();
+  const Tensor known = (~target.isnan()).logical_and(target != options.ignore_index).flatten();
   const Tensor labels = target.flatten().masked_fill(~known, 0);
   Tensor losses = loss->per_row(output.latent(), labels);
   const Tensor counts = weight.index_select(0, labels.to(torch::kLong)) * known;
@@ -99,7 +99,7 @@ Counted other_losses(const Loss& loss, const Output& output, const Tensor& targe
   } else {
     losses = loss->per_row(f, y);
   }
-  const Tensor known = (y == y).reshape({losses.size(0), -1}).any(1);
+  const Tensor known = (~y.isnan()).reshape({losses.size(0), -1}).any(1);
   return {has_positions
               ? (losses * known).view(target.sizes().slice(0, target.dim() - (is_bare ? 0 : 1)))
               : losses * known,

@@ -123,7 +123,7 @@ std::vector<std::string> distinct_names(std::vector<std::string> names) {
   std::unordered_map<std::string, size_t> repeats;
   for (std::string& name : names) {
     std::string written = name.empty() ? std::to_string(taken.size() + 1) : name;
-    if (name.empty() && given.contains(written)) written = "column " + written;
+    if (name.empty() && given.contains(written)) written.insert(0, "column ");
     for (name = written; !taken.insert(name).second;)
       name = text(written, " (", ++repeats[written] + 1, ")");
   }
