@@ -76,19 +76,24 @@ double correlation(const Tensor& a, const Tensor& b) {
 double neighbours_correlation(const Tensor& x, const Tensor& residual) {
   if (x.size(1) == 0) return 0;
   const Tensor unit = (x - x.mean(0)) / x.std(0).clamp_min(1e-300);
-  const Tensor distances = torch::cdist(unit, unit, 2, /*compute_mode=*/2);
-  return correlation(residual, residual.index_select(
-                                   0, distances.masked_fill(distances == 0, INFINITY).argmin(1)));
+  const Tensor squares = unit.square().sum(1);
+  std::vector<Tensor> nearest;
+  for (const Tensor& some : unit.split(64)) {
+    Tensor distances = squares.addmm(some, unit.t(), 1, -2).add_(some.square().sum(1, true));
+    nearest.push_back(torch::threshold_(distances, 1e-10, INFINITY).argmin(1));
+  }
+  return correlation(residual, residual.index_select(0, torch::cat(nearest)));
 }
 
-std::optional<Message> judge_location(const Column& c, const Tensor& kept, bool pattern_only) {
+std::optional<Message> judge_location(const Fitted& fit, const Column& c, const Tensor& kept) {
+  const bool pattern_only = !fit.loss->likelihood();
   const Tensor y = c.y.index({kept});
   const Tensor residual = c.residual.index({kept});
   const bool inputs_vary = c.x.size(1) == 0 || number(c.x.std(0)) > 0;
   if (y.size(0) < least_rows || number(y.std()) == 0 || !inputs_vary) return std::nullopt;
   const double explained = pattern_only ? std::pow(correlation(y, y - residual), 2)
                                         : 1 - number(residual.square()) / number(y.var(false));
-  if (explained < 0.02) {
+  if (explained < 0.02 && !fit.is_exact) {
     return warning("no-better-than-constant", "the fit is no better than a constant. ",
                    underfit_advice);
   }
@@ -97,7 +102,9 @@ std::optional<Message> judge_location(const Column& c, const Tensor& kept, bool 
       neighbours_correlation(c.x.index({kept}), residual) > std::max(0.6, chance)) {
     return warning("underfit", "the fit explains only ", percent(explained),
                    " of the variance, and neighbouring rows share their errors, so it misses a "
-                   "pattern. Try more epochs, a smaller divergence weight, or a deep GP");
+                   "pattern. ",
+                   fit.is_exact ? "Add inputs that can follow it, or use a network"
+                                : "Try more epochs, a smaller divergence weight, or a deep GP");
   }
   return std::nullopt;
 }
@@ -106,11 +113,11 @@ std::optional<Message> judge_counts(const Tensor& z, double far_share) {
   const double dispersion = number(z.square().index({z.abs() < far_out}));
   const double chance = 3 * std::sqrt(2 / static_cast<double>(z.size(0)));
   if (far_share < 0.25 && !(dispersion > 1.5 + chance)) return std::nullopt;
-  return warning(
-      "overdispersed", "the counts vary ", std::setprecision(2),
-      std::fmax(dispersion, number(z.square().median()) / 0.455),
-      " times as much as the likelihood allows, so the intervals are too narrow. Use the "
-      "negative binomial, or model them as numbers with heteroscedastic noise");
+  return warning("overdispersed", "the counts vary ", std::setprecision(2),
+                 std::fmax(dispersion, number(z.square().median()) / 0.455),
+                 " times as much as the likelihood allows, so the predictions' intervals are too "
+                 "narrow. Use the "
+                 "negative binomial, or model them as numbers with heteroscedastic noise");
 }
 
 std::optional<Message> judge_width(const Tensor& z) {
@@ -135,7 +142,7 @@ std::optional<Message> judge(const Fitted& fit, const Column& c, bool discrete) 
   if (!fit.loss->likelihood()) {
     if (is_constant) return std::nullopt;
     const Tensor error = (c.residual - c.residual.median()).abs();
-    return judge_location(c, error <= 10 * error.quantile(0.75), /*pattern_only=*/true);
+    return judge_location(fit, c, error <= 10 * error.quantile(0.75));
   }
   if (is_far_worse_than_constant(c)) {
     return warning("no-better-than-constant",
@@ -155,14 +162,14 @@ std::optional<Message> judge(const Fitted& fit, const Column& c, bool discrete) 
   const double far_share = 1 - number(kept);
   if (discrete) {
     auto message = judge_counts(z, far_share);
-    return message || is_constant ? message : judge_location(c, torch::ones_like(kept), false);
+    return message || is_constant ? message : judge_location(fit, c, torch::ones_like(kept));
   }
   if (far_share >= 0.25 && fit.loss->can_collapse()) {
     return warning("rows-written-off", "the loss wrote off ", percent(far_share),
                    " of the rows as outliers. If they are real, use a loss nearer to the log loss, "
                    "or heteroscedastic noise");
   }
-  if (auto message = judge_location(c, kept, false); message && !is_constant) return message;
+  if (auto message = judge_location(fit, c, kept); message && !is_constant) return message;
   return fit.is_calibrated ? std::nullopt : judge_width(far_share < 0.25 ? z.index({kept}) : z);
 }
 
@@ -206,7 +213,7 @@ std::vector<Message> judge_classes(const Fitted& fit, std::int64_t classes) {
                     "labels are right, use a loss nearer to the log loss")};
   }
   if (number(sums[2].sum()) / count > 0.99 * (1 - number((sums[0] / count).square().sum())) &&
-      number(sums[0].max()) < count && fit.rows.x.numel() > 0) {
+      number(sums[0].max()) < count && fit.rows.x.numel() > 0 && !fit.is_exact) {
     return {warning("no-better-than-constant",
                     "the fit is no better than the classes' frequencies. ", underfit_advice)};
   }

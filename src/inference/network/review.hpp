@@ -19,6 +19,7 @@ struct Fitted {
   double cost_per_row = 0;     // of a prediction, in multiplications
   bool is_update = false;      // earlier rows set the fit as much as these did
   bool is_calibrated = false;  // held-out rows set the spread, so these cannot judge it
+  bool is_exact = false;  // an exact fit that finds little has not failed, and needs no more epochs
   std::vector<std::string> target_names = {};
   std::vector<std::string> class_names = {};
 };
