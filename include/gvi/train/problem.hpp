@@ -12,7 +12,8 @@ namespace gvi {
 struct FitOptions;
 namespace detail {
 struct Descent;
-}
+struct LinearModel;
+}  // namespace detail
 
 /// Minus the log density of the posterior under KL, over one flat vector of float64 coordinates on
 /// the CPU. The problem may rescale its parameters to get them.
@@ -60,6 +61,8 @@ class Problem {
 
   /// For gvi's stochastic steps, which move a family's parameters.
   virtual std::unique_ptr<detail::Descent> descent(const FitOptions& options);
+  /// For gvi's deterministic steps, if the outputs are linear in the parameters.
+  virtual std::unique_ptr<detail::LinearModel> linear();
   /// The posterior that is the family as it stands.
   virtual Posterior fitted();
 

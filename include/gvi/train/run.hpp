@@ -73,6 +73,7 @@ struct FitSummary {
   std::int64_t best_epoch = 0;                 // from 1; 0 if there were no validation rows
   std::map<std::string, double> figures = {};  // an algorithm's own, such as "acceptance"
   Posterior posterior = {};                    // empty if a sampler was stopped
+  std::map<std::string, Tensor> tensors = {};  // an algorithm's own
 };
 
 /// A callback asked to stop, so there is no answer yet.

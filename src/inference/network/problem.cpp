@@ -6,12 +6,15 @@
 #include "base/numerics.hpp"
 #include "gvi/divergence/power.hpp"
 #include "gvi/likelihood/continuous.hpp"
+#include "gvi/nn/linear.hpp"
 #include "inference/network/potential.hpp"
 #include "inference/predict/draws.hpp"
 #include "inference/predict/predict.hpp"
+#include "inference/problem/linear.hpp"
 #include "inference/run/cluster.hpp"
 #include "layers/nn/network_traits.hpp"
 #include "layers/objective/terms.hpp"
+#include "pieces/family/gaussian_family.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -96,6 +99,37 @@ std::unique_ptr<Energy> NetworkProblem::energy() {
           "the objective's rows", objective->options().rows,
           text("the data's ", rows.data.x.size(0)));
   return std::make_unique<Potential>(network, objective, rows);
+}
+
+std::unique_ptr<LinearModel> NetworkProblem::linear() {
+  const torch::nn::Module* module = objective->network().get();
+  if (module->as<torch::nn::Sequential>() != nullptr && module->children().size() == 1)
+    module = module->children()[0].get();
+  const auto* layer = module->as<BayesLinear>();
+  const auto need = [](bool holds, const char* what) {
+    if (!holds) refuse("gvi::deterministic needs ", what);
+  };
+  const auto& [x, y] = rows.data;
+  need(layer != nullptr && layer->has_bias() && x.dim() == 2, "one BayesLinear with a bias");
+  need(x.is_cpu() && x.scalar_type() == torch::kFloat64, "a layer in float64 on the CPU");
+  const RandomTensor block = objective->blocks()[0].tensor;
+  need(gaussian_shape(block->family()) == GaussianFamily::Shape::full, "the full covariance");
+  need(block->prior()->gaussian(block->family()->mean()) &&
+           trainable_parameters(*block->prior().ptr()).empty(),
+       "a fixed Gaussian prior");
+  need(objective->loss()->preferred_draws() <= 1 || !objective->loss()->couples_draws(),
+       "a loss that scores one draw");
+  require(objective->options().rows == x.size(0), "gvi::deterministic", "the objective's rows",
+          objective->options().rows, text("the data's ", x.size(0)));
+  return std::make_unique<LinearModel>(LinearModel{
+      .objective = objective,
+      .x = x,
+      .y = y.reshape({x.size(0), -1}).to(x.dtype()),
+      .weights = rows.weights.defined() ? rows.weights : x.new_ones({x.size(0)}),
+      .review = [this](FitSummary& summary) {
+        if (review != Review::none)
+          std::ranges::copy(check_noise(judged()), std::back_inserter(summary.messages));
+      }});
 }
 
 NetworkDraws named_draws(const Objective& objective, const Tensor& theta) {

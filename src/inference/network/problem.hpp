@@ -26,6 +26,7 @@ class NetworkProblem final : public Problem {
   /// It also leaves the network at the first chain's last draw.
   void check_draws(FitSummary& summary) override;
   std::unique_ptr<Descent> descent(const FitOptions& options) override;
+  std::unique_ptr<LinearModel> linear() override;
   Posterior fitted() override;
 
   Rows checked(const Data& data, const Tensor& weights, std::string_view what) const;

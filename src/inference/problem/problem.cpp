@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "inference/problem/descent.hpp"
+#include "inference/problem/linear.hpp"
 
 namespace gvi {
 
@@ -39,6 +40,10 @@ Tensor Energy::theta_at(const Tensor& points) {
 
 std::unique_ptr<detail::Descent> Problem::descent(const FitOptions& /*options*/) {
   detail::refuse("gvi::stochastic_vi: this problem has no family to fit");
+}
+
+std::unique_ptr<detail::LinearModel> Problem::linear() {
+  detail::refuse("gvi::deterministic: this problem is not a linear model");
 }
 
 Posterior Problem::fitted() { detail::refuse("gvi::Problem: it has no family"); }
