@@ -60,6 +60,7 @@
 #include "gvi/symbol.hpp"
 #include "gvi/train/algorithm.hpp"
 #include "gvi/train/calibrate.hpp"
+#include "gvi/train/deterministic.hpp"
 #include "gvi/train/fit.hpp"
 #include "gvi/train/joint.hpp"
 #include "gvi/train/loader.hpp"
