@@ -50,16 +50,6 @@ Tensor checked_weights(const EncodingOptions& columns, std::int64_t rows) {
   return weights;
 }
 
-void report_weights(const Dataset& data, const std::string& column, const OnMessage& tell) {
-  const auto total = data.weights.sum().item<double>();
-  if (total == 0) refuse(data.source, ": every weight is zero");
-  if (std::abs(total / static_cast<double>(data.rows()) - 1) < 0.01) return;
-  tell(about(column, info("weights", "with their weights, the ", data.rows(), " rows count as ",
-                          c10::str(total),
-                          ". If the weights are only relative, scale them to average 1, or the "
-                          "intervals will be wrong")));
-}
-
 /// The encoded table is held in float64, and again as the model's scaled copy.
 void require_memory_for(const Table& table, const Encoding& encoding, const Settings& settings) {
   const auto inputs = std::ssize(encoding.input_names());
@@ -158,14 +148,14 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
   });
   data.rules = rules;
   if (!columns.row_weights.empty()) data.weights = checked_weights(columns, table.rows());
-  if (data.weights.defined()) report_weights(data, columns.weight, tell);
+  if (data.weights.defined() && !data.weights.any().item<bool>())
+    refuse(data.source, ": every weight is zero");
   if (!columns.group.empty()) {
+    data.group_column = columns.group;
     data.groups = torch::tensor(group_keys(table, columns.group), torch::kFloat64);
-    tell(about(
-        columns.group,
-        info(
-            "column-left-out", "column \"", columns.group,
-            "\" is not an input, since validation asks about groups that the model has not seen")));
+    tell(
+        about(columns.group, info("column-left-out", "column \"", columns.group,
+                                  "\" is not an input, since it says which rows belong together")));
   }
   if (!columns.time.empty())
     data.times = torch::tensor(time_keys(table, columns.time), torch::kFloat64);

@@ -21,6 +21,7 @@ struct Dataset {
   int rules = newest_format_version;
 
   Tensor weights = {};  // [rows], all positive, if they were named
+  std::string group_column = {};
 
   std::int64_t rows() const { return x.size(0); }
   bool has_classes() const { return !encoding.classes().empty(); }

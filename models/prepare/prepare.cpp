@@ -54,6 +54,10 @@ Tensor resolution_of(const Tensor& y) {
   return result;
 }
 
+bool trims_inputs(const Dataset& data, const Settings& settings) {
+  return data.rules > 1 && (settings.scaling == "trimmed" || settings.scaling == "robust");
+}
+
 }  // namespace
 
 bool claims_robustness(const Settings& settings) {
@@ -62,7 +66,7 @@ bool claims_robustness(const Settings& settings) {
 }
 
 bool PreparedTable::tames_inputs(const Settings& settings) const {
-  return data.rules > 1 && (settings.scaling == "trimmed" || settings.scaling == "robust");
+  return trims_inputs(data, settings) && !is_deterministic(settings);
 }
 
 Tensor PreparedTable::tame_inputs(const Settings& settings) const {
@@ -89,8 +93,12 @@ PreparedTable prepare(Dataset rows, const Settings& settings) {
       .target_extent = target_extent(data, outcome),
       .subset = data.x.slice(0, 0, std::nullopt, (data.rows() + wanted - 1) / wanted),
       .resolution = resolution_of(data.y)};
+  if (data.weights.defined() && settings.weight_kind == "sampling") {
+    whole.weight_unit = data.weights.mean().item<double>();
+    table.data.weights = data.weights / whole.weight_unit;
+  }
   if (data.weights.defined()) whole.mean_weight = data.weights.mean().item<double>();
-  const bool tames = table.tames_inputs(settings);
+  const bool tames = trims_inputs(data, settings);
   if (tames) whole.subset = whole.input_extent.tamed(whole.subset);
   whole.inputs = learn_scaling(data.x, settings.scaling, data.encoding.input_names(),
                                tames ? &whole.input_extent : nullptr);

@@ -17,6 +17,7 @@ struct Overview {
   double mean_weight = 1;
   Features features = {};
   Tensor resolution = {};  // [targets]: the usual gap between a target's tied values, or else 0
+  double weight_unit = 1;  // what the given weights were divided by
 };
 
 struct PreparedTable {
@@ -24,7 +25,8 @@ struct PreparedTable {
   Overview whole;
   bool is_shard = false;  // whether `data` is only this rank's part of the rows
 
-  /// Whether a wild input is taken for a missing one.
+  /// Whether a wild input is taken for a missing one. A linear model's robust start can
+  /// judge the whole row instead, and so does not mistake a skewed input for a slip.
   bool tames_inputs(const Settings& settings) const;
   /// The unscaled inputs, with the wild ones tamed if they are to be.
   Tensor tame_inputs(const Settings& settings) const;

@@ -3,6 +3,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include <algorithm>
 #include <fstream>
 #include <iomanip>
@@ -29,6 +33,13 @@ inline double available_memory() {
     available = std::min(available, static_cast<double>(limit.rlim_cur) - page * mapped);
   }
   return std::max(available, 0.0);
+}
+
+/// glibc keeps small blocks that were freed, such as a table's, and cannot use them for large ones.
+inline void return_freed_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 /// Refuses `job` if it needs more memory than there is.
