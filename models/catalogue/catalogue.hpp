@@ -25,6 +25,10 @@ bool reads_setting(const Settings& settings, std::string_view name);
 /// The one that is named, or else the one that suits the family.
 Found<AlgorithmEntry> algorithm_of(const Settings& settings);
 
+inline bool is_deterministic(const Settings& settings) {
+  return settings.algorithm == "deterministic";
+}
+
 /// How many chains sample the posterior; 0 if it is fitted.
 std::int64_t chains_of(const Settings& settings);
 

@@ -44,7 +44,8 @@ struct Construct {
 NoiseOptions noise_for(const LikelihoodSetup& setup, double scale_per_sd) {
   return {.scale = setup.fixed_sd ? *setup.fixed_sd * scale_per_sd : 1,
           .learn = !setup.fixed_sd,
-          .targets = setup.targets};
+          .targets = setup.targets,
+          .floor = setup.least_sd};
 }
 
 std::int64_t whole_parameter(const char* where, double value) {
@@ -62,37 +63,55 @@ auto matern(double nu) {
 }  // namespace
 
 Registry<LossEntry>& losses() {
+  constexpr LossTraits smooth{.is_smooth = true};
   static Registry<LossEntry> registry(
       "loss",
       {
-          {"nll", "the log loss of standard VI", Construct<NllLoss>(), {}, {.robust = false}},
-          {"beta:B", "ignores outliers", Construct<BetaLoss>(), 1.25, {.discounts = true}},
+          {"nll",
+           "the log loss of standard VI",
+           Construct<NllLoss>(),
+           {},
+           {.robust = false, .is_smooth = true}},
+          {"beta:B",
+           "ignores outliers",
+           Construct<BetaLoss>(),
+           1.25,
+           {.discounts = true, .is_smooth = true}},
           {"gamma:G",
            "ignores outliers, with less bias in the noise",
            Construct<GammaLoss>(),
            1.25,
-           {.discounts = true}},
-          {"crps", "the continuous ranked probability score", Construct<CrpsLoss>()},
+           {.discounts = true, .is_smooth = true}},
+          {"crps", "the continuous ranked probability score", Construct<CrpsLoss>(), {}, smooth},
           {"energy", "the CRPS over all targets together", Construct<EnergyLoss>()},
-          {"brier", "the quadratic score", Construct<BrierLoss>()},
-          {"spherical", "the spherical score", Construct<SphericalLoss>()},
+          {"brier", "the quadratic score", Construct<BrierLoss>(), {}, smooth},
+          {"spherical", "the spherical score", Construct<SphericalLoss>(), {}, smooth},
           {"interval:A", "scores the central 1 - A interval", Construct<IntervalLoss>(), 0.1},
-          {"hyvarinen", "the Hyvarinen score", Construct<HyvarinenLoss>(), {}, {.robust = false}},
-          {"absolute", "fits the median", Construct<AbsoluteLoss>()},
-          {"huber:D", "squared up to D, and then absolute", Construct<HuberLoss>(), 1},
-          {"quantile:T", "fits the T quantile", Construct<QuantileLoss>(), 0.5},
+          {"hyvarinen",
+           "the Hyvarinen score",
+           Construct<HyvarinenLoss>(),
+           {},
+           {.robust = false, .is_smooth = true}},
+          {"absolute", "fits the median", Construct<AbsoluteLoss>(), {}, smooth},
+          {"huber:D", "squared up to D, and then absolute", Construct<HuberLoss>(), 1, smooth},
+          {"quantile:T", "fits the T quantile", Construct<QuantileLoss>(), 0.5, smooth},
       });
   return registry;
 }
 
 Registry<DivergenceEntry>& divergences() {
+  constexpr DivergenceTraits like_kl{.suits_weak_prior = true};
   static Registry<DivergenceEntry> registry(
       "divergence",
       {
-          {"kl", "that of Bayes' rule", Construct<KlDivergence>()},
-          {"renyi:A", "the textbook's divided by A; wider below 1", Construct<RenyiDivergence>()},
+          {"kl", "that of Bayes' rule", Construct<KlDivergence>(), {}, like_kl},
+          {"renyi:A",
+           "the textbook's divided by A; wider below 1",
+           Construct<RenyiDivergence>(),
+           {},
+           like_kl},
           {"beta:B", "summed over coordinates; wider below 1", Construct<BetaDivergence>()},
-          {"gamma:G", "wider below 1", Construct<GammaDivergence>()},
+          {"gamma:G", "wider below 1", Construct<GammaDivergence>(), {}, like_kl},
           {"alpha:A", "summed over coordinates; bounded below 1", Construct<AlphaDivergence>()},
           {"joint-beta:B", "for small blocks",
            [](double b) { return BetaDivergence(b, Form::joint); }},
@@ -110,10 +129,16 @@ Registry<LikelihoodEntry>& likelihoods() {
   using Setup = const LikelihoodSetup&;
   static Registry<LikelihoodEntry> registry(
       "likelihood", {
-                        {"gaussian", "constant noise",
-                         [](Setup s, double) { return GaussianLikelihood(noise_for(s, 1)); }},
-                        {"heteroscedastic", "noise that depends on the inputs",
-                         [](Setup s, double) { return HeteroscedasticLikelihood(s.targets); }},
+                        {"gaussian",
+                         "constant noise",
+                         [](Setup s, double) { return GaussianLikelihood(noise_for(s, 1)); },
+                         {},
+                         {.is_smooth = true}},
+                        {"heteroscedastic",
+                         "noise that depends on the inputs",
+                         [](Setup s, double) { return HeteroscedasticLikelihood(s.targets); },
+                         {},
+                         {.is_smooth = true}},
                         {"mixture:K",
                          "K Gaussians, whose weights, means and scales depend on the inputs",
                          [](Setup s, double k) {
@@ -128,7 +153,7 @@ Registry<LikelihoodEntry>& likelihoods() {
                            return StudentTLikelihood(dof, noise_for(s, std::sqrt(1 - 2 / dof)));
                          },
                          4,
-                         {.robust = true}},
+                         {.robust = true, .is_smooth = true}},
                         {"laplace", "noise with exponential tails",
                          [](Setup s, double) {
                            return LaplaceLikelihood(noise_for(s, 1 / std::numbers::sqrt2));
@@ -141,22 +166,22 @@ Registry<LikelihoodEntry>& likelihoods() {
                            return BernoulliLikelihood();
                          },
                          {},
-                         {.outcome = Outcome::classes}},
+                         {.outcome = Outcome::classes, .is_smooth = true}},
                         {"categorical",
                          "any number of classes",
                          [](Setup s, double) { return CategoricalLikelihood(s.classes); },
                          {},
-                         {.outcome = Outcome::classes}},
+                         {.outcome = Outcome::classes, .is_smooth = true}},
                         {"poisson",
                          "counts",
                          [](Setup s, double) { return PoissonLikelihood(s.targets); },
                          {},
-                         {.outcome = Outcome::counts}},
+                         {.outcome = Outcome::counts, .is_smooth = true}},
                         {"negative-binomial",
                          "counts that vary more than Poisson ones",
                          [](Setup s, double) { return NegativeBinomialLikelihood(s.targets); },
                          {},
-                         {.outcome = Outcome::counts}},
+                         {.outcome = Outcome::counts, .is_smooth = true}},
                     });
   return registry;
 }
@@ -166,6 +191,8 @@ Registry<PriorEntry>& priors() {
       "prior",
       {
           {"gaussian:SCALE", "centred on 0", Construct<GaussianPrior>(), 1},
+          {"weak", "leaves a linear model's coefficients to the data",
+           [](double) { return GaussianPrior(10); }},
           {"laplace:SCALE", "favours sparse weights", Construct<LaplacePrior>(), 1},
           {"student-t:SCALE", "tolerates a few large weights", Construct<StudentTPrior>(), 1},
           {"mixture:SCALE", "half at SCALE, and half at a tenth of it",
@@ -258,6 +285,11 @@ Registry<AlgorithmEntry>& algorithms() {
           {"stochastic",
            "fits the family by steps on minibatches",
            [](Setup s, double) { return stochastic_vi(s.fit); },
+           {},
+           {.samples = false}},
+          {"deterministic",
+           "fits a linear model exactly, by Newton's steps on every row",
+           [](Setup s, double) { return deterministic(s.linear); },
            {},
            {.samples = false}},
           {"langevin", "samples by Langevin chains, which suit networks", make_langevin},

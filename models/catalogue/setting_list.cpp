@@ -44,7 +44,9 @@ std::vector<SettingInfo> all_settings() {
       {"predictive", &S::predictive, objective, "Score the posterior predictive, not each draw"},
       {"divergence", &S::divergence, objective, "How much doubt remains; one, or one per layer"},
       {"divergence_weight", &S::divergence_weight, objective, "One, or one per layer"},
-      {"prior", &S::prior, objective, "On each weight; one, or one per layer"},
+      {"prior", &S::prior, objective,
+       "On each weight; one, or one per layer. By default weak for a linear model, and else "
+       "gaussian"},
       {.name = "prior_mean",
        .field = &S::prior_mean,
        .group = objective,
@@ -101,7 +103,19 @@ std::vector<SettingInfo> all_settings() {
        {},
        0,
        10'000'000},
-      {"algorithm", &S::algorithm, training, "By default, to suit the family"},
+      {"algorithm", &S::algorithm, training, "By default, to suit the model and the family"},
+      {"intervals",
+       &S::intervals,
+       model,
+       "Where a linear model's come from. By default the jackknife, unless you set the noise, the "
+       "divergence or the weight of either term",
+       {"auto", "jackknife", "posterior"}},
+      {"weight_kind",
+       &S::weight_kind,
+       model,
+       "Whether row weights count copies of a row, or are only relative. By default they count "
+       "copies, unless a linear model's are not whole numbers",
+       {"auto", "frequency", "sampling"}},
   };
 }
 

@@ -77,13 +77,19 @@ void report_wild_cells(const PreparedTable& table, const Settings& settings,
   constexpr const char* remedy =
       ". If that is a mistake, mend it, or use a robust loss such as gamma:1.25 with trimmed "
       "scaling";
+  // An input's scale is nothing to an exact fit, so only a cell that all but sets its slope counts.
+  const double least_inflation = is_deterministic(settings) ? 10 : 2;
   const bool tames = table.tames_inputs(settings) && !by_earlier_rows;
+  // A linear model's robust fit judges whole rows, and lists those that it discounts.
+  if (is_deterministic(settings) && losses().find(settings.loss).entry.traits.discounts &&
+      settings.scaling != "standard")
+    return;
   for (const WildCells& cells : wild_cells(data.x, inputs)) {
     const std::string& name = data.encoding.input_names()[cells.column];
     if (tames) {
       tell(about(name, info("wild-input-imputed", place(cells, data.x, name),
                             "; such cells are taken as missing, unless the scaling is standard")));
-    } else if (cells.inflation > 2 && !Treatments(settings).clip) {
+    } else if (cells.inflation > least_inflation && !Treatments(settings).clip) {
       tell(about(name, warning("wild-input", place(cells, data.x, name), ", and swamps them",
                                remedy, "; if it is real, take the column's log")));
     }
@@ -113,6 +119,7 @@ void review_model(ModelState& state, const PreparedTable& table, const RunOption
       .cost_per_row = parameter_count(state.settings, state.encoding, state.network_width()),
       .is_update = run.prior_from != nullptr,
       .is_calibrated = state.settings.calibrate,
+      .is_exact = is_deterministic(state.settings),
       .target_names = state.encoding.target_names(),
       .class_names = state.encoding.classes()};
   const OnMessage tell = listener(run.on_message);

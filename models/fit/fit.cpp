@@ -2,8 +2,10 @@
 
 #include "fit/fit.hpp"
 
+#include "base/memory.hpp"
 #include "catalogue/catalogue.hpp"
 #include "file/checkpoint.hpp"
+#include "fit/choose.hpp"
 #include "fit/update.hpp"
 #include "fit/validation.hpp"
 #include "inference/run/cluster.hpp"
@@ -27,7 +29,7 @@ std::pair<Settings, int> settled(Settings settings, const RunOptions& run) {
 }
 
 Model fit_rows(Dataset data, const Settings& settings, const RunOptions& run) {
-  const Settings resolved = resolve(settings, data.encoding);
+  const Settings resolved = resolve(choose(settings, data, run), data.encoding);
   return fit_model(prepare(std::move(data), resolved), resolved, run);
 }
 
@@ -62,7 +64,9 @@ Model fit_model(const PreparedTable& table, const Settings& settings, const RunO
 Model Model::fit(const Table& table, const EncodingOptions& columns, const Settings& settings,
                  const RunOptions& run) {
   const auto [chosen, rules] = detail::settled(settings, run);
-  return detail::fit_rows(detail::make_dataset(table, columns, chosen, run, rules), chosen, run);
+  return detail::fit_rows(
+      detail::make_dataset(table, detail::columns_after(columns, run), chosen, run, rules), chosen,
+      run);
 }
 
 Model Model::fit(const std::filesystem::path& file, const ReadOptions& read,
@@ -75,11 +79,14 @@ Model Model::fit(const std::filesystem::path& file, const ReadOptions& read,
     refuse("a distributed fit needs a file that every rank can read, not standard input");
   if (run.cluster.size > 1 && chains_of(chosen) == 0) {
     const PreparedTable shard = prepare_shard(file, how, columns, chosen, run, rules);
-    return fit_model(shard, resolve(chosen, shard.data.encoding), run);
+    const RunOptions quiet{.prior_from = run.prior_from, .cluster = run.cluster};
+    return fit_model(shard, resolve(choose(chosen, shard.data, quiet), shard.data.encoding), run);
   }
   Dataset data;
-  together(run.cluster,
-           [&] { data = make_dataset(read_table(file, how), columns, chosen, run, rules); });
+  together(run.cluster, [&] {
+    data = make_dataset(read_table(file, how), columns_after(columns, run), chosen, run, rules);
+  });
+  return_freed_memory();
   return fit_rows(std::move(data), chosen, run);
 }
 

@@ -19,6 +19,9 @@ class Wrapper : public PieceModule<Derived, LossBase> {
   Tensor expectation(const Latent& f, const Targets& y) const override {
     return static_cast<const Derived&>(*this).formula(f, y);
   }
+  Tensor closed_form(const Latent& f, const Targets& y) const override {
+    return inner_->closed_form(f, y).defined() ? this->expectation(f, y).unsqueeze(0) : Tensor();
+  }
   Symbol symbolic(const SymbolicLatent& f, const SymbolicTargets& y) const override {
     return static_cast<const Derived&>(*this).formula(f, y);
   }
@@ -50,6 +53,7 @@ class Scaled final : public Wrapper<Scaled> {
     const auto log_scale =
         (0.5 * lifted(log_variance_, f.mean)).clamp_min(std::log(least_loss_scale));
     const auto fit = in_units(f, y, log_scale.detach());
+    if (!log_variance_.requires_grad()) return fit + y.sum(log_scale);
     const Output fixed{f.mean.detach(),
                        f.covariance.defined() ? f.covariance.detach() : f.covariance};
     const double cap = 8 * static_cast<double>(log_variance_.size(0));

@@ -121,6 +121,8 @@ ModelState untrained_state(const Dataset& data, const Overview& whole, const Set
   state.targets = whole.targets;
   state.features = whole.features;
   state.input_extent = whole.input_extent;
+  if (is_deterministic(settings) && !claims_robustness(settings))  // it learns from every cell
+    state.input_extent = {data.x.amin(0), data.x.amax(0), whole.input_extent.median};
   state.calibration = torch::ones({data.y.size(1)}, torch::kFloat64);
   state.members.resize(settings.ensemble);
   if (run.prior_from != nullptr) {
@@ -155,6 +157,21 @@ Member untrained_member(const ModelState& state, const Overview& whole, const Ru
                                 .resolution = whole.resolution / scale});
   if (offsets.defined()) shift_outputs(member.network, offsets);
   return member;
+}
+
+DeterministicOptions linear_options(const ModelState& state, const Dataset& data) {
+  const Settings& settings = state.settings;
+  DeterministicOptions options{.epochs = settings.epochs,
+                               .seed = settings.seed,
+                               .weak_prior = settings.prior == "weak",
+                               .jackknife = settings.intervals == "jackknife",
+                               .sampling_weights = settings.weight_kind == "sampling",
+                               .groups = data.groups};
+  if (state.features.empty()) {
+    options.input_names = state.encoding.input_names();
+    options.first_levels = first_levels(state.encoding);
+  }
+  return options;
 }
 
 /// Solves each member's problem, side by side where it can.
@@ -219,7 +236,8 @@ class MemberFits {
       }
     }
     member.network.ptr()->to(device_);
-    if (outcome_of(settings_) == Outcome::counts && run_.prior_from == nullptr)
+    if (outcome_of(settings_) == Outcome::counts && run_.prior_from == nullptr &&
+        !is_deterministic(settings_))
       approach_counts(member, settings_, table_.whole, rows_, options);
     if (held_out_.x.defined()) options.validation = scaled_rows(held_out_, table_, state_, device_);
     options.patience = settings_.patience;
@@ -249,7 +267,8 @@ class MemberFits {
   }
 
   void fit_member(std::int64_t k) {
-    const AlgorithmSetup setup{start_member(k), chains_of(settings_), draws_per_chain(settings_)};
+    const AlgorithmSetup setup{start_member(k), chains_of(settings_), draws_per_chain(settings_),
+                               linear_options(state_, table_.data)};
     Member& member = state_.members[k];
     const Objective objective = build_objective(
         settings_, member, training_loss(member, state_, table_.data), table_.whole.rows);
@@ -290,6 +309,11 @@ class MemberFits {
     if (summary.best_epoch > 0)
       tell(info("best-epoch", "of ", summary.history.size(), " epochs, number ", summary.best_epoch,
                 " did best on ", held_out_.rows(), " validation rows, and its weights are kept"));
+    if (is_deterministic(settings_)) {
+      record_intervals(state_, summary);
+      if (state_.posterior_sd.defined()) state_.group_column = table_.data.group_column;
+      return tell(info("plan", summary.steps, " deterministic steps on every row"));
+    }
     const Plan& plan = summary.plan;
     tell(
         info("plan",

@@ -1,5 +1,6 @@
 #include "base/error.hpp"
 #include "file/serialise.hpp"
+#include "fit/choose.hpp"
 #include "fit/fit.hpp"
 #include "inference/run/cluster.hpp"
 
@@ -22,7 +23,7 @@ PreparedTable agree(const std::filesystem::path& file, const ReadOptions& read,
   together(cluster, [&] {
     if (cluster.rank != 0) return;
     Dataset rows = make_dataset(read_table(file, read), columns, settings, run, rules);
-    const Settings resolved = resolve(settings, rows.encoding);
+    const Settings resolved = resolve(choose(settings, rows, run), rows.encoding);
     const PreparedTable all = prepare(std::move(rows), resolved);
     report_wild_cells(all, resolved, run);
     own = all.whole;
@@ -46,6 +47,9 @@ PreparedTable agree(const std::filesystem::path& file, const ReadOptions& read,
                   .high = broadcast(cluster, e.high, 1).flatten(),
                   .median = broadcast(cluster, e.median, 1).flatten()};
   };
+  const auto number = [&](double value) {
+    return broadcast(cluster, torch::full({1}, value, torch::kFloat64), 1).item<double>();
+  };
   const Overview whole{
       .rows = broadcast(cluster, torch::full({1}, own.rows, torch::kLong), 1).item<std::int64_t>(),
       .inputs = scaling(own.inputs),
@@ -53,11 +57,11 @@ PreparedTable agree(const std::filesystem::path& file, const ReadOptions& read,
       .input_extent = extent(own.input_extent),
       .target_extent = extent(own.target_extent),
       .subset = broadcast(cluster, own.subset, std::ssize(data.encoding.input_names())),
-      .mean_weight =
-          broadcast(cluster, torch::full({1}, own.mean_weight, torch::kFloat64), 1).item<double>(),
+      .mean_weight = number(own.mean_weight),
       .features = Features::from_json(Json::parse(shared(own.features.to_json(true).dump())),
                                       data.encoding),
-      .resolution = broadcast(cluster, own.resolution, 1).flatten()};
+      .resolution = broadcast(cluster, own.resolution, 1).flatten(),
+      .weight_unit = number(own.weight_unit)};
   return {data, whole, /*is_shard=*/true};
 }
 
@@ -100,6 +104,7 @@ PreparedTable prepare_shard(const std::filesystem::path& file, const ReadOptions
     refuse("there are ", total, " rows for ", run.cluster.size, " ranks");
   together(run.cluster,
            [&] { read_own_rows(file, read, columns.weight, run.cluster, total, shard.data); });
+  if (shard.data.weights.defined()) shard.data.weights /= shard.whole.weight_unit;
   return shard;
 }
 

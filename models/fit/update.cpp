@@ -22,6 +22,12 @@ Settings settings_after(Settings settings, const RunOptions& run) {
   return settings;
 }
 
+EncodingOptions columns_after(EncodingOptions columns, const RunOptions& run) {
+  if (run.prior_from != nullptr && columns.group.empty())
+    columns.group = ModelState::of(*run.prior_from).group_column;
+  return columns;
+}
+
 void adopt_prior_model(ModelState& state, const ModelState& earlier) {
   const Settings& was = earlier.settings;
   Settings& now = state.settings;

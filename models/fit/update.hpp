@@ -7,6 +7,8 @@ namespace gvi::detail {
 
 /// `settings`, with the earlier model's scaling, and its likelihood in place of "auto".
 Settings settings_after(Settings settings, const RunOptions& run);
+/// An update's rows belong together as the earlier model's did.
+EncodingOptions columns_after(EncodingOptions columns, const RunOptions& run);
 
 /// Takes over the earlier model's scaling, and refuses another shape or other columns.
 void adopt_prior_model(ModelState& state, const ModelState& earlier);

@@ -17,11 +17,14 @@ namespace {
 constexpr double most_parameters = 2e8;
 
 /// `sd` is the noise in scaled units, or empty to learn it.
-Likelihood likelihood_for(const std::string& name, const Encoding& encoding,
+Likelihood likelihood_for(const Settings& settings, const Encoding& encoding,
                           std::optional<double> sd) {
-  return make_likelihood(name, {.targets = std::ssize(encoding.target_names()),
-                                .classes = std::ssize(encoding.classes()),
-                                .fixed_sd = sd});
+  return make_likelihood(
+      settings.likelihood,
+      {.targets = std::ssize(encoding.target_names()),
+       .classes = std::ssize(encoding.classes()),
+       .fixed_sd = sd,
+       .least_sd = is_deterministic(settings) ? 1e-6 : LikelihoodSetup().least_sd});
 }
 
 std::vector<Prior> priors_of(const Settings& settings) {
@@ -118,7 +121,7 @@ FitOptions fit_options_of(const Settings& settings) {
 double parameter_count(const Settings& settings, const Encoding& encoding, std::int64_t width) {
   const auto inputs = static_cast<double>(width);
   const auto outputs =
-      static_cast<double>(likelihood_for(settings.likelihood, encoding, std::nullopt)->outputs());
+      static_cast<double>(likelihood_for(settings, encoding, std::nullopt)->outputs());
   const auto family = families().find(settings.family);
   double count =
       reads_setting(settings, "inducing") ? static_cast<double>(settings.inducing) * inputs : 0;
@@ -145,6 +148,7 @@ Settings resolve(Settings settings, const Encoding& encoding) {
       samples != (chains_of(settings) > 0))
     refuse("algorithm ", settings.algorithm, samples ? " gives draws" : " fits a parametric family",
            ", but the family is ", settings.family);
+  if (settings.prior == "auto") settings.prior = "gaussian:1";
   if (settings.dtype == "auto") settings.dtype = kind.dtype;
   if (settings.scaling == "auto") {
     settings.scaling = claims_robustness(settings) ? "trimmed" : "standard";
@@ -185,7 +189,7 @@ Settings resolve(Settings settings, const Encoding& encoding) {
     refuse("the natural optimiser needs the mean-field or the full family, and this model's is ",
            settings.family, "; use adam");
   for (const std::string& name : settings.divergence) make_divergence(name);
-  const Likelihood likelihood = likelihood_for(settings.likelihood, encoding, std::nullopt);
+  const Likelihood likelihood = likelihood_for(settings, encoding, std::nullopt);
   loss_of(settings, likelihood);
   if (settings.noise) {
     positive("settings", "noise", *settings.noise);
@@ -212,7 +216,7 @@ Settings resolve(Settings settings, const Encoding& encoding) {
 Member build_member(const ModelState& state, const Tensor& x) {
   Settings settings = state.settings;
   if (reads_setting(settings, "kernel")) settings.kernel = numbered_kernel(state);
-  Member member{.likelihood = likelihood_for(settings.likelihood, state.encoding, settings.noise)};
+  Member member{.likelihood = likelihood_for(settings, state.encoding, settings.noise)};
   if (settings.noise) {
     member.likelihood->noise_log_variance().sub_(2 * state.targets.scale.log());
   }

@@ -37,7 +37,8 @@ std::vector<Axis> grid_axes(const Trials& trials, const Settings& start) {
   if (trials.varies("likelihood") && outcome == Outcome::numbers && !start.noise) {
     axes.emplace_back([=](const Settings& base) {
       Names names{"gaussian", "heteroscedastic"};
-      if (tails == Tails::real && base.loss == "nll") names.emplace_back("mixture:3");
+      if (tails == Tails::real && base.loss == "nll" && !is_deterministic(base))
+        names.emplace_back("mixture:3");
       return varying(&Settings::likelihood, names)(base);
     });
   }
@@ -130,6 +131,7 @@ class Grid {
 
 /// A small, fused fit takes under a second. Turning the fast path off must not change the search.
 bool is_quick(const Trials& trials, const Settings& start) {
+  if (is_deterministic(start)) return true;
   Settings fast = resolve(start, trials.data.encoding);
   fast.fused = true;
   const Plan plan = plan_members(prepare(trials.data, fast), fast, trials.run);

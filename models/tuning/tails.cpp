@@ -20,7 +20,7 @@ std::vector<Tensor> robust_errors(Trials& trials, const Settings& start) {
     robust.batch_size = 128;
     robust.epochs = std::max<std::int64_t>(1'000'000 / trials.data.rows(), 1);
   }
-  if (trials.run.prior_from != nullptr) {
+  if (trials.run.prior_from != nullptr || is_deterministic(start)) {
     robust = start;
     robust.loss = "gamma:1.25";
   }

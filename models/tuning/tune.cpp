@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "catalogue/catalogue.hpp"
+#include "fit/choose.hpp"
 #include "fit/update.hpp"
 #include "gvi/models/setting_list.hpp"
 #include "tuning/trials.hpp"
@@ -47,12 +48,15 @@ Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOpt
   require(options.budget >= 0 && options.budget < 1e9, "gvi::tune", "budget", options.budget,
           "a number of seconds, or 0");
   if (run.cluster.size > 1) refuse("a distributed fit cannot be tuned");
-  const Settings given = settings_after(options.settings, run);
+  const Settings given = choose(settings_after(options.settings, run), data, run);
   Settings start = resolve(given, data.encoding);
   require_memory_to_validate(data, run);
   start.scaling = given.scaling;  // "auto" follows each candidate's loss
 
-  Trials trials(data, start, fixed_names(options, run), options.budget, run);
+  std::set<std::string> fixed = fixed_names(options, run);
+  // An exact fit's members would all be the same, and its intervals need no help.
+  if (is_deterministic(start)) fixed.insert({"ensemble", "divergence", "divergence_weight"});
+  Trials trials(data, start, std::move(fixed), options.budget, run);
   const bool must_sample = chains_of(start) > 0;
   const bool keeps_log_loss = (!trials.varies("loss") || must_sample || start.predictive) &&
                               !losses().find(start.loss).entry.traits.robust;
@@ -88,7 +92,9 @@ Tuned tune(const Table& table, const EncodingOptions& columns, const TuneOptions
   Settings settings = detail::settings_after(options.settings, run);
   if (!detail::fixed_names(options, run).contains("features"))
     settings.features = detail::tuned_features(false);
-  return detail::tune_dataset(detail::make_dataset(table, columns, settings, run), options, run);
+  return detail::tune_dataset(
+      detail::make_dataset(table, detail::columns_after(columns, run), settings, run), options,
+      run);
 }
 
 Tuned tune(const Data& data, const TuneOptions& options, const RunOptions& run) {

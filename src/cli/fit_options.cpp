@@ -18,7 +18,9 @@ void add_column_options(CLI::App& app, EncodingOptions& columns) {
   list("--ignore", columns.ignore, "Columns to leave out");
   list("--categorical", columns.categorical,
        "Columns whose every value is a category, exactly as written, however rare");
-  app.add_option("--group", columns.group, "Rows that share its value stay in one validation fold")
+  app.add_option(
+         "--group", columns.group,
+         "Rows that share its value stay together, in validation and in a linear model's jackknife")
       ->type_name("COLUMN");
   app.add_option("--time", columns.time, "Validation trains only on rows before those held out")
       ->type_name("COLUMN");
@@ -212,7 +214,7 @@ std::string fit_command_line(const CLI::App& app, const FitArguments& arguments,
   chosen("--hidden", &Settings::hidden);
   chosen("--activation", &Settings::activation);
   if (arguments.prior_from.empty()) chosen("--features", &Settings::features);
-  chosen("--prior", &Settings::prior);
+  if (arguments.prior_from.empty() && s.prior != "gaussian:1") chosen("--prior", &Settings::prior);
   chosen("--loss-weight", &Settings::loss_weight);
   chosen("--epochs", &Settings::epochs);
   chosen("--batch-size", &Settings::batch_size);

@@ -90,7 +90,7 @@ mkdir stray && touch stray/libtorch.so # never loaded from the working directory
 gvi fit d.csv -o short.gvi --epochs 2 --estimator local --lr 0.02 --samples 3
 gvi fit d.csv -o long.gvi --epochs 2 --estimator local --learning-rate 0.02 --draws 3
 cmp short.gvi long.gvi
-gvi fit d.csv -o next.gvi --lr 1000 --epochs 50 --model linear --schedule constant 2>&1 | grep 'far worse than a constant'
+gvi fit d.csv -o next.gvi --lr 1000 --epochs 50 --model linear --family mean-field --schedule constant 2>&1 | grep 'far worse than a constant'
 command -v nvidia-smi >/dev/null || fails 2 'no GPU' gvi fit d.csv -o a.gvi --device cuda
 full_disk() (
   trap '' XFSZ

@@ -9,7 +9,7 @@ awk 'BEGIN { print "x,y,w"; print "x,y" > "copies.csv"
     print row "," w; for (k = 0; k < w; ++k) print row > "copies.csv" } }' >weighted.csv
 same=(--model linear --scaling none --noise 1 --batch-size 1000 --epochs 600 --learning-rate 0.1)
 gvi fit weighted.csv -o weighted.gvi --weight w "${same[@]}" 2>err.txt
-grep 'the 90 rows count as 120' err.txt
+grep 'frequencies, so 60 rows count as 120' err.txt
 gvi fit copies.csv -o copies.gvi --optimiser natural "${same[@]}"
 gvi predict weighted.gvi copies.csv >weighted.out
 gvi predict copies.gvi copies.csv >copies.out

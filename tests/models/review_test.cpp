@@ -25,7 +25,8 @@ TEST_CASE("A fit that is no better than a constant says so", "[review]") {
   const Names expected{"no-better-than-constant"};
   CHECK(warnings_of({data.x, noise}, {}) == expected);
   CHECK(warnings_of({data.x, noise > 0}, {.likelihood = "categorical"}) == expected);
-  CHECK(warnings_of({data.x, noise}, {.model = "linear", .loss = "huber", .epochs = 30}) ==
+  CHECK(warnings_of({data.x, noise},
+                    {.model = "linear", .loss = "huber", .family = "mean-field", .epochs = 30}) ==
         expected);
 }
 

@@ -14,6 +14,7 @@
 #include "gvi/gp/kernel.hpp"
 #include "gvi/loss/loss.hpp"
 #include "gvi/models/settings.hpp"
+#include "gvi/train/deterministic.hpp"
 #include "gvi/train/fit.hpp"
 
 // The catalogue of everything that Settings can name. A piece that a program registers works in
@@ -39,6 +40,13 @@ struct LossTraits {
   /// For a loss with no likelihood: whether a model learns a scale for its residuals. That suits
   /// one for which exp(-loss) has a finite integral.
   bool learns_scale = true;
+  /// Whether its expectation has a closed form, or it has no corners and makes no draws. If the
+  /// likelihood's has none either, a linear model can take the deterministic algorithm.
+  bool is_smooth = false;
+};
+
+struct DivergenceTraits {
+  bool suits_weak_prior = false;  // whether the posterior tends to a limit as the prior widens
 };
 
 /// What a likelihood's targets are. Only numbers are scaled. Amounts are numbers that keep their
@@ -49,6 +57,7 @@ struct LikelihoodTraits {
   Outcome outcome = Outcome::numbers;
   bool robust = false;      // as for a loss
   bool fits_tails = false;  // whether it can model a far target, which is then worth no warning
+  bool is_smooth = false;   // as for a loss
 };
 
 /// What a likelihood is made for.
@@ -56,6 +65,7 @@ struct LikelihoodSetup {
   std::int64_t targets = 1;
   std::int64_t classes = 0;             // 0 unless the outcome is classes
   std::optional<double> fixed_sd = {};  // the noise is learned if this is empty
+  double least_sd = 1e-3;               // of learned noise
 };
 
 struct FamilyTraits {
@@ -95,10 +105,11 @@ struct AlgorithmSetup {
   FitOptions fit;  // the settings' epochs, batch size, learning rate and seed, among others
   std::int64_t chains = 0;  // a sampler must give `[chains, draws, size]`
   std::int64_t draws = 0;
+  DeterministicOptions linear = {};
 };
 
 using LossEntry = Entry<Loss(const Likelihood&, double), LossTraits>;
-using DivergenceEntry = Entry<Divergence(double)>;
+using DivergenceEntry = Entry<Divergence(double), DivergenceTraits>;
 using LikelihoodEntry = Entry<Likelihood(const LikelihoodSetup&, double), LikelihoodTraits>;
 using PriorEntry = Entry<Prior(double)>;
 using KernelEntry = Entry<Kernel(std::int64_t inputs, const KernelOptions&, double)>;

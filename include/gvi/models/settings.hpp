@@ -23,8 +23,8 @@ struct Settings {
   bool predictive = false;
   std::vector<std::string> divergence = {"kl"};  // one, or one for each layer
   std::vector<double> divergence_weight = {1};   // the same
-  std::string prior = "gaussian:1";              // one, or one for each layer, separated by commas
-  std::string family = "auto";                   // mean-field, or full for a deep GP
+  std::string prior = "auto";   // gaussian:1, or weak if linear; or one for each layer, with commas
+  std::string family = "auto";  // mean-field, or full for a deep GP or a linear model
 
   std::int64_t ensemble = 1;
   bool calibrate = false;
@@ -37,7 +37,7 @@ struct Settings {
   double learning_rate = 0.01;
   std::string schedule = "cosine";
   std::uint64_t seed = 0;
-  std::string dtype = "auto";  // float32, or float64 for a deep GP
+  std::string dtype = "auto";  // float32, or float64 for a deep GP or a linear model
   bool fused = true;
 
   std::string optimiser = "auto";  // adam or natural; auto is as FitOptions::optimiser
@@ -48,7 +48,10 @@ struct Settings {
   /// How the inputs are treated: none, or any of clip, bins:COUNT, missing, dates and levels.
   std::vector<std::string> features = {"none"};
   double prior_mean = 0;  // of a Gaussian prior, for the mean and linear models, in scaled units
-  std::string algorithm = "auto";  // stochastic, or langevin for the unrestricted family
+  /// Deterministic for a linear model, langevin for the unrestricted family, and else stochastic.
+  std::string algorithm = "auto";
+  std::string intervals = "auto";    // of a linear model: jackknife or posterior
+  std::string weight_kind = "auto";  // of the rows' weights: frequency or sampling
 };
 
 }  // namespace gvi
