@@ -88,6 +88,12 @@ void read_extras(const Json& description, ModelState& state) {
   if (description.contains("exact"))
     state.exact = from_list(description.at("exact"), 3 * coefficient_count(state))
                       .view({coefficient_count(state), 3});
+  if (description.contains("posterior_sd")) {
+    state.posterior_sd = from_list(description.at("posterior_sd"), coefficient_count(state));
+    state.degrees_of_freedom = whole_field(description, "degrees_of_freedom");
+    description.at("group").get_to(state.group_column);
+    if (state.degrees_of_freedom < 0) refuse("its degrees of freedom are impossible");
+  }
   if (!description.contains("loss_log_variance")) return;
   for (std::size_t k = 0; k < state.members.size(); ++k) {
     state.members[k].loss_log_variance =
@@ -119,6 +125,10 @@ Json description_of(const ModelState& state) {
     json.update({{"validation", state.validation}, {"best_epoch", state.best_epoch}});
   if (state.exact.defined() && state.exact.isfinite().all().item<bool>())
     json["exact"] = list(state.exact);
+  if (state.posterior_sd.defined())
+    json.update({{"posterior_sd", list(state.posterior_sd)},
+                 {"degrees_of_freedom", state.degrees_of_freedom},
+                 {"group", state.group_column}});
   if (!state.features.empty()) json["features"] = state.features.to_json();
   for (const Member& member : state.members) {
     if (chains_of(state.settings) > 0) json["disagreement"].push_back(member.disagreement);
@@ -292,6 +302,8 @@ std::string Model::describe() const {
   }
   for (const auto& [column, share] : detail::column_relevance(*state_))
     json["relevance"].push_back({{"column", column}, {"share", share}});
+  if (!state_->group_column.empty()) json["group"] = state_->group_column;
+  if (state_->degrees_of_freedom > 0) json["degrees_of_freedom"] = state_->degrees_of_freedom;
   if (detail::coefficient_count(*state_) > 0)
     json["posterior"] = detail::describe_coefficients(*state_);
   if (!history().empty()) {

@@ -1,17 +1,22 @@
 #include "model/coefficients.hpp"
 
+#include <ATen/CPUGeneratorImpl.h>
+
+#include "base/memory.hpp"
 #include "base/numerics.hpp"
 #include "catalogue/catalogue.hpp"
 #include "gvi/random.hpp"
 #include "gvi/train/posterior.hpp"
 #include "pieces/family/gaussian_algebra.hpp"
+#include "pieces/likelihood/location_scale.hpp"
 #include "table/encode/schema.hpp"
 #include "table/io/json.hpp"
 
 namespace gvi::detail {
 namespace {
 
-constexpr std::int64_t most_coefficients = 1000;
+/// Beyond this, Student's t is taken for a normal, whose 95% interval is under 0.02% narrower.
+constexpr std::int64_t most_freedom = 10'000;
 
 /// What each set of coefficients belongs to: a target's mean or log rate, or a class's log odds
 /// against the first.
@@ -62,40 +67,99 @@ struct Units {
   std::vector<std::string> names;
 };
 
-/// Exact for one Gaussian, and else from draws.
-DrawSummary summary_of(const ModelState& state, std::int64_t k) {
-  const torch::NoGradGuard no_grad;
-  const Units units(state, k);
-  const std::int64_t outputs = state.members[0].likelihood->outputs();
-  const Tensor identity = torch::eye(outputs, torch::kFloat64);
-  const bool is_contrast = !state.encoding.classes().empty() && outputs > 1;
-  const Tensor map = torch::kron(
-      units.map, (is_contrast ? identity[k + 1] - identity[0] : identity[k]).unsqueeze(0));
-  const RandomScope scope(0);
+/// Every coefficient is `offset + map w`, for the whole block `w`.
+struct AllUnits {
+  explicit AllUnits(const ModelState& state) {
+    const std::int64_t outputs = state.members[0].likelihood->outputs();
+    const Tensor identity = torch::eye(outputs, torch::kFloat64);
+    const bool has_classes = !state.encoding.classes().empty();
+    const std::vector<std::string> owners = output_names(state);
+    std::vector<Tensor> maps;
+    std::vector<Tensor> offsets;
+    for (std::int64_t k = 0; k < std::ssize(owners); ++k) {
+      const Units units(state, k);
+      const Tensor output =
+          has_classes && outputs > 1 ? identity[k + 1] - identity[0] : identity[k];
+      maps.push_back(torch::kron(units.map, output.unsqueeze(0)));
+      offsets.push_back(units.offset);
+      for (const std::string& name : units.names)
+        names.push_back(owners.size() > 1 || has_classes ? owners[k] + ": " + name : name);
+    }
+    map = torch::cat(maps);
+    offset = torch::cat(offsets);
+  }
+
+  Tensor map;
+  Tensor offset;
+  std::vector<std::string> names;
+};
+
+/// The block's distribution, if the model has just one and that is a Gaussian.
+std::optional<Gaussian> only_gaussian(const ModelState& state) {
+  if (state.members.size() > 1 || chains_of(state.settings) > 0) return std::nullopt;
+  const auto q = random_tensors(state.members[0].network)[0].second->family()->gaussian();
+  return q ? std::optional(q->to(torch::kFloat64)) : q;
+}
+
+/// At least `count` draws of the block from a family, or all that a sampler kept.
+Tensor block_draws(const ModelState& state, std::int64_t count) {
   std::vector<Tensor> draws;
   for (const Member& member : state.members) {
     const auto [name, block] = random_tensors(member.network)[0];
     const auto& sampled = member.draws.network;
-    if (const auto q = block->family()->gaussian();
-        q && state.members.size() == 1 && sampled.empty()) {
-      const Tensor mean = units.offset + map.mv(on_host(q->mean[0]));
-      const Tensor sd = variance_along(q->to(torch::kFloat64), map).flatten().sqrt();
-      return {.mean = mean,
-              .sd = sd,
-              .lower = mean - 1.959963984540054 * sd,
-              .median = mean,
-              .upper = mean + 1.959963984540054 * sd};
-    }
     const auto kept =
         std::ranges::find(sampled, name + ".family.mean", &NamedTensors::value_type::first);
-    const Tensor weights =
-        kept != sampled.end() ? kept->second : block->sample(10'000 / std::ssize(state.members));
-    draws.push_back(units.offset + on_host(weights).flatten(1).mm(map.t()));
+    draws.push_back(on_host(kept != sampled.end()
+                                ? kept->second
+                                : block->sample(1 + count / std::ssize(state.members)))
+                        .flatten(1));
   }
-  return summarise(torch::cat(draws));
+  return torch::cat(draws);
+}
+
+/// The columns of the table of coefficients: exact for one Gaussian, and else from draws.
+NamedTensors summary_of(const ModelState& state, const AllUnits& units) {
+  const torch::NoGradGuard no_grad;
+  const auto q = only_gaussian(state);
+  if (!q) {
+    const RandomScope scope(0);
+    const Tensor draws = units.offset + block_draws(state, 10'000).mm(units.map.t());
+    const DrawSummary s = summarise(draws);
+    return {{"mean", s.mean},
+            {"sd", s.sd},
+            {"lower", s.lower},
+            {"upper", s.upper},
+            {"p_negative", on_host(draws < 0).mean(0)},
+            {"p_positive", on_host(draws > 0).mean(0)}};
+  }
+  const Tensor mean = units.offset + units.map.mv(q->mean[0]);
+  const Tensor sd = variance_along(*q, units.map).flatten().sqrt();
+  const auto with_shape = [&](const auto& shape) -> NamedTensors {
+    const Tensor reach = shape.quantile(0.975) * sd;
+    return {{"mean", mean},
+            {"sd", sd},
+            {"lower", mean - reach},
+            {"upper", mean + reach},
+            {"p_negative", shape.cdf(-mean / sd).clamp(0, 1)},
+            {"p_positive", shape.cdf(mean / sd).clamp(0, 1)}};
+  };
+  const std::int64_t freedom = state.degrees_of_freedom;
+  return freedom > 0 && freedom <= most_freedom
+             ? with_shape(StudentShape{static_cast<double>(freedom)})
+             : with_shape(NormalShape());
 }
 
 }  // namespace
+
+std::vector<std::int64_t> first_levels(const Encoding& encoding) {
+  std::vector<std::int64_t> found;
+  std::int64_t first = 0;
+  for (const ColumnCode& code : schema_of(encoding).inputs) {
+    if (!code.categories.empty()) found.push_back(first);
+    first += static_cast<std::int64_t>(code.width());
+  }
+  return found;
+}
 
 std::int64_t coefficient_count(const ModelState& state) {
   const std::int64_t count = std::ssize(output_names(state)) * (state.inputs.shift.size(0) + 1);
@@ -116,7 +180,8 @@ Tensor exact_coefficients(const ModelState& state, const Data& rows, const Tenso
   const auto* prior =
       random_tensors(state.members[0].network)[0].second->prior().as<GaussianPriorImpl>();
   if (!noise->is_gaussian() || prior == nullptr || settings.loss != "nll" || settings.predictive ||
-      settings.divergence != Settings().divergence)
+      settings.divergence != Settings().divergence ||
+      (is_deterministic(settings) && settings.prior == "weak"))
     return {};
   const std::int64_t size = state.inputs.shift.size(0) + 1;
   const double prior_precision = 1 / (prior->scale() * prior->scale());
@@ -150,29 +215,61 @@ Tensor exact_coefficients(const ModelState& state, const Data& rows, const Tenso
   return torch::cat(parts);
 }
 
+void record_intervals(ModelState& state, const FitSummary& summary) {
+  const auto replaced = summary.tensors.find("posterior_factor");
+  if (replaced == summary.tensors.end()) {
+    state.settings.intervals = "posterior";
+  } else if (coefficient_count(state) > 0) {
+    state.posterior_sd = AllUnits(state).map.mm(replaced->second).norm(2, 1);
+    state.degrees_of_freedom =
+        std::llround(std::min(summary.figures.at("degrees_of_freedom"), 1e15));
+  }
+}
+
+Tensor draw_coefficients(const ModelState& state, std::int64_t draws, std::uint64_t seed) {
+  if (coefficient_count(state) == 0)
+    refuse("this model has no coefficients to draw; fit one with --model linear");
+  positive("coefficient_draws", "draws", draws);
+  const torch::NoGradGuard no_grad;
+  const AllUnits units(state);
+  require_memory(32 * static_cast<double>(draws) * static_cast<double>(units.map.size(1)),
+                 text(draws, " draws"), "ask for fewer");
+  const RandomScope scope(seed);
+  Tensor all = block_draws(state, draws);
+  all =
+      all.index_select(0, normal({all.size(0)}).argsort().take(torch::arange(draws) % all.size(0)));
+  if (const auto q = only_gaussian(state); q && state.degrees_of_freedom > 0) {
+    const Tensor shape =
+        all.new_full({draws, 1}, static_cast<double>(state.degrees_of_freedom) / 2);
+    const Tensor precision =
+        at::_standard_gamma(shape, at::detail::createCPUGenerator(next_seed())) / shape;
+    all = q->mean + (all - q->mean) * precision.rsqrt();
+  }
+  return units.offset + all.mm(units.map.t());
+}
+
 Json describe_coefficients(const ModelState& state) {
+  const AllUnits units(state);
+  NamedTensors columns = summary_of(state, units);
+  if (is_deterministic(state.settings))
+    columns.emplace_back("posterior_sd",
+                         state.posterior_sd.defined() ? state.posterior_sd : columns[1].second);
+  if (state.exact.defined()) {
+    columns.insert(columns.end(), {{"exact_mean", state.exact.select(1, 0)},
+                                   {"exact_sd", state.exact.select(1, 1)},
+                                   {"shrinkage", state.exact.select(1, 2)}});
+  }
+  if (const Outcome outcome = outcome_of(state.settings);
+      outcome == Outcome::classes || outcome == Outcome::counts) {
+    columns.insert(columns.end(), {{"ratio", columns[0].second.exp()},
+                                   {"ratio_lower", columns[2].second.exp()},
+                                   {"ratio_upper", columns[3].second.exp()}});
+  }
   Json list = Json::array();
-  if (coefficient_count(state) == 0) return list;
-  const std::vector<std::string> names = Units(state, 0).names;
-  const std::vector<std::string> outputs = output_names(state);
-  for (std::int64_t k = 0; k < std::ssize(outputs); ++k) {
-    const DrawSummary s = summary_of(state, k);
-    for (std::int64_t j = 0; j < std::ssize(names); ++j) {
-      Json entry{{"name", outputs.size() > 1 || !state.encoding.classes().empty()
-                              ? outputs[k] + ": " + names[j]
-                              : names[j]},
-                 {"mean", s.mean[j].item<double>()},
-                 {"sd", s.sd[j].item<double>()},
-                 {"lower", s.lower[j].item<double>()},
-                 {"upper", s.upper[j].item<double>()}};
-      if (state.exact.defined()) {
-        const Tensor exact = state.exact[std::ssize(list)];
-        entry.update({{"exact_mean", exact[0].item<double>()},
-                      {"exact_sd", exact[1].item<double>()},
-                      {"shrinkage", exact[2].item<double>()}});
-      }
-      list.push_back(std::move(entry));
-    }
+  for (std::int64_t j = 0; j < std::ssize(units.names); ++j) {
+    Json entry{{"name", units.names[j]}};
+    for (const auto& [key, values] : columns) entry[key] = values[j].item<double>();
+    list.push_back(std::move(entry));
   }
   return list;
 }

@@ -7,6 +7,7 @@
 #include "catalogue/catalogue.hpp"
 #include "inference/predict/draws.hpp"
 #include "inference/predict/predict.hpp"
+#include "model/coefficients.hpp"
 #include "model/state.hpp"
 #include "prepare/scaling.hpp"
 #include "table/cell/text.hpp"
@@ -151,6 +152,10 @@ torch::nn::Sequential Model::network(std::int64_t member) const {
 
 Likelihood Model::likelihood(std::int64_t member) const {
   return state_->member(member).likelihood.clone();
+}
+
+Tensor Model::coefficient_draws(std::int64_t draws, std::uint64_t seed) const {
+  return detail::draw_coefficients(*state_, draws, seed);
 }
 
 Scaling Model::input_scaling() const {

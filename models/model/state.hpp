@@ -63,6 +63,9 @@ struct ModelState {
   std::vector<DiscountedRow> discounted;
   Tensor exact =
       {};  // [coefficients, 3], if the model is conjugate: the mean, the sd and the shrinkage
+  Tensor posterior_sd = {};  // [coefficients], if the jackknife has replaced the family's own
+  std::int64_t degrees_of_freedom = 0;  // of the coefficients' Student's t; 0 for a normal
+  std::string group_column;             // the one whose groups the jackknife left out, if any
 };
 
 /// Fills in every "auto" and checks every name and size.

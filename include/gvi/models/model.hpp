@@ -111,6 +111,9 @@ class Model {
   Likelihood likelihood(std::int64_t member = 0) const;
   Scaling input_scaling() const;
   Scaling target_scaling() const;
+  /// Joint draws of a linear or mean model's coefficients, `[draws, coefficients]`, in the units
+  /// and the order of describe()'s "posterior". They agree with its intervals.
+  Tensor coefficient_draws(std::int64_t draws, std::uint64_t seed = 0) const;
   /// What `gvi inspect --json` prints.
   std::string describe() const;
 
