@@ -1,3 +1,4 @@
+#include "gvi/data/output.hpp"
 #include "scoring.hpp"
 
 // The two commands that print named values.
@@ -17,19 +18,58 @@ std::string aligned(const Json& values) {
   return text;
 }
 
-std::string posterior_table(const Json& facts) {
-  if (!facts.contains("posterior")) return "";
-  const auto line = [](const Json& entry, bool is_heading) {
-    std::string text;
+/// The coefficients' ratios, or else all their other figures.
+std::string coefficient_table(const Json& entries, bool ratios) {
+  static const std::map<std::string, std::string> headings{{"mean", "estimate"},
+                                                           {"p_negative", "P(<0)"},
+                                                           {"p_positive", "P(>0)"},
+                                                           {"ratio_lower", "lower"},
+                                                           {"ratio_upper", "upper"}};
+  std::size_t width = 0;
+  for (const Json& entry : entries) width = std::max(width, plain_text(entry["name"]).size());
+  const auto line = [&](const Json& entry, bool is_heading) {
+    std::string text =
+        fmt::format("{:<{}}", is_heading ? "name" : plain_text(entry["name"]), width);
     for (const auto& item : entry.items()) {
-      const std::string cell = is_heading ? item.key() : plain_text(item.value());
-      text += text.empty() ? fmt::format("{:<18}", cell) : fmt::format(" {:>12}", cell);
+      const std::string& key = item.key();
+      if (key == "name" || key.starts_with("ratio") != ratios) continue;
+      if (is_heading) {
+        text += fmt::format(" {:>12}", headings.contains(key) ? headings.at(key) : key);
+      } else if (key.starts_with("p_")) {
+        text += fmt::format(" {:>12.4f}", item.value().get<double>());
+      } else {
+        text += fmt::format(" {:>12}", plain_text(item.value()));
+      }
     }
     return text + "\n";
   };
-  std::string text = "\n" + posterior_note(facts) + "\n" + line(facts["posterior"][0], true);
-  for (const Json& entry : facts["posterior"]) text += line(entry, false);
+  std::string text = line(entries[0], true);
+  for (const Json& entry : entries) text += line(entry, false);
   return text;
+}
+
+std::string posterior_table(const Json& facts) {
+  if (!facts.contains("posterior")) return "";
+  const Json& entries = facts["posterior"];
+  std::string text = "\n" + posterior_note(facts) + "\n" + coefficient_table(entries, false);
+  if (!entries[0].contains("ratio")) return text;
+  return text +
+         fmt::format("\nThe same, as {} ratios:\n", facts.contains("classes") ? "odds" : "rate") +
+         coefficient_table(entries, true);
+}
+
+/// A CSV file with a column for each coefficient.
+void print_draws(const Tensor& draws, const Json& entries) {
+  std::string line;
+  for (const Json& entry : entries) line += csv_field(entry["name"].get<std::string>(), true) + ",";
+  line.back() = '\n';
+  const auto cells = draws.accessor<double, 2>();
+  for (std::int64_t i = 0; i < cells.size(0); ++i) {
+    for (std::int64_t j = 0; j < cells.size(1); ++j) line += fmt::format("{},", cells[i][j]);
+    line.back() = '\n';
+    if (line.size() > 1 << 16) print(std::exchange(line, {}));
+  }
+  print(line);
 }
 
 std::string relevance_table(const Json& columns) {
@@ -68,12 +108,27 @@ void evaluate_command(CLI::App& app, const Parse& parse) {
 
 void inspect_command(CLI::App& app, const Parse& parse) {
   const CLI::Option* path = app.add_option("MODEL", "A file from gvi fit or gvi tune")->required();
-  const CLI::Option* as_json = app.add_flag("--json", "Print one JSON object");
-  app.footer("Example:\n  gvi inspect sales.gvi");
+  CLI::Option* as_json = app.add_flag("--json", "Print one JSON object");
+  std::int64_t draws = 0;
+  std::uint64_t seed = 0;
+  CLI::Option* wants_draws =
+      app.add_option("--draws", draws, "Print this many joint draws of the coefficients, as CSV")
+          ->check(CLI::Range(1, 1'000'000))
+          ->excludes(as_json);
+  app.add_option("--seed", seed, "For the draws")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->needs(wants_draws);
+  app.footer(
+      "Examples:\n  gvi inspect sales.gvi\n  gvi inspect sales.gvi --draws 4000 > draws.csv");
   if (!parse()) return;
 
-  const std::string text = Model::load(path->as<std::string>()).describe();
+  const Model model = Model::load(path->as<std::string>());
+  const std::string text = model.describe();
   const Json values = Json::parse(text);
+  if (draws > 0) {
+    const Tensor all = model.coefficient_draws(draws, seed);
+    return print_draws(all, values["posterior"]);
+  }
   print(as_json->as<bool>() ? text + "\n"
                             : aligned(values) + posterior_table(values) +
                                   relevance_table(values.value("relevance", Json())) +

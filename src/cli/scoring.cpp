@@ -123,18 +123,17 @@ Json score_table(const Model& model, const ApplyArguments& arguments,
 std::string posterior_note(const Json& facts) {
   const bool is_narrow =
       facts["settings"]["family"] == "mean-field" && facts["posterior"].size() > 1;
-  const bool is_count = facts["settings"]["likelihood"] == "poisson" ||
-                        facts["settings"]["likelihood"] == "negative-binomial";
-  return fmt::format("The posterior, in {}, with 95% intervals.", facts.contains("classes")
-                                                                      ? "log odds"
-                                                                  : is_count ? "log counts"
-                                                                             : "the data's units") +
-         (facts["inputs"].size() >= facts["posterior"].size()
-              ? " Levels are measured from their column's first."
-              : "") +
-         (is_narrow
-              ? " A mean field's are too narrow where inputs are correlated; use --family full."
-              : "");
+  std::string note = fmt::format("The posterior, in {}, with 95% intervals.",
+                                 facts.contains("classes")                 ? "log odds"
+                                 : facts["posterior"][0].contains("ratio") ? "log counts"
+                                                                           : "the data's units");
+  if (facts["settings"].value("intervals", "") == "jackknife")
+    note += " The sds are the jackknife's, and posterior_sd is the model's own.";
+  if (facts["inputs"].size() >= facts["posterior"].size())
+    note += " Levels are measured from their column's first.";
+  if (is_narrow)
+    note += " A mean field's are too narrow where inputs are correlated; use --family full.";
+  return note;
 }
 
 std::string plain_text(const Json& value) {

@@ -55,10 +55,13 @@ gvi predict resumed.gvi "$old/towns.csv" >p.csv
 close p.csv "$old/towns-predicted.csv" 1e-4
 
 old=$root/tests/fixtures/v3
-for name in robust nuts; do
+for name in robust nuts linear; do
   gvi predict "$old/$name.gvi" houses.csv >p.csv
   close p.csv "$old/$name.csv" 1e-4
 done
+gvi inspect "$old/linear.gvi" --draws 2000 >draws.csv
+[[ $(head -n 1 draws.csv) == area,*,intercept && $(wc -l <draws.csv) == 2001 ]]
+gvi inspect "$old/linear.gvi" | grep -E '^name +estimate +sd +lower +upper +P\(<0\) +P\(>0\) +posterior_sd$'
 cp "$old/robust.checkpoint" checkpoint
 gvi fit houses.csv -o resumed.gvi --hidden 4 --family mean-field --loss gamma:1.25 --na -999 --epochs 3000 \
   --checkpoint checkpoint --resume 2>err.txt
