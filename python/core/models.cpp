@@ -71,6 +71,7 @@ void bind_models(py::module_& module) {
       .def_static("load", &Model::load, WithoutGil())
       .def("save", &Model::save, WithoutGil())
       .def("describe", &Model::describe, WithoutGil())
+      .def("coefficient_draws", &Model::coefficient_draws, WithoutGil())
       .def("encoding", [](const Model& model) { return model.encoding().to_json(); })
       .def("inputs", &inputs_of, WithoutGil())
       .def("targets", &Model::targets, WithoutGil())

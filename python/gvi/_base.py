@@ -18,6 +18,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from . import _core
+from ._coefficients import Coefficients
 from ._columns import Column, encoded, input_columns, target_columns
 from ._messages import deliver
 from ._predictive import Floats, Predictive
@@ -33,7 +34,7 @@ def _names(given: str | Sequence[str], parameter: str) -> list[str]:
     return names
 
 
-class TableEstimator(Parameters, BaseEstimator):
+class TableEstimator(Coefficients, Parameters, BaseEstimator):
     n_features_in_: int
     feature_names_in_: NDArray[Any]
     settings_: dict[str, Any]
@@ -74,6 +75,7 @@ class TableEstimator(Parameters, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing == "impute"
+        tags.input_tags.sparse = True
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -90,9 +92,6 @@ class TableEstimator(Parameters, BaseEstimator):
                 (path := Path(folder, "model.gvi")).write_bytes(state["_model"])
                 state = state | {"_model": _core.Model.load(path)}
         super().__setstate__(state)
-
-    def _class_order(self) -> NDArray[np.intp] | slice:
-        return slice(None)
 
     def _fit(self, X: Any, targets: list[Column], sample_weight: Any) -> list[_core.Message]:
         inputs = input_columns(X, self)
@@ -132,6 +131,10 @@ class TableEstimator(Parameters, BaseEstimator):
             chosen = [column.name or str(k + 1) for k, column in enumerate(columns)]
             options["target"] = chosen[len(inputs) :]
         settings = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        if isinstance(self.random_state, np.random.RandomState):
+            settings["seed"] = int(self.random_state.randint(2**31))
+        elif self.random_state is not None:
+            settings["seed"] = self.random_state
         model, ranking, messages = _core.fit(
             self._table(columns),
             options,

@@ -45,6 +45,10 @@ class Column:
         return [encoded(self._text(value, row)) for row, value in enumerate(cells)]
 
     def _labels(self) -> tuple[str, list[bytes | None]]:
+        if self.values.dtype.kind in "biuf":  # each distinct one is written once
+            distinct, places = np.unique(self.values, return_inverse=True)
+            name, labels = replace(self, values=np.array(distinct.tolist(), dtype=object))._labels()
+            return name, [labels[k] for k in places.tolist()]
         values = [None if is_missing(value) else value for value in self.values.tolist()]
         kinds = {np.dtype(kind).kind for kind in set(map(type, values)) - {type(None)}}
         types = {"boolean": "b", "integer": "iu", "real": "iuf"}
@@ -168,8 +172,15 @@ def input_columns(data: Any, estimator: object) -> list[Column]:
     if (columns := _frame(data)) is not None:
         return columns
     array = check_array(
-        _array(data), dtype=None, ensure_all_finite=False, estimator=estimator, input_name="X"
+        _array(data),
+        accept_sparse="csc",
+        dtype=None,
+        ensure_all_finite=False,
+        estimator=estimator,
+        input_name="X",
     )
+    if not isinstance(array, np.ndarray):
+        array = array.toarray(order="F")
     return [Column("", column) for column in array.T]
 
 

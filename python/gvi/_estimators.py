@@ -23,6 +23,8 @@ _ATTRIBUTES = """
 
     Attributes
     ----------
+    coef_, intercept_
+        Of a linear model. `summary()` gives their intervals.
     settings_
         The settings that were used, with any that were chosen for you.
     ranking_
@@ -84,15 +86,17 @@ class Classifier(ClassifierMixin, TableEstimator):
             or len(np.shape(y) if isinstance(y, list) else getattr(y, "shape", ())) > 1
         ):
             column_or_1d(np.column_stack([column.values for column in columns]), warn=True)
-        given = columns[0].values.tolist()
+        values = columns[0].values
+        distinct = np.unique(values) if values.dtype.kind in "biufU" else values
+        given = distinct.tolist()
         known = [label for label in given if not is_missing(label)]
         if np.isinf([label for label in known if isinstance(label, float)]).any():
             raise ValueError("y holds an infinite value")
-        check_classification_targets(known)
+        check_classification_targets(known if distinct is values else values[values == values])
         messages = self._fit(X, columns, sample_weight)
 
         # Each of the model's classes takes the first of the user's labels that was read as it.
-        found = self._targets(self._model, columns[0].values).numpy()[:, 0]
+        found = self._targets(self._model, distinct).numpy()[:, 0]
         first = {int(k): label for k, label in zip(found[::-1], given[::-1]) if not np.isnan(k)}
         labels = _labels_of(self._model).tolist()
         self._set_classes(np.array([first.get(k, label) for k, label in enumerate(labels)]))

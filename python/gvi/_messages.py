@@ -11,6 +11,7 @@ from . import _core
 _ROUTINE = {
     "read",
     "plan",
+    "intervals",
     "threads",
     "chains",
     "best-epoch",

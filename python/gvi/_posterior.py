@@ -181,6 +181,8 @@ class Posterior:
 
     def predict(self, x: Any, loss: Loss) -> Predictive:
         """The predictive over the draws, under the loss's likelihood."""
+        if not isinstance(loss, Loss):
+            raise TypeError("predict needs a gvi.Loss; for raw outputs, call the posterior itself")
         return loss.predict(list(_call(self, x)))
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 
+from numpy.random import RandomState
+
 from . import _core
 
 
@@ -46,6 +48,8 @@ class Settings:
     validation: float | None = None
     patience: int | None = None
     algorithm: str | None = None
+    intervals: str | None = None
+    weight_kind: str | None = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -66,6 +70,7 @@ class Parameters(Settings):
     prior_from: str | PathLike[str] | None = None
     threads: int | None = None
     device: str = "cpu"
+    random_state: int | RandomState | None = None
 
 
 _OTHER_HELP = [
@@ -77,7 +82,7 @@ _OTHER_HELP = [
         "categorical",
         "Columns whose every value is a category, however rare. The model stores their text",
     ),
-    ("group", "Rows that share this column's value stay in one validation fold"),
+    ("group", "Rows that share its value stay together, in validation and in the jackknife"),
     ("time", "Validation trains only on rows that are earlier in this column"),
     ("missing", "impute or error"),
     ("na", "Values that stand for a missing one, such as -999. The model keeps them"),
@@ -86,6 +91,7 @@ _OTHER_HELP = [
     ("prior_from", "A model file whose posterior is the prior"),
     ("threads", "By default, to suit the work. PyTorch's own setting is put back afterwards"),
     ("device", "cpu, cuda or cuda:N"),
+    ("random_state", "scikit-learn's name for the seed. If both are given, this one holds"),
 ]
 
 

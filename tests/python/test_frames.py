@@ -68,6 +68,7 @@ def test_every_kind_of_frame_matches_by_name():
     [["10", "9"], ["007", "NA", "na"], ["true", "false"], [10, 9], [2.0, 1.0], [True, False]],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:the outcome is separated")
 def test_labels_keep_their_type_and_order_through_a_file(labels):
     x, y = NOISE[:, None], np.array(labels)[np.digitize(NOISE, [0, 1][: len(labels) - 1])]
     model = gvi.Classifier(model="linear").fit(x, y)

@@ -7,10 +7,11 @@ from sklearn.utils.estimator_checks import check_estimator
 import gvi
 
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": (
+    f"check_sample_weight_equivalence_on_{kind}_data": (
         "it wants weights and repeated rows to give one fit to 1e-7, but they give different "
         "minibatches and scaling; test_a_weight_of_two_is_two_rows checks the posterior instead"
     )
+    for kind in ("dense", "sparse")
 }
 
 
@@ -30,12 +31,14 @@ def test_every_setting_is_a_parameter():
     assert all(f"\n    {name}\n" in gvi.Regressor.__doc__ for name in gvi.Regressor().get_params())
 
 
-@pytest.mark.filterwarnings("ignore:with their weights")
+@pytest.mark.filterwarnings("ignore:the weights are taken")
 def test_a_weight_of_two_is_two_rows():
     random = np.random.default_rng(0)
     x, weights = random.normal(size=(30, 2)), random.integers(4, size=30)
     y = x @ [1, -2] + random.normal(size=30)
-    model = gvi.Regressor(model="linear", family="full", scaling="none", noise=1, dtype="float64")
+    model = gvi.Regressor(
+        model="linear", family="full", scaling="none", noise=1, prior="gaussian:1"
+    )
     predictive = model.fit(x, y, sample_weight=weights).predict_distribution(x)
 
     design = np.c_[x, np.ones(30)]
