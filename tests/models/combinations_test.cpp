@@ -113,7 +113,9 @@ TEST_CASE("Every kernel trains in every model that has one", "[combinations]") {
        std::ranges::find(setting_list(), "kernel", &SettingInfo::name)->models) {
     for (const std::string& kernel : built_in("kernel")) {
       CAPTURE(model, kernel);
-      CHECK(learns(lesson(8), {.model = model, .kernel = kernel}));
+      // A function can rise across the rows only if its period is longer than they are.
+      CHECK(learns(lesson(8),
+                   {.model = model, .kernel = kernel == "periodic" ? "periodic:8" : kernel}));
     }
   }
 }
