@@ -5,6 +5,7 @@
 #include "base/numerics.hpp"
 #include "gvi/divergence/power.hpp"
 #include "inference/problem/locate.hpp"
+#include "pieces/family/gaussian_family.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -21,18 +22,6 @@ Gaussian triangular(const Tensor& mean, const Tensor& factor) {
   const Tensor lower = lower_root(factor).unsqueeze(0);
   return {.mean = mean.unsqueeze(0), .log_scale = lower.diagonal(0, 1, 2).log(), .factor = lower};
 }
-
-/// A Gaussian as either side of a Pair.
-struct Side final : FamilyBase, PriorBase {
-  explicit Side(Gaussian value) : value(std::move(value)) {}
-  Tensor sample(std::int64_t count) const override { return value.sample(count); }
-  Tensor sample(std::int64_t count, const Tensor& /*like*/) const override { return sample(count); }
-  Tensor log_density(const Tensor& x) const override { return value.log_density(x); }
-  std::optional<Gaussian> gaussian() const override { return value; }
-  std::optional<Gaussian> gaussian(const Tensor& /*like*/) const override { return value; }
-
-  Gaussian value;
-};
 
 }  // namespace
 
@@ -113,9 +102,9 @@ double Penalty::pinned(const Estimate& estimate) const {
 }
 
 Tensor Penalty::divergence_of(const Estimate& estimate) const {
-  const Side posterior(triangular(by_output(design_.to_block, estimate.mean),
-                                  by_output(design_.to_block, estimate.factor)));
-  const Side prior(given_);
+  const FixedGaussian posterior(triangular(by_output(design_.to_block, estimate.mean),
+                                           by_output(design_.to_block, estimate.factor)));
+  const FixedGaussian prior(given_);
   return divergence_->evaluate(Pair(posterior, prior));
 }
 

@@ -4,6 +4,7 @@
 #include "base/formulas.hpp"
 #include "base/numerics.hpp"
 #include "pieces/family/gaussian_algebra.hpp"
+#include "pieces/family/gaussian_family.hpp"
 
 namespace gvi {
 namespace {
@@ -61,17 +62,9 @@ Pair::Pair(const RandomTensor& block, std::int64_t draws)
   owned_ = std::make_shared<const std::pair<Family, Prior>>(block->family(), block->prior());
 }
 
-/// Unlike a family, it owns no parameters.
-struct Pair::Given final : FamilyBase, PriorBase {
+struct Pair::Given final : detail::FixedGaussian {
   Given(const Tensor& mean, const Tensor& sd)
-      : value{.mean = mean.reshape({1, -1}), .log_scale = sd.reshape({1, -1}).log()} {}
-  Tensor sample(std::int64_t count) const override { return value.sample(count); }
-  Tensor sample(std::int64_t count, const Tensor& /*like*/) const override { return sample(count); }
-  Tensor log_density(const Tensor& x) const override { return value.log_density(x); }
-  std::optional<Gaussian> gaussian() const override { return value; }
-  std::optional<Gaussian> gaussian(const Tensor& /*like*/) const override { return value; }
-
-  Gaussian value;
+      : FixedGaussian({.mean = mean.reshape({1, -1}), .log_scale = sd.reshape({1, -1}).log()}) {}
 };
 
 Pair::Pair(const Tensor& mean, const Tensor& sd, const Tensor& prior_mean, const Tensor& prior_sd)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gvi/family/family.hpp"
+#include "gvi/family/prior.hpp"
 
 namespace gvi::detail {
 
@@ -27,6 +28,18 @@ class GaussianFamily final : public FamilyModule<GaussianFamily> {
 
  private:
   Gaussian value() const;
+};
+
+/// A Gaussian as either side of a Pair. Unlike a family, it owns no parameters.
+struct FixedGaussian : FamilyBase, PriorBase {
+  explicit FixedGaussian(Gaussian value) : value(std::move(value)) {}
+  Tensor sample(std::int64_t count) const override { return value.sample(count); }
+  Tensor sample(std::int64_t count, const Tensor& /*like*/) const override { return sample(count); }
+  Tensor log_density(const Tensor& x) const override { return value.log_density(x); }
+  std::optional<Gaussian> gaussian() const override { return value; }
+  std::optional<Gaussian> gaussian(const Tensor& /*like*/) const override { return value; }
+
+  Gaussian value;
 };
 
 /// The kind of a family's covariance, if it is Gaussian. For the built-in ones that costs nothing.
