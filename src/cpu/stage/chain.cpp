@@ -42,20 +42,22 @@ Attempt<Chain> Chain::of(const detail::Route& route) {
   if (route.stages.empty()) return other;
   if (route.repeats) return Declined{"a layer is used twice"};
   std::vector<Stage> stages;
-  for (const auto& [layer, ordinary] : route.stages) {
+  for (const auto& [layer, ordinary, joins] : route.stages) {
     if (const auto* linear = dynamic_cast<const BayesLinearImpl*>(layer)) {
       GVI_TRY(posterior, match_family(linear->block));
       stages.emplace_back(*linear, posterior, kind_for(route.estimator));
+      if (joins) stages.back().carried = route.bypass->options().carried;
       continue;
     }
     const auto activation = ordinary != nullptr ? activation_of(*ordinary->ptr()) : std::nullopt;
-    if (!activation || stages.empty() || stages.back().activation != loops::Activation::identity)
+    if (!activation || joins || stages.empty() ||
+        stages.back().activation != loops::Activation::identity)
       return other;
     stages.back().activation = *activation;
   }
   if (route.estimator == Estimator::moments) stages.back().kind = Stage::Kind::moments;
   if (route.carries_tail()) stages.end()[-2].kind = Stage::Kind::rectified;
-  return checked(std::move(stages));
+  return checked(std::move(stages), route.bypass);
 }
 
 Attempt<Chain> Chain::of_tail(const BayesLinearImpl& hidden, const BayesLinearImpl& last) {
@@ -68,18 +70,23 @@ Attempt<Chain> Chain::of_tail(const BayesLinearImpl& hidden, const BayesLinearIm
   return checked(std::move(stages));
 }
 
-Attempt<Chain> Chain::checked(std::vector<Stage> stages) {
+Attempt<Chain> Chain::checked(std::vector<Stage> stages, const BypassImpl* bypass) {
+  constexpr Declined unequal{"the layers' widths disagree"};
+  const BypassOptions shape =
+      bypass != nullptr ? bypass->options() : BypassOptions{stages[0].inputs};
+  if (stages[0].inputs != shape.read || stages[0].carried > 0) return unequal;
   constexpr std::int64_t most_correlated_outputs = 32;
   for (std::size_t k = 1; k < stages.size(); ++k) {
-    if (stages[k].inputs != stages[k - 1].outputs) return Declined{"the layers' widths disagree"};
+    if (stages[k].inputs != stages[k - 1].outputs + stages[k].carried) return unequal;
     if (stages[k - 1].kind == Stage::Kind::rectified && stages[k].outputs > most_correlated_outputs)
       return Declined{"it carries the moments of at most 32 outputs"};
   }
-  return Chain(std::move(stages));
+  return Chain(std::move(stages), shape.inputs);
 }
 
-Chain::Chain(std::vector<Stage> stages)
+Chain::Chain(std::vector<Stage> stages, std::int64_t inputs)
     : stages_(std::move(stages)),
+      inputs_(inputs),
       pairs_(carries_tail() ? stages_.back().inputs * covariances() : 0) {}
 
 void Chain::prepare(const loops::Loops& loops) {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cpu/formula/match.hpp"
+#include "gvi/nn/bypass.hpp"
 
 /// A network of mean-field linear layers as flat buffers, which the fused step runs with no graph.
 namespace gvi::fused {
@@ -44,6 +45,7 @@ struct Stage {
   std::int64_t inputs;
   std::int64_t lines;  // of its weights: one for each input, and then the bias's if it has one
   std::int64_t outputs;
+  std::int64_t carried = 0;  // its last inputs, which are the chain's last ones
 
   // Chain::prepare() sets these.
   const float* mean = nullptr;
@@ -61,10 +63,13 @@ class Chain {
   /// Reads the posteriors' present values.
   void prepare(const loops::Loops& loops);
 
+  /// Gives stage `k`, whose weights must stay at their means, these in their place.
+  void hold(std::size_t k, const float* weights) { stages_[k].mean = weights; }
+
   /// The number of times that it has been prepared.
   std::int64_t version() const { return version_; }
   const std::vector<Stage>& stages() const { return stages_; }
-  std::int64_t inputs() const { return stages_.front().inputs; }
+  std::int64_t inputs() const { return inputs_; }
   std::int64_t outputs() const { return stages_.back().outputs; }
   /// The numbers in a row's covariance: none, one for each output, or one for each pair.
   std::int64_t covariances() const;
@@ -80,10 +85,11 @@ class Chain {
   std::int64_t chunk() const;
 
  private:
-  explicit Chain(std::vector<Stage> stages);
-  static Attempt<Chain> checked(std::vector<Stage> stages);
+  Chain(std::vector<Stage> stages, std::int64_t inputs);
+  static Attempt<Chain> checked(std::vector<Stage> stages, const BypassImpl* bypass = nullptr);
 
   std::vector<Stage> stages_;
+  std::int64_t inputs_;
   Floats pairs_;
   std::int64_t version_ = 0;
 };

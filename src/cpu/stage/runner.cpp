@@ -81,14 +81,18 @@ void Runner::use(float* trace, std::int64_t rows) {
 
 void Runner::load(const float* x, const std::int64_t* chosen) {
   const std::int64_t inputs = chain_.inputs();
-  float* values = line(places_[0].value);
-  loops_.transpose({rows_, inputs, x, inputs, values, stride_, chosen});
-  if (float* squares = line(places_[0].square)) {
-    loops_.activate(
-        {inputs * stride_, loops::Activation::identity, values, nullptr, values, squares, nullptr},
-        nullptr);
-  }
+  const auto take = [&](std::int64_t first, std::int64_t count, const Place& to, std::int64_t at) {
+    float* values = line(to.value + at);
+    loops_.transpose({rows_, count, x + first, inputs, values, stride_, chosen});
+    if (to.square < 0) return;
+    loops_.activate({count * stride_, loops::Activation::identity, values, nullptr, values,
+                     line(to.square + at), nullptr},
+                    nullptr);
+  };
+  take(0, stages_[0].inputs, places_[0], 0);
   for (std::size_t k = 0; k < stages_.size(); ++k) {  // a bias is the weight of an input of 1
+    if (const std::int64_t carried = stages_[k].carried; carried > 0)
+      take(inputs - carried, carried, places_[k], stages_[k].inputs - carried);
     if (stages_[k].lines == stages_[k].inputs) continue;
     for (const std::int64_t first : {places_[k].value, places_[k].square}) {
       if (first >= 0) std::fill_n(line(first + stages_[k].inputs), stride_, 1.0F);
@@ -258,11 +262,11 @@ void Runner::add_pair_gradients(const loops::Block& block) {
 
 void Runner::pass_back(std::size_t k) {
   const Stage& stage = stages_[k];
-  to_inputs(weights(k), stage.inputs, stage.outputs, d_.value, d_.mean, stride_,
+  const std::int64_t units = stage.inputs - stage.carried;
+  to_inputs(weights(k), units, stage.outputs, d_.value, d_.mean, stride_,
             k > 0 && rectifies_in_products(k - 1) ? line(places_[k].value) : nullptr);
   if (stage.marginalises())
-    to_inputs(stage.spread.data(), stage.inputs, stage.outputs, d_.square, d_.variance,
-              variance_line(k));
+    to_inputs(stage.spread.data(), units, stage.outputs, d_.square, d_.variance, variance_line(k));
   if (places_[k].spread >= 0)
     to_inputs(chain_.pairs(), stage.inputs, chain_.covariances(), d_.spread, d_.variance, stride_);
 }

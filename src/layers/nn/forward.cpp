@@ -15,19 +15,44 @@ namespace gvi {
 namespace detail {
 namespace {
 
-std::vector<Route::Stage> stages_of(const Network& network) {
+/// A class derived from Sequential may have a forward of its own.
+torch::nn::SequentialImpl* plain_sequential(const Network& network) {
+  torch::nn::Module& module = *network.ptr();
+  const bool is_plain =
+      !network.has_own_call() && typeid(module) == typeid(torch::nn::SequentialImpl);
+  return is_plain ? module.as<torch::nn::Sequential>() : nullptr;
+}
+
+const BypassImpl* leading_bypass(const Network& network) {
+  const torch::nn::SequentialImpl* sequential = plain_sequential(network);
+  return sequential != nullptr && sequential->size() > 1 ? sequential->ptr(0)->as<Bypass>()
+                                                         : nullptr;
+}
+
+std::vector<Route::Stage> stages_of(const Network& network, const BypassImpl* bypass) {
   if (network.has_own_call()) return {};
   if (const auto* layer = dynamic_cast<const Layer*>(network.ptr().get()))
     return {{layer, nullptr}};
-  // A class derived from Sequential may have a forward of its own.
-  torch::nn::Module& module = *network.ptr();
-  if (typeid(module) != typeid(torch::nn::SequentialImpl)) return {};
+  torch::nn::SequentialImpl* sequential = plain_sequential(network);
+  if (sequential == nullptr) return {};
+  std::vector<torch::nn::AnyModule*> children;
+  for (torch::nn::AnyModule& child : *sequential) {
+    if (child.ptr().get() != bypass) {
+      children.push_back(&child);
+    } else if (children.empty()) {
+      for (torch::nn::AnyModule& inner : *bypass->body().ptr()) children.push_back(&inner);
+    } else {
+      return {};
+    }
+  }
   std::vector<Route::Stage> stages;
-  stages.reserve(module.as<torch::nn::Sequential>()->size());
-  for (torch::nn::AnyModule& child : *module.as<torch::nn::Sequential>()) {
-    const auto* layer = dynamic_cast<const Layer*>(child.ptr().get());
-    if (layer == nullptr && !random_tensors(child.ptr()).empty()) return {};
-    stages.push_back({.layer = layer, .ordinary = layer != nullptr ? nullptr : &child});
+  stages.reserve(children.size());
+  for (torch::nn::AnyModule* child : children) {
+    const auto* layer = dynamic_cast<const Layer*>(child->ptr().get());
+    if (layer == nullptr && !random_tensors(child->ptr()).empty()) return {};
+    stages.push_back({.layer = layer,
+                      .ordinary = layer != nullptr ? nullptr : child,
+                      .joins = bypass != nullptr && stages.size() == bypass->body()->size()});
   }
   return stages;
 }
@@ -69,12 +94,13 @@ Latent run_stages(const Route& route, const Tensor& x, Pass& pass) {
   const Backend& backend = pass.backend();
   const bool fresh_draws = route.estimator == Estimator::weights && !route.repeats &&
                            !options.same_for_rows && !options.functions;
-  Activation h{.mean = x.unsqueeze(0)};
+  Activation h{.mean = (route.bypass != nullptr ? route.bypass->read(x) : x).unsqueeze(0)};
   for (std::size_t i = 0; i < count; ++i) {
-    const auto [layer, ordinary] = route.stages[i];
-    const Tensor in = pass.draw(h);
+    const auto [layer, ordinary, joins] = route.stages[i];
+    const Tensor in = joins ? route.bypass->joined(pass.draw(h), x) : pass.draw(h);
     if (const auto* linear = fresh_draws ? mean_field_linear(route.stages[i]) : nullptr) {
-      const bool rectify = i + 1 < count && is_relu(route.stages[i + 1]);
+      const bool rectify =
+          i + 1 < count && is_relu(route.stages[i + 1]) && !route.stages[i + 1].joins;
       if (const auto drawn = backend.take(
               "a drawn layer", backend.drawn_linear(*linear, in, options.draws, rectify))) {
         h = {.mean = *drawn};
@@ -105,7 +131,7 @@ Latent run_stages(const Route& route, const Tensor& x, Pass& pass) {
 }  // namespace
 
 Route::Route(const Network& network, Estimator wanted)
-    : stages(stages_of(network)), estimator(wanted) {
+    : bypass(leading_bypass(network)), stages(stages_of(network, bypass)), estimator(wanted) {
   bool marginalises = false;
   for (const Stage& stage : stages) {
     if (stage.layer == nullptr) continue;
@@ -117,7 +143,7 @@ Route::Route(const Network& network, Estimator wanted)
     marginalises = marginalises || stage.layer->marginalises();
   }
   const std::size_t n = stages.size();
-  if (!repeats && n >= 3 && is_relu(stages[n - 2])) {
+  if (!repeats && bypass == nullptr && n >= 3 && is_relu(stages[n - 2])) {
     hidden = mean_field_linear(stages[n - 3]);
     last = hidden != nullptr ? mean_field_linear(stages[n - 1]) : nullptr;
   }

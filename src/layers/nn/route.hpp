@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "gvi/nn/bypass.hpp"
 #include "gvi/nn/forward.hpp"
 #include "gvi/nn/linear.hpp"
 
@@ -12,6 +13,7 @@ struct Route {
   struct Stage {
     const Layer* layer;              // one of gvi's, or else
     torch::nn::AnyModule* ordinary;  // a module with no random tensors
+    bool joins = false;              // whether it also takes what the bypass carries
   };
 
   Route(const Network& network, Estimator wanted);
@@ -21,6 +23,7 @@ struct Route {
 
   bool carries_tail() const { return estimator == Estimator::moments && last != nullptr; }
 
+  const BypassImpl* bypass;   // if the network starts with one, its body's stages come first
   std::vector<Stage> stages;  // empty if the network must run once per draw
   Estimator estimator;        // never automatic
   // The mean-field Linear-ReLU-Linear tail in the last three stages, if there is one.
