@@ -67,6 +67,14 @@ class Backend {
     return off;
   }
 
+  /// The outputs, `[draws, rows, outputs]`, with no graph. `draws_of` gives the draws that stand in
+  /// for a block's means, or nothing.
+  virtual Attempt<Tensor> sampled(const Route& /*route*/,
+                                  const std::function<Tensor(const Tensor&)>& /*draws_of*/,
+                                  const Tensor& /*x*/) const {
+    return off;
+  }
+
   // The rest are single nodes of an autograd graph.
 
   /// The moments of Linear-ReLU-Linear, for inputs [draws, rows, inputs].

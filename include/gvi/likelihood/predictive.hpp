@@ -55,6 +55,7 @@ class Predictive {
   struct Part {
     ForecastPtr forecast;
     ForecastPtr given_latent;  // the same, unless a Gaussian latent was integrated out
+    std::int64_t draws;
   };
 
   /// Stacks each part's result into `[draws, rows, targets]`.
@@ -67,7 +68,7 @@ class Predictive {
   Tensor draw_probabilities() const;
 
   std::vector<Part> parts_;
-  std::vector<std::int64_t> part_shape_;
+  std::vector<std::int64_t> shape_;  // the draws of all the parts, the rows and the targets
   Tensor shift_;
   Tensor scale_;
 };

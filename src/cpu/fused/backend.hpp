@@ -14,6 +14,9 @@ class CpuBackend final : public detail::Backend {
                                               const ObjectiveImpl& objective, const Data& data,
                                               const Tensor& weights,
                                               std::int64_t draws) const override;
+  Attempt<Tensor> sampled(const detail::Route& route,
+                          const std::function<Tensor(const Tensor&)>& draws_of,
+                          const Tensor& x) const override;
   Attempt<Latent> tail(const BayesLinearImpl& hidden, const BayesLinearImpl& last,
                        const Tensor& h) const override;
   Attempt<Tensor> drawn_linear(const BayesLinearImpl& layer, const Tensor& h, std::int64_t draws,

@@ -6,8 +6,11 @@
 #include "inference/predict/predict.hpp"
 #include "inference/predict/target_kind.hpp"
 #include "inference/run/cluster.hpp"
+#include "layers/backend.hpp"
 #include "layers/nn/copy.hpp"
 #include "layers/nn/mode.hpp"
+#include "layers/nn/route.hpp"
+#include "pieces/likelihood/normal_mixture.hpp"
 
 namespace gvi {
 namespace detail {
@@ -57,6 +60,56 @@ Network copy_of(const torch::nn::SequentialImpl& network) {
   return std::static_pointer_cast<torch::nn::SequentialImpl>(faithful_copy(network, std::nullopt));
 }
 
+/// The outputs under each draw, if the vector loops can take the network.
+std::optional<Tensor> fused_outputs(const Network& network, const NamedTensors& draws,
+                                    const Tensor& x) {
+  const auto parameters = network.ptr()->named_parameters();
+  if (!std::ranges::all_of(draws,
+                           [&](const auto& item) { return parameters.contains(item.first); }))
+    return std::nullopt;
+  const auto draws_of = [&](const Tensor& parameter) {
+    const auto found = std::ranges::find_if(
+        draws, [&](const auto& item) { return parameters[item.first].is_same(parameter); });
+    return found != draws.end() ? found->second : Tensor();
+  };
+  const Backend& backend = backend_for(/*fused=*/true);
+  return backend.take("a sampled network",
+                      backend.sampled(Route(network, Estimator::mean), draws_of,
+                                      input_for(*network.ptr(), x).contiguous()));
+}
+
+Tensor plain_outputs(const Network& network, const NetworkDraws& draws, const Tensor& x,
+                     bool differentiable) {
+  const auto sequential = copyable(network);
+  if (differentiable && !sequential)
+    refuse("gvi::predict: only a Sequential's predictions are differentiable");
+  const Network own = sequential ? copy_of(*sequential) : network;
+  const ModeGuard evaluating(*own.ptr(), false);
+  const Holder holder(*own.ptr(), draws.network);
+  const std::vector<Tensor> chunks = input_for(*own.ptr(), x).split(2048);
+  std::vector<Tensor> outputs(count_of(draws));
+  for (std::int64_t draw = 0; draw < std::ssize(outputs); ++draw) {
+    holder.hold(draw);
+    // A graph needs its weights to stay as they were.
+    const Network now = differentiable ? copy_of(*own.ptr()->as<torch::nn::Sequential>()) : own;
+    std::vector<Tensor> parts;
+    parts.reserve(chunks.size());
+    for (const Tensor& rows : chunks)
+      parts.push_back(forward(now, rows, {.estimator = Estimator::mean, .fused = false}).mean);
+    outputs[draw] = torch::cat(parts, 1);
+  }
+  return on_host(torch::cat(outputs));
+}
+
+/// Gaussian noise whose sd, `[draws, 1, targets]`, differs between the draws.
+struct DrawnNoise final : LikelihoodBase {
+  explicit DrawnNoise(Tensor sd) : sd(std::move(sd)) {}
+  ForecastPtr forecast(const Tensor& f) const override { return normal_forecast(f, sd); }
+  std::int64_t targets() const override { return sd.size(2); }
+
+  Tensor sd;
+};
+
 }  // namespace
 
 std::shared_ptr<torch::nn::SequentialImpl> copyable(const Network& network) {
@@ -103,27 +156,10 @@ Latent sampled_latent(const Network& network, const NetworkDraws& draws, const T
                       const PredictOptions& options) {
   require(x.dim() > 0 && x.size(0) > 0, "gvi::predict", "x's shape", x.sizes(),
           "that of one row or more");
-  const auto sequential = copyable(network);
-  if (options.differentiable && !sequential)
-    refuse("gvi::predict: only a Sequential's predictions are differentiable");
   const torch::AutoGradMode graph(options.differentiable);
-  const Network own = sequential ? copy_of(*sequential) : network;
-  const ModeGuard evaluating(*own.ptr(), false);
-  const Holder holder(*own.ptr(), draws.network);
-  const std::vector<Tensor> chunks = input_for(*own.ptr(), x).split(2048);
-  std::vector<Tensor> outputs(count_of(draws));
-  for (std::int64_t draw = 0; draw < std::ssize(outputs); ++draw) {
-    holder.hold(draw);
-    // A graph needs its weights to stay as they were.
-    const Network now =
-        options.differentiable ? copy_of(*own.ptr()->as<torch::nn::Sequential>()) : own;
-    std::vector<Tensor> parts;
-    parts.reserve(chunks.size());
-    for (const Tensor& rows : chunks)
-      parts.push_back(forward(now, rows, {.estimator = Estimator::mean, .fused = false}).mean);
-    outputs[draw] = torch::cat(parts, 1);
-  }
-  const Tensor all = on_host(torch::cat(outputs));
+  const auto fused =
+      options.differentiable ? std::nullopt : fused_outputs(network, draws.network, x);
+  const Tensor all = fused ? *fused : plain_outputs(network, draws, x, options.differentiable);
   check_rows(all.sum(at::IntArrayRef{0, 2}).isfinite());
   return all;
 }
@@ -131,6 +167,11 @@ Latent sampled_latent(const Network& network, const NetworkDraws& draws, const T
 Predictive sampled_predictive(const Likelihood& likelihood, const NetworkDraws& draws,
                               const Latent& latent) {
   if (draws.likelihood.empty()) return predictive_of(likelihood, latent, {});
+  if (likelihood->is_gaussian() && draws.likelihood.size() == 1) {
+    const Tensor& log_variance = draws.likelihood[0].second;
+    if (log_variance.sizes() == at::IntArrayRef{latent.mean.size(0), likelihood->targets()})
+      return {DrawnNoise((0.5 * on_host(log_variance)).exp().unsqueeze(1)), latent};
+  }
   const Likelihood own = likelihood.clone();
   const Holder holder(*own.ptr(), draws.likelihood);
   std::vector<Predictive> parts;

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/formulas.hpp"
 #include "base/numerics.hpp"
+#include "base/simd/mixture.hpp"
 #include "gvi/likelihood/continuous.hpp"
 #include "pieces/likelihood/location_scale.hpp"
 
@@ -78,6 +79,7 @@ T log_sum_exp(const std::vector<T>& logs) {
 template <class T, class Base>
 class MixtureFormulas : public Base {
  public:
+  explicit MixtureFormulas(const Component<T>& only) { add(only); }
   MixtureFormulas(const T& f, std::int64_t count, const Tensor& floor) {
     const std::int64_t targets = floor.size(0);
     const auto output = [&](std::int64_t k) { return f.narrow(-1, k * targets, targets); };
@@ -88,10 +90,9 @@ class MixtureFormulas : public Base {
     const T log_total = log_sum_exp(logits);
     for (std::int64_t k = 0; k < count; ++k) {
       const double offset = 0.5 * static_cast<double>(k) + 2 * std::numbers::ln2;
-      parts_.push_back({.log_weight = logits[k] - log_total,
-                        .mean = output(k),
-                        .sd = lifted(floor, f) + 4 * softplus(output(count + k) - offset)});
-      log_peaks_.push_back(parts_[k].log_weight - parts_[k].sd.log() - formulas::half_log_two_pi);
+      add({.log_weight = logits[k] - log_total,
+           .mean = output(k),
+           .sd = lifted(floor, f) + 4 * softplus(output(count + k) - offset)});
     }
   }
 
@@ -121,7 +122,7 @@ class MixtureFormulas : public Base {
     std::vector<T> logs;
     for (std::size_t k = 0; k < parts_.size(); ++k) {
       const T width = parts_[k].sd / std::sqrt(power);
-      const T alone = power * log_peaks_[k] + width.log() + formulas::half_log_two_pi;
+      const T alone = power * log_peak(k) + width.log() + formulas::half_log_two_pi;
       logs.push_back(parts_.size() == 1 ? alone
                                         : alone + mean_ratio(parts_[k].mean, width, power).log());
     }
@@ -146,10 +147,18 @@ class MixtureFormulas : public Base {
   std::vector<Component<T>> parts_;
 
  private:
+  void add(const Component<T>& part) {
+    parts_.push_back(part);
+    weights_.push_back(part.log_weight.exp());
+  }
+
+  T log_peak(std::size_t k) const {
+    return parts_[k].log_weight - parts_[k].sd.log() - formulas::half_log_two_pi;
+  }
+
   T weighted(const auto& term) const {
-    T total = parts_[0].log_weight.exp() * term(parts_[0]);
-    for (std::size_t k = 1; k < parts_.size(); ++k)
-      total = total + parts_[k].log_weight.exp() * term(parts_[k]);
+    T total = weights_[0] * term(parts_[0]);
+    for (std::size_t k = 1; k < parts_.size(); ++k) total = total + weights_[k] * term(parts_[k]);
     return total;
   }
 
@@ -159,7 +168,7 @@ class MixtureFormulas : public Base {
     logs.reserve(parts_.size());
     for (std::size_t k = 0; k < parts_.size(); ++k) {
       const T z = ((y - parts_[k].mean) / parts_[k].sd).clamp(-1e15, 1e15);
-      logs.push_back(log_peaks_[k] - 0.5 * z.square());
+      logs.push_back(log_peak(k) - 0.5 * z.square());
     }
     return logs;
   }
@@ -183,7 +192,7 @@ class MixtureFormulas : public Base {
     return total;
   }
 
-  std::vector<T> log_peaks_;
+  std::vector<T> weights_;
 };
 
 class TensorMixture final : public MixtureFormulas<Tensor, NormalMixture> {
@@ -213,15 +222,57 @@ Bracket bracket_of(const Components& components, double level, bool over_draws) 
   return {.low = all.amin(0), .high = all.amax(0), .start = over_draws ? start.mean(0) : start};
 }
 
+bool suits_loop(const Components& components, double level) {
+  const Tensor& mean = components[0].mean;
+  return mean.size(0) > 16 && mean.is_cpu() && mean.scalar_type() == torch::kFloat64 &&
+         !mean.requires_grad() && !components[0].sd.requires_grad() &&
+         std::abs(level - 0.5) < 0.499999;
+}
+
+/// The vector loop finds seven digits, and one of Newton's steps gives the rest.
+Tensor quantile_by_loop(const Distribution& p, const Components& components, double level) {
+  const at::IntArrayRef shape = components[0].mean.sizes();
+  std::vector<Tensor> held;
+  const auto cells = [&](const Tensor& values) {
+    return held.emplace_back(values.expand(shape).contiguous()).const_data_ptr<double>();
+  };
+  std::vector<loops::NormalPart> parts;
+  for (const auto& [log_weight, mean, sd] : components)
+    parts.push_back({cells(log_weight), cells(mean), cells(sd)});
+  const Tensor result = torch::empty(shape.slice(1), torch::kFloat64);
+  const Tensor density = torch::empty_like(result);
+  std::vector<float> scratch(3 * loops::widest_vector * parts.size() * shape[0]);
+  loops::mixture_quantile({.parts = parts.data(),
+                           .count = std::ssize(parts),
+                           .draws = shape[0],
+                           .cells = result.numel(),
+                           .level = level,
+                           .z = normal_quantile(level),
+                           .scratch = scratch.data(),
+                           .out = result.data_ptr<double>(),
+                           .density = density.data_ptr<double>()});
+  const Tensor step = (p.cdf(result) - level) / density;
+  return torch::where(step.abs() < 1e-3 * components[0].sd[0], result - step,
+                      result);  // not across a gap
+}
+
 }  // namespace
+
+ForecastPtr normal_forecast(const Tensor& mean, const Tensor& sd) {
+  return std::make_shared<TensorMixture>(Component<Tensor>{
+      torch::zeros({}, mean.options()).expand_as(mean), mean, sd.expand_as(mean)});
+}
 
 Tensor mixture_quantile(const Distribution& p, const Components& components, double level,
                         bool over_draws) {
+  if (over_draws && suits_loop(components, level)) return quantile_by_loop(p, components, level);
   Tensor least_sd = components[0].sd;
   for (const Component<Tensor>& part : components) least_sd = least_sd.minimum(part.sd);
   const Tensor t = continuous_quantile(p, level, bracket_of(components, level, over_draws),
                                        over_draws ? least_sd.detach().amin(0) : least_sd);
-  return least_sd.requires_grad() ? with_implicit_gradient(p, t) : t;
+  return least_sd.requires_grad() || components[0].mean.requires_grad()
+             ? with_implicit_gradient(p, t)
+             : t;
 }
 
 Tensor spread_over_draws(const Components& components) {

@@ -22,6 +22,9 @@ class NormalMixture : public Forecast {
   virtual const Components& components() const = 0;
 };
 
+/// A single Gaussian, as such a mixture. `sd` broadcasts to the mean's shape.
+ForecastPtr normal_forecast(const Tensor& mean, const Tensor& sd);
+
 /// The quantile of `p`, a mixture of these components. With `over_draws`, the draws are mixed too.
 Tensor mixture_quantile(const Distribution& p, const Components& components, double level,
                         bool over_draws);

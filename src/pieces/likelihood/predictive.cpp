@@ -15,23 +15,26 @@ Tensor entropy_of(const Tensor& probabilities) {
   return -(probabilities * probabilities.clamp_min(least).log_()).sum(-1);
 }
 
-/// Every part's draws together, if they are mixtures of equally many Gaussians; else nothing.
+/// Every part's draws together, if they are mixtures of Gaussians; else nothing. One that has fewer
+/// than the others is filled up with Gaussians of no weight.
 detail::Components components_of(const auto& parts) {
-  std::vector<const detail::Components*> each;
+  std::vector<detail::Components> each;
+  std::size_t most = 0;
   for (const auto& part : parts) {
     const auto* mixture = dynamic_cast<const detail::NormalMixture*>(part.forecast.get());
     if (mixture == nullptr) return {};
-    each.push_back(&mixture->components());
-    if (each.back()->size() != each[0]->size()) return {};
+    most = std::max(most, each.emplace_back(mixture->components()).size());
   }
-  if (each.size() == 1) return *each[0];
+  if (each.size() == 1) return each[0];
+  for (detail::Components& own : each)
+    own.resize(most, {torch::full_like(own[0].mean, -INFINITY), own[0].mean, own[0].sd});
   using Component = detail::Component<Tensor>;
-  detail::Components all(each[0]->size());
-  for (std::size_t k = 0; k < all.size(); ++k) {
+  detail::Components all(most);
+  for (std::size_t k = 0; k < most; ++k) {
     for (const auto field : {&Component::log_weight, &Component::mean, &Component::sd}) {
       std::vector<Tensor> draws;
       draws.reserve(each.size());
-      for (const detail::Components* part : each) draws.push_back((*part)[k].*field);
+      for (const detail::Components& own : each) draws.push_back(own[k].*field);
       all[k].*field = torch::cat(draws);
     }
   }
@@ -50,8 +53,9 @@ Predictive::Predictive(const LikelihoodBase& likelihood, const Latent& latent, s
   const std::int64_t count = detail::draws_for_each(latent.mean.size(0), draws);
   const Tensor f = marginal ? latent.mean : latent.sample(count, /*same_for_rows=*/true);
   const ForecastPtr given_f = likelihood.forecast(f);
-  part_shape_ = {f.size(0), f.size(1), likelihood.targets()};
-  parts_.push_back({.forecast = marginal ? marginal : given_f, .given_latent = given_f});
+  shape_ = {f.size(0), f.size(1), likelihood.targets()};
+  parts_.push_back(
+      {.forecast = marginal ? marginal : given_f, .given_latent = given_f, .draws = f.size(0)});
 }
 
 Predictive Predictive::mixture(const std::vector<Predictive>& members) {
@@ -59,12 +63,13 @@ Predictive Predictive::mixture(const std::vector<Predictive>& members) {
   Predictive all = members.front();
   all.parts_.clear();
   for (const Predictive& member : members) {
-    if (member.part_shape_ != all.part_shape_ || !member.shift_.equal(all.shift_) ||
+    if (member.shape_ != all.shape_ || !member.shift_.equal(all.shift_) ||
         !member.scale_.equal(all.scale_)) {
       detail::refuse("gvi::Predictive::mixture: the members differ in rows, draws or scaling");
     }
     all.parts_.insert(all.parts_.end(), member.parts_.begin(), member.parts_.end());
   }
+  all.shape_[0] *= std::ssize(members);
   return all;
 }
 
@@ -78,25 +83,26 @@ Predictive Predictive::rescaled(const Tensor& shift, const Tensor& scale) const 
 Tensor Predictive::each(const std::function<Tensor(const Forecast&)>& method) const {
   std::vector<Tensor> results;
   results.reserve(parts_.size());
-  for (const Part& part : parts_) results.push_back(method(*part.forecast).expand(part_shape_));
+  for (const Part& part : parts_)
+    results.push_back(method(*part.forecast).expand({part.draws, shape_[1], shape_[2]}));
   return results.size() == 1 ? results[0] : torch::cat(results);
 }
 
 Tensor Predictive::average(const std::function<Tensor(const Forecast&)>& method) const {
   Tensor total;
   for (const Part& part : parts_) {
-    const Tensor values = method(*part.forecast).expand(part_shape_);
-    const Tensor sum = part_shape_[0] == 1 ? values.squeeze(0) : values.sum(0);
+    const Tensor values = method(*part.forecast).expand({part.draws, shape_[1], shape_[2]});
+    const Tensor sum = part.draws == 1 ? values.squeeze(0) : values.sum(0);
     total = total.defined() ? total + sum : sum;
   }
-  return total / static_cast<double>(part_shape_[0] * std::ssize(parts_));
+  return total / static_cast<double>(shape_[0]);
 }
 
 Tensor Predictive::unscaled(const Tensor& y) const {
   const Tensor cells = y.dim() == 1 ? y.unsqueeze(1) : y;
-  if (cells.sizes() != at::IntArrayRef(part_shape_).slice(1)) {
+  if (cells.sizes() != at::IntArrayRef(shape_).slice(1)) {
     detail::refuse("gvi::Predictive: the targets' shape is ", y.sizes(), ", but must be ",
-                   at::IntArrayRef(part_shape_).slice(1));
+                   at::IntArrayRef(shape_).slice(1));
   }
   return (cells.to(shift_.options()) - shift_) / scale_;
 }
@@ -104,13 +110,16 @@ Tensor Predictive::unscaled(const Tensor& y) const {
 Tensor Predictive::noise_variance() const {
   Tensor total = torch::zeros({}, shift_.options());
   for (const Part& part : parts_)
-    total = total + part.given_latent->variance().expand(part_shape_).mean(0);
-  return total * scale_.square() / static_cast<double>(parts_.size());
+    total = total + part.given_latent->variance().expand({part.draws, shape_[1], shape_[2]}).sum(0);
+  return total * scale_.square() / static_cast<double>(shape_[0]);
 }
 
 Tensor Predictive::model_variance() const {
   const Tensor means = each(&Forecast::mean);
-  const Tensor total = (each(&Forecast::variance) + (means - means.mean(0)).square()).mean(0);
+  const Tensor between = (means - means.mean(0)).square().mean(0);
+  const auto is_drawn = [](const Part& part) { return part.forecast == part.given_latent; };
+  if (std::ranges::all_of(parts_, is_drawn)) return between * scale_.square();
+  const Tensor total = between + average(&Forecast::variance);
   return (total * scale_.square() - noise_variance()).clamp_min(0);
 }
 
@@ -128,7 +137,7 @@ Tensor Predictive::cdf(const Tensor& y) const {
 Tensor Predictive::quantile(double level) const {
   detail::probability("gvi::Predictive::quantile", "level", level);
   const auto own = [&] { return each([&](const Forecast& p) { return p.quantile(level); }); };
-  if (parts_.size() == 1 && part_shape_[0] == 1) return shift_ + scale_ * own()[0];
+  if (shape_[0] == 1) return shift_ + scale_ * own()[0];
 
   const detail::Distribution mixture{
       .cdf = [&](const Tensor& t) { return average([&](const Forecast& p) { return p.cdf(t); }); },
@@ -173,10 +182,12 @@ std::pair<Tensor, Tensor> Predictive::interval(double level) const {
 Tensor Predictive::pairwise(
     const std::function<Tensor(const Forecast&, const Tensor&)>& method) const {
   Tensor total = torch::zeros({}, shift_.options());
-  for (const detail::Pairing& pairing : detail::pairings(part_shape_[0] * std::ssize(parts_))) {
+  std::vector<std::int64_t> sizes(parts_.size());
+  std::ranges::transform(parts_, sizes.begin(), &Part::draws);
+  for (const detail::Pairing& pairing : detail::pairings(shape_[0])) {
     const Tensor points = each([&](const Forecast& p) { return p.quantile(pairing.level); });
     for (const std::int64_t offset : pairing.offsets) {
-      const std::vector<Tensor> partners = points.roll(offset, 0).split(part_shape_[0]);
+      const std::vector<Tensor> partners = points.roll(offset, 0).split_with_sizes(sizes);
       std::size_t part = 0;
       const Tensor values = each([&](const Forecast& p) { return method(p, partners[part++]); });
       total = total + pairing.weight * values.mean(0);
@@ -196,8 +207,8 @@ Tensor Predictive::crps(const Tensor& y) const {
 }
 
 Tensor Predictive::square_integral() const {
-  detail::require(part_shape_[2] == 1, "gvi::Predictive::square_integral", "the number of targets",
-                  part_shape_[2], "1");
+  detail::require(shape_[2] == 1, "gvi::Predictive::square_integral", "the number of targets",
+                  shape_[2], "1");
   if (parts_[0].forecast->discrete()) return probabilities().square().sum(-1);
   if (const detail::Components all = components_of(parts_); !all.empty())
     return (square_integral_over_draws(all) / scale_).squeeze(-1);
@@ -210,8 +221,8 @@ Tensor Predictive::square_integral() const {
 }
 
 Tensor Predictive::draw_probabilities() const {
-  detail::require(part_shape_[2] == 1, "gvi::Predictive::probabilities", "the number of targets",
-                  part_shape_[2], "1");
+  detail::require(shape_[2] == 1, "gvi::Predictive::probabilities", "the number of targets",
+                  shape_[2], "1");
   std::vector<Tensor> all;
   all.reserve(parts_.size());
   for (const Part& part : parts_) all.push_back(part.forecast->probabilities().squeeze(2));
