@@ -107,6 +107,9 @@ struct LearnedScaleOptions {
   bool per_input = true;  // or else the layer has only its own scale
   /// For each input, the number of the scale that it takes, from 0. By default, each has its own.
   std::vector<std::int64_t> groups = {};
+  std::vector<double> factors = {};  // if given, what multiplies each input's sd
+  /// If given, the weights' means, `[1, size]`. The biases' sd is then `scale`.
+  Tensor centre = {};
 };
 
 /// For a BayesLinear with a bias: Gaussian weights, whose sds are learned (Neal 1996).

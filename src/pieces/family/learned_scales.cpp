@@ -26,6 +26,10 @@ LearnedScalePriorImpl::LearnedScalePriorImpl(std::int64_t inputs, std::int64_t o
   for (const std::int64_t group : groups)
     detail::require(group >= 0 && group < inputs, where, "a group", group,
                     detail::text("from 0 to ", inputs - 1));
+  detail::require(options.factors.empty() || std::ssize(options.factors) == inputs, where,
+                  "the length of factors", options.factors.size(),
+                  detail::text(inputs, ", one for each input"));
+  for (const double factor : options.factors) detail::positive(where, "a factor", factor);
   log_scales =
       torch::zeros({groups.empty() ? 1 : 2 + std::ranges::max(groups)}, torch::requires_grad());
   reset();
@@ -43,12 +47,18 @@ Gaussian LearnedScalePriorImpl::given_scales(const Tensor& like) const {
     const Tensor groups = torch::tensor(options_.groups).to(log_scales.device());
     lines = lines + log_scales.slice(0, 1).index_select(0, groups);
   }
-  const Tensor log_sd = torch::constant_pad_nd(lines.expand({inputs_}), {0, 1})
-                            .unsqueeze(1)
-                            .expand({-1, outputs_})
-                            .reshape({1, -1})
-                            .to(like.dtype());
-  return {.mean = torch::zeros_like(log_sd), .log_scale = log_sd};
+  if (!options_.factors.empty())
+    lines = lines + torch::tensor(options_.factors, torch::kFloat64).log().to(log_scales.options());
+  const Tensor log_sd =
+      torch::constant_pad_nd(lines.expand({inputs_}), {0, 1},
+                             options_.centre.defined() ? std::log(options_.scale) : 0)
+          .unsqueeze(1)
+          .expand({-1, outputs_})
+          .reshape({1, -1})
+          .to(like.dtype());
+  return {.mean = options_.centre.defined() ? options_.centre.to(log_sd.options()).expand_as(log_sd)
+                                            : torch::zeros_like(log_sd),
+          .log_scale = log_sd};
 }
 
 }  // namespace gvi
