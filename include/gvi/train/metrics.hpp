@@ -27,6 +27,19 @@ struct ClassificationMetrics {
 };
 
 /// Scores rows a chunk at a time, in memory that does not grow with them.
+class RegressionScorer {
+ public:
+  explicit RegressionScorer(double level = 0.95) : level_(level) {}
+  void add(const Predictive& predictive, const Tensor& y);
+  RegressionMetrics metrics() const;
+
+ private:
+  double level_;
+  RegressionMetrics sums_;
+  double cells_ = 0;
+};
+
+/// The same for classes.
 class ClassificationScorer {
  public:
   /// `probabilities` is `[rows, classes]`, and `labels` holds class indices, or NaN.

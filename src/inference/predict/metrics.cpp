@@ -5,23 +5,37 @@
 
 namespace gvi {
 
-RegressionMetrics regression_metrics(const Predictive& predictive, const Tensor& y, double level) {
+void RegressionScorer::add(const Predictive& predictive, const Tensor& y) {
   const Tensor log_density = predictive.log_density(y);
   const Targets targets(y, log_density.options());
-  const auto rows = targets.observed.amax(1).sum().item<double>();
-  if (rows == 0) detail::refuse("gvi::regression_metrics: every target is missing");
-  const auto average = [&](const Tensor& cells) {
-    return (targets.sum(cells).sum() / targets.observed.sum()).item<double>();
-  };
+  const auto total = [&](const Tensor& cells) { return targets.sum(cells).sum().item<double>(); };
   const Tensor error = targets.values - predictive.mean();
-  const auto [lower, upper] = predictive.interval(level);
-  return {.rows = static_cast<std::int64_t>(rows),
-          .rmse = std::sqrt(average(error.square())),
-          .mae = average(error.abs()),
-          .nll = -log_density.sum().item<double>() / rows,
-          .crps = average(predictive.crps(targets.values)),
-          .coverage = average((targets.values >= lower) & (targets.values <= upper)),
-          .interval_width = average(upper - lower)};
+  const auto [lower, upper] = predictive.interval(level_);
+  cells_ += targets.observed.sum().item<double>();
+  sums_.rows += targets.observed.amax(1).sum().item<std::int64_t>();
+  sums_.rmse += total(error.square());
+  sums_.mae += total(error.abs());
+  sums_.nll -= log_density.sum().item<double>();
+  sums_.crps += total(predictive.crps(targets.values));
+  sums_.coverage += total((targets.values >= lower) & (targets.values <= upper));
+  sums_.interval_width += total(upper - lower);
+}
+
+RegressionMetrics RegressionScorer::metrics() const {
+  if (sums_.rows == 0) detail::refuse("gvi::regression_metrics: every target is missing");
+  return {.rows = sums_.rows,
+          .rmse = std::sqrt(sums_.rmse / cells_),
+          .mae = sums_.mae / cells_,
+          .nll = sums_.nll / static_cast<double>(sums_.rows),
+          .crps = sums_.crps / cells_,
+          .coverage = sums_.coverage / cells_,
+          .interval_width = sums_.interval_width / cells_};
+}
+
+RegressionMetrics regression_metrics(const Predictive& predictive, const Tensor& y, double level) {
+  RegressionScorer scorer(level);
+  scorer.add(predictive, y);
+  return scorer.metrics();
 }
 
 void ClassificationScorer::add(const Tensor& probabilities, const Tensor& labels) {
