@@ -49,6 +49,8 @@ struct EncodingOptions {
   bool mark_missing = false;
   bool targets_only = false;  ///< No column is an input, and the table may have just one.
   std::vector<double> row_weights = {};  ///< In place of a `weight` column: one for each row.
+  /// A column of over 16 categories becomes one input: the category's index, or -1 if it has none.
+  bool number_levels = false;
 };
 
 /// The map from a table's columns to numbers, learned once and applied to any later table.

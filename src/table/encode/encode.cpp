@@ -119,7 +119,10 @@ constexpr auto write_input = [](const ColumnCode& code, double value, double* ou
   if (code.categories.empty()) {
     *out = std::isnan(value) ? code.fill : value;
   } else if (value >= 0 || (value == unseen && code.categories.back().is_pool)) {
-    out[value >= 0 ? static_cast<size_t>(value) : code.categories.size() - 1] = 1;
+    const size_t index = value >= 0 ? static_cast<size_t>(value) : code.categories.size() - 1;
+    out[code.is_numbered ? 0 : index] = code.is_numbered ? static_cast<double>(index) : 1;
+  } else if (code.is_numbered) {
+    *out = -1;
   } else {
     std::ranges::transform(code.categories, out, &Category::share);
   }

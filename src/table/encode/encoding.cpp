@@ -12,13 +12,14 @@ Encoding detail::encoding_of(Schema schema) { return Encoding(std::move(schema))
 
 Encoding::Encoding() : Encoding(detail::Schema{}) {}
 
-Encoding::Encoding(detail::Schema schema)
-    : schema_(std::make_shared<const detail::Schema>(std::move(schema))) {
+Encoding::Encoding(detail::Schema schema) {
+  for (auto& code : schema.inputs)
+    code.index = std::make_shared<detail::CategoryIndex>(code.categories);
+  schema_ = std::make_shared<const detail::Schema>(std::move(schema));
   for (const detail::ColumnCode& input : schema_->inputs) {
-    if (input.categories.empty()) input_names_.push_back(input.name);
-    for (const auto& category : input.categories) {
-      input_names_.push_back(input.name + '=' + category.label);
-    }
+    if (!input.is_one_hot()) input_names_.push_back(input.name);
+    for (size_t k = 0; input.is_one_hot() && k < input.categories.size(); ++k)
+      input_names_.push_back(input.name + '=' + input.categories[k].label);
     if (input.marks_missing) input_names_.push_back(input.name + " is missing");
   }
   for (const detail::ColumnCode& target : schema_->targets) {

@@ -29,6 +29,7 @@ bool is_nearly_distinct(size_t distinct, size_t cells) {
 struct Learner : ColumnView {
   bool is_categorical;
   bool as_format_2;
+  bool may_number;
   const OnMessage& tell;
 
   [[nodiscard]] bool is_exact() const { return is_categorical || !label_type().empty(); }
@@ -94,8 +95,10 @@ struct Learner : ColumnView {
     return count_categories({table, index, among}, as_format_2 ? Matching::keys : matching, tell);
   }
 
-  [[nodiscard]] ColumnCode category_code(std::vector<Category> all, const char* advice) const {
-    if (all.size() > max_categories) refuse("has more than the limit of ", max_categories, advice);
+  [[nodiscard]] ColumnCode category_code(std::vector<Category> all, const char* advice,
+                                         bool numbers = false) const {
+    const size_t most = numbers ? max_numbered : max_categories;
+    if (all.size() > most) refuse("has more than the limit of ", most, advice);
     double cells = 0;
     for (const Category& category : all) cells += category.share;
     for (Category& category : all) category.share /= cells;
@@ -103,7 +106,8 @@ struct Learner : ColumnView {
             .position = index,
             .kind = Kind::category,
             .categories = std::move(all),
-            .label_type = label_type()};
+            .label_type = label_type(),
+            .is_numbered = numbers};
   }
 
   [[nodiscard]] ColumnCode target(Task task, bool is_only) const {
@@ -156,7 +160,8 @@ struct Learner : ColumnView {
       if (!is_rare(pool)) all.push_back(pool);
     }
     if (all.size() < 2) return leave_out("it has too few categories that are not rare");
-    return category_code(std::move(all), " categories; leave it out with --ignore");
+    return category_code(all, " categories; leave it out with --ignore",
+                         may_number && all.size() > 16);
   }
 
   [[nodiscard]] std::optional<ColumnCode> input() const {
@@ -218,7 +223,11 @@ Schema learn_schema(const Table& given, const EncodingOptions& options, const On
   if (!options.weight.empty()) taken.insert(names.choose(options.weight, "--weight"));
   std::vector<size_t> rows = table.every_row();
   const auto learner = [&](size_t column) {
-    return Learner{{table, column, rows}, categorical.contains(column), as_format_2, tell};
+    return Learner{{table, column, rows},
+                   categorical.contains(column),
+                   as_format_2,
+                   options.number_levels && !as_format_2,
+                   tell};
   };
 
   Schema schema{table.names.size(), table.has_header, options.missing == "impute", table.decimal,

@@ -58,14 +58,17 @@ double read_boolean(const ColumnView& column, size_t row, const std::string& let
 
 }  // namespace
 
+CategoryIndex::CategoryIndex(const std::vector<Category>& categories) {
+  for (size_t k = 0; k < categories.size(); ++k) {
+    if (!categories[k].is_pool) labels.emplace(categories[k].label, k);
+    if (!categories[k].key.empty()) keys.emplace(categories[k].key, k);
+  }
+}
+
 std::vector<double> read_column(const ColumnView& column, const ColumnCode& code) {
   using Kind = ColumnCode::Kind;
-  std::unordered_map<std::string, double> labels;
-  std::unordered_map<std::string, double> keys;
-  for (size_t k = 0; k < code.categories.size(); ++k) {
-    if (!code.categories[k].is_pool) labels.emplace(code.categories[k].label, k);
-    if (!code.categories[k].key.empty()) keys.emplace(code.categories[k].key, k);
-  }
+  const auto index = code.index ? code.index : std::make_shared<CategoryIndex>(code.categories);
+  const auto& [labels, keys] = *index;
   // No cell can show that the year is first, so a model's order stands unless another is given.
   const bool keeps_order = code.kind != Kind::date ||
                            (code.date_order == DateOrder::ymd && !column.table.dates_are_given);

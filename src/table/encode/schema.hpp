@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "gvi/data/encoding.hpp"
 #include "table/cell/dates.hpp"
 #include "table/cell/values.hpp"
@@ -13,6 +15,12 @@ struct Category {
   std::string label;     ///< As it was first written.
   double share = 0;      ///< Its share of the rows learned from.
   bool is_pool = false;  ///< It stands for every value that is not listed. It comes last.
+};
+
+/// The categories' numbers, by label and by key.
+struct CategoryIndex {
+  explicit CategoryIndex(const std::vector<Category>& categories);
+  std::unordered_map<std::string, double> labels, keys;
 };
 
 /// How one column of a table becomes numbers.
@@ -29,10 +37,13 @@ struct ColumnCode {
   std::vector<Category> categories = {};
   std::string label_type = {};  ///< Of labels that came with one: see `Column::Type`.
   bool marks_missing = false;   ///< By one more input, after the others.
+  bool is_numbered = false;     ///< See `EncodingOptions::number_levels`.
+  std::shared_ptr<const CategoryIndex> index = {};  ///< An `Encoding` makes it once.
 
+  [[nodiscard]] bool is_one_hot() const { return !categories.empty() && !is_numbered; }
   /// The number of inputs that it becomes.
   [[nodiscard]] size_t width() const {
-    return (kind == Kind::category ? categories.size() : 1) + (marks_missing ? 1 : 0);
+    return (is_one_hot() ? categories.size() : 1) + (marks_missing ? 1 : 0);
   }
 };
 

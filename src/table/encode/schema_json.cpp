@@ -49,6 +49,7 @@ nlohmann::json column_to_json(const ColumnCode& code) {
                         {"kind", column_kind_names[static_cast<size_t>(code.kind)]}};
   if (code.kind != ColumnCode::Kind::category) column["fill"] = code.fill;
   if (code.marks_missing) column["marks_missing"] = true;
+  if (code.is_numbered) column["numbered"] = true;
   if (!code.unit.empty()) column["unit"] = code.unit;
   if (code.has_zone) column["zone"] = *code.has_zone;
   if (!code.label_type.empty()) column["type"] = code.label_type;
@@ -80,7 +81,9 @@ ColumnCode column_from_json(const nlohmann::json& column, size_t columns, bool i
     return code;
   }
   std::unordered_set<std::string> labels;
-  for (const nlohmann::json& item : json_list(column, "categories", max_categories)) {
+  code.is_numbered = column.value("numbered", false);
+  for (const nlohmann::json& item :
+       json_list(column, "categories", code.is_numbered ? max_numbered : max_categories)) {
     Category& category = code.categories.emplace_back(item.at("key"), item.at("label"),
                                                       item.at("share"), item.value("pool", false));
     if (is_version_1) category.key = fold(category.key);  // it folded fewer alphabets
@@ -107,10 +110,10 @@ void check_schema(const Schema& schema) {
   require_of_schema(name_bytes <= max_input_name_bytes, "the names of its inputs are too long");
   require_of_schema(schema.width() <= max_columns,
                     "has more than the limit of " + counted(max_columns, "input"));
-  for (const ColumnCode& target : schema.targets) {
-    require_of_schema(target.categories.empty() || schema.targets.size() == 1,
-                      "a target with classes must be the only one");
-  }
+  for (const ColumnCode& target : schema.targets)
+    require_of_schema(
+        target.categories.empty() || (schema.targets.size() == 1 && target.is_one_hot()),
+        "a target with classes must be the only one");
 }
 
 }  // namespace

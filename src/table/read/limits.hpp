@@ -10,8 +10,9 @@ inline constexpr size_t max_columns = 100'000;
 inline constexpr size_t max_line_bytes = size_t{16} << 20U;
 /// How far ahead a reader of chunks looks for a cell that settles how to read earlier ones.
 inline constexpr size_t max_look_ahead_bytes = size_t{32} << 20U;
-/// Categories in one column, and classes.
+/// Classes and one-hot categories in one column, and then numbered categories.
 inline constexpr size_t max_categories = 10'000;
+inline constexpr size_t max_numbered = 1'000'000;
 /// Numbers in one encoded matrix, which is 16 GiB.
 inline constexpr size_t max_matrix_values = size_t{1} << 31U;
 
