@@ -40,7 +40,8 @@ std::vector<DiscountedRow> find_discounted(const ModelState& state, const Datase
     each.slice(0, start, end).copy_(torch::stack({lines, weights}, 1));
   };
   together(cluster, [&] { state.predict_in_chunks(data.x, {}, discount); });
-  const Tensor all = gather_rows(cluster, each.index({each.select(1, 1) < threshold}));
+  const Tensor all =
+      gather_rows(cluster, each.index({(each.select(1, 1) < threshold) & (data.lines > 0)}));
   const auto cells = all.accessor<double, 2>();
   std::vector<DiscountedRow> found(all.size(0));
   for (std::int64_t i = 0; i < all.size(0); ++i) {
@@ -94,15 +95,20 @@ void report_wild_cells(const PreparedTable& table, const Settings& settings,
                                remedy, "; if it is real, take the column's log")));
     }
   }
-  if (data.has_classes() || likelihoods().find(settings.likelihood).entry.traits.fits_tails ||
-      (claims_robustness(settings) &&
-       (settings.scaling != "standard" || outcome_of(settings) == Outcome::counts)))
-    return;
+  if (data.has_classes()) return;
+  const bool is_safe = claims_robustness(settings) &&
+                       (settings.scaling != "standard" || outcome_of(settings) == Outcome::counts);
+  const bool fits_tails = likelihoods().find(settings.likelihood).entry.traits.fits_tails;
   for (const WildCells& cells : wild_cells(data.y, targets)) {
     const std::string& name = data.encoding.target_names()[cells.column];
-    if (cells.inflation > 2)
+    if (cells.inflation <= (is_safe || fits_tails ? swamping_inflation : 2)) continue;
+    if (!is_safe) {
       tell(about(name, warning("wild-target", place(cells, data.y, name), ", and will drag the fit",
                                remedy)));
+    } else if (settings.loss == "nll") {
+      tell(about(name, info("wild-target", place(cells, data.y, name),
+                            "; heavy-tailed noise all but ignores it")));
+    }
   }
 }
 
@@ -116,10 +122,11 @@ void review_model(ModelState& state, const PreparedTable& table, const RunOption
       .rows = by_weight({data.x, data.y}, data.weights),
       .loss = loss_of(state.settings, state.members[0].likelihood),
       .cluster = cluster,
-      .cost_per_row = parameter_count(state.settings, state.encoding, state.network_width()),
+      .cost_per_row = parameter_count(state.settings, state.encoding, state.first_width()),
       .is_update = run.prior_from != nullptr,
       .is_calibrated = state.settings.calibrate,
       .is_exact = is_deterministic(state.settings),
+      .may_interpolate = chains_of(state.settings) > 0 && !state.settings.noise,
       .target_names = state.encoding.target_names(),
       .class_names = state.encoding.classes()};
   const OnMessage tell = listener(run.on_message);

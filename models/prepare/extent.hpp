@@ -33,6 +33,9 @@ struct WildCells {
   double inflation;  // the column's sd with them, over its sd without
 };
 
+/// Beyond this inflation, even a mixture cannot tell the ordinary values apart.
+constexpr double swamping_inflation = 20;
+
 std::vector<WildCells> wild_cells(const Tensor& columns, const Extent& extent);
 
 }  // namespace gvi::detail

@@ -6,6 +6,7 @@
 #include "base/numerics.hpp"
 #include "gvi/divergence/power.hpp"
 #include "gvi/likelihood/continuous.hpp"
+#include "gvi/loss/density.hpp"
 #include "gvi/nn/linear.hpp"
 #include "inference/network/potential.hpp"
 #include "inference/predict/draws.hpp"
@@ -199,7 +200,9 @@ void NetworkProblem::check_draws(FitSummary& summary) {
     return block.tensor->prior().as<LearnedScalePriorImpl>() != nullptr &&
            objective->options().loss_weight > 1.2 * block.weight;
   };
-  if (std::ranges::any_of(objective->blocks(), is_cold))
+  // Only under the log loss is 1 the weight to compare with.
+  if (objective->loss().as<NllLossImpl>() != nullptr &&
+      std::ranges::any_of(objective->blocks(), is_cold))
     summary.messages.push_back(
         warning("scales-overfit",
                 "the loss outweighs the divergence, so the prior's learned scales can grow until "

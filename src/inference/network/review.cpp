@@ -43,9 +43,12 @@ std::vector<Column> columns_of(const Fitted& fit) {
   const Tensor all = gather_rows(fit.cluster, own);
   std::vector<Column> columns;
   for (std::int64_t j = 0; j < targets; ++j) {
-    const Tensor seen = all.index({all.select(1, j).isfinite()});
-    const auto part = [&](std::int64_t k) { return seen.select(1, k * targets + j).contiguous(); };
-    columns.push_back({part(0), part(1), part(2), part(3), seen.slice(1, 4 * targets)});
+    const Tensor seen = all.select(1, j).isfinite().nonzero().squeeze(1);
+    const auto part = [&](std::int64_t k) {
+      return all.select(1, k * targets + j).index_select(0, seen);
+    };
+    columns.push_back(
+        {part(0), part(1), part(2), part(3), all.slice(1, 4 * targets).index_select(0, seen)});
   }
   return columns;
 }
@@ -93,13 +96,15 @@ std::optional<Message> judge_location(const Fitted& fit, const Column& c, const 
   if (y.size(0) < least_rows || number(y.std()) == 0 || !inputs_vary) return std::nullopt;
   const double explained = pattern_only ? std::pow(correlation(y, y - residual), 2)
                                         : 1 - number(residual.square()) / number(y.var(false));
-  if (explained < 0.02 && !fit.is_exact) {
+  // A weak signal that many rows make sure of is no failure.
+  if (explained < std::min(0.02, 20 / static_cast<double>(y.size(0))) && !fit.is_exact) {
     return warning("no-better-than-constant", "the fit is no better than a constant. ",
                    underfit_advice);
   }
   const double chance = 4 / std::sqrt(static_cast<double>(y.size(0)));
   if (!pattern_only && explained < 0.6 &&
-      neighbours_correlation(c.x.index({kept}), residual) > std::max(0.6, chance)) {
+      neighbours_correlation(c.x.index({kept}), residual / c.sd.index({kept}).clamp_min(1e-300)) >
+          std::max(0.6, chance)) {
     return warning("underfit", "the fit explains only ", percent(explained),
                    " of the variance, and neighbouring rows share their errors, so it misses a "
                    "pattern. ",
@@ -120,13 +125,14 @@ std::optional<Message> judge_counts(const Tensor& z, double far_share) {
                  "negative binomial, or model them as numbers with heteroscedastic noise");
 }
 
-std::optional<Message> judge_width(const Tensor& z) {
+std::optional<Message> judge_width(const Fitted& fit, const Tensor& z) {
   const double coverage = number(z.abs() < 1.96);
   if (coverage < std::min(0.88, 0.95 - 3 * std::sqrt(0.0475 / static_cast<double>(z.size(0))))) {
     return warning("intervals-too-narrow", "95% intervals cover only ", percent(coverage),
                    " of the training rows. Let the noise be learned, or calibrate");
   }
-  if (const double used = number(z.abs().quantile(0.95)) / 1.96; used < 0.25) {
+  if (const double used = number(z.abs().quantile(0.95)) / 1.96;
+      used < 0.25 && !fit.may_interpolate) {
     return warning(
         "intervals-too-wide",
         "95% intervals are over four times as wide as the training rows need. Let the noise be "
@@ -144,6 +150,9 @@ std::optional<Message> judge(const Fitted& fit, const Column& c, bool discrete) 
     const Tensor error = (c.residual - c.residual.median()).abs();
     return judge_location(fit, c, error <= 10 * error.quantile(0.75));
   }
+  if (!fit.is_exact && number((c.y != c.y[0]).any()) == 0)
+    return warning("no-better-than-constant",
+                   "the target is constant, so there is nothing to learn");
   if (is_far_worse_than_constant(c)) {
     return warning("no-better-than-constant",
                    "the fit is far worse than a constant; check the learning rate, the number of "
@@ -170,16 +179,17 @@ std::optional<Message> judge(const Fitted& fit, const Column& c, bool discrete) 
                    "or heteroscedastic noise");
   }
   if (auto message = judge_location(fit, c, kept); message && !is_constant) return message;
-  return fit.is_calibrated ? std::nullopt : judge_width(far_share < 0.25 ? z.index({kept}) : z);
+  return fit.is_calibrated ? std::nullopt
+                           : judge_width(fit, far_share < 0.25 ? z.index({kept}) : z);
 }
 
 std::vector<Message> judge_classes(const Fitted& fit, std::int64_t classes) {
   const auto affordable = static_cast<std::int64_t>(2e8 / (1 + fit.cost_per_row));
   const Data rows =
       thinned(fit.cluster, fit.rows, std::clamp<std::int64_t>(affordable, 2000, 20'000));
-  // For each class: its rows, the probability given to it, its rows' Brier scores, and how many of
-  // them a robust loss would discount.
-  const Tensor sums = torch::zeros({4, classes}, torch::kFloat64);
+  // For each class: its rows, the probability given to it, its rows' Brier scores, how many of
+  // them a robust loss would discount, and their log scores.
+  const Tensor sums = torch::zeros({5, classes}, torch::kFloat64);
   together(fit.cluster, [&] {
     const std::int64_t chunk = std::max<std::int64_t>(1, 20'000 / classes);
     for (std::int64_t start = 0; start < rows.x.size(0); start += chunk) {
@@ -193,6 +203,7 @@ std::vector<Message> judge_classes(const Fitted& fit, std::int64_t classes) {
       sums[1].add_(p.sum(0));
       sums[2].index_add_(0, y, p.square().sum(1) - 2 * truth + 1);
       sums[3].index_add_(0, y, (truth < 0.1 * p.amax(1)).to(torch::kFloat64));
+      sums[4].index_add_(0, y, truth.clamp_min(1e-300).log());
     }
   });
   if (fit.cluster.size > 1) fit.cluster.sum(sums);
@@ -212,7 +223,10 @@ std::vector<Message> judge_classes(const Fitted& fit, std::int64_t classes) {
                     ", which gets under half of the probability that its rows call for. If those "
                     "labels are right, use a loss nearer to the log loss")};
   }
-  if (number(sums[2].sum()) / count > 0.99 * (1 - number((sums[0] / count).square().sum())) &&
+  // For a rare event, even the right model barely moves the Brier score, but it gains in log score.
+  const double constant = number(sums[0].xlogy(sums[0] / count).sum());
+  if (number(sums[4].sum()) - constant < std::min(10.0, -0.03 * constant) &&
+      number(sums[2].sum()) / count > 0.99 * (1 - number((sums[0] / count).square().sum())) &&
       number(sums[0].max()) < count && fit.rows.x.numel() > 0 && !fit.is_exact) {
     return {warning("no-better-than-constant",
                     "the fit is no better than the classes' frequencies. ", underfit_advice)};

@@ -20,6 +20,8 @@ struct Fitted {
   bool is_update = false;      // earlier rows set the fit as much as these did
   bool is_calibrated = false;  // held-out rows set the spread, so these cannot judge it
   bool is_exact = false;  // an exact fit that finds little has not failed, and needs no more epochs
+  /// A sampled network with learned noise can pass much nearer to its own rows than to new ones.
+  bool may_interpolate = false;
   std::vector<std::string> target_names = {};
   std::vector<std::string> class_names = {};
 };
