@@ -93,7 +93,7 @@ std::vector<Validated> validate(const PreparedTable& table, const std::vector<Fo
     Dataset held_out = held_out_rows(data, folds[k]);
     held_out.x = whole.input_extent.tamed(held_out.x);
     results[k] = {
-        .model = fit_members(prepare(data.select(folds[k].train), settings), settings, quiet),
+        .model = fit_members(prepare(training_rows(data, folds[k]), settings), settings, quiet),
         .held_out = held_out,
         .is_wild = whole.target_extent.is_wild(held_out.y)};
   });

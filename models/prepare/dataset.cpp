@@ -16,16 +16,22 @@ namespace gvi::detail {
 namespace {
 
 /// Every row of the table, whether or not it has a target.
-Dataset all_rows(const Table& table, const Encoding& encoding, const std::string& weight,
+Dataset all_rows(const Table& table, const Encoding& encoding, const RowColumns& named,
                  const OnMessage& tell) {
   Dataset data{.encoding = encoding,
                .x = to_tensor(encoding.inputs(table, tell)),
                .y = to_tensor(encoding.targets(table)),
                .lines = torch::empty({table.rows()}, torch::kLong),
-               .source = table.source()};
+               .source = table.source(),
+               .named = named};
   auto* lines = data.lines.data_ptr<std::int64_t>();
   for (std::int64_t row = 0; row < table.rows(); ++row) lines[row] = table.line(row);
-  if (!weight.empty()) data.weights = torch::tensor(row_weights(table, weight), torch::kFloat64);
+  const auto read = [&](const std::string& column, auto reader) {
+    return column.empty() ? Tensor() : torch::tensor(reader(table, column), torch::kFloat64);
+  };
+  data.weights = read(named.weight, row_weights);
+  data.groups = read(named.group, group_keys);
+  data.times = read(named.time, time_keys);
   return data;
 }
 
@@ -104,6 +110,12 @@ void check_targets(const Table& table, const Encoding& encoding, const Settings&
   refuse_row(sound, ": ", objection(sound + 1));
 }
 
+Dataset Dataset::with_weights(const Tensor& others) const {
+  Dataset all = *this;
+  all.weights = others;
+  return with_targets(all);
+}
+
 Tensor to_tensor(Matrix matrix) {
   const auto owner = std::make_shared<std::vector<double>>(std::move(matrix.values));
   return torch::from_blob(
@@ -130,6 +142,7 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
   }
   columns.targets_only = columns.targets_only || !model_traits(settings).has_inputs;
   columns.mark_missing = columns.mark_missing || Treatments(settings).missing;
+  columns.number_levels = columns.number_levels || Treatments(settings).levels;
   const OnMessage tell = listener(run.on_message);
   const bool learns = run.prior_from == nullptr;
   const Encoding encoding = learns ? encoding_of(learn_schema(table, columns, tell, rules < 3))
@@ -143,27 +156,26 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
             encoding.input_names().size(), " inputs"));
   check_targets(table, encoding, settings);
   require_memory_for(table, encoding, settings);
-  Dataset data = all_rows(table, encoding, columns.weight, [&](const Message& message) {
-    if (!learns || message.code != "unseen-category") tell(message);  // those are the rare ones
-  });
+  Dataset data = all_rows(table, encoding, {columns.group, columns.time, columns.weight},
+                          [&](const Message& message) {
+                            if (!learns || message.code != "unseen-category")
+                              tell(message);  // those are the rare ones
+                          });
   data.rules = rules;
   if (!columns.row_weights.empty()) data.weights = checked_weights(columns, table.rows());
   if (data.weights.defined() && !data.weights.any().item<bool>())
     refuse(data.source, ": every weight is zero");
   if (!columns.group.empty()) {
-    data.group_column = columns.group;
-    data.groups = torch::tensor(group_keys(table, columns.group), torch::kFloat64);
     tell(
         about(columns.group, info("column-left-out", "column \"", columns.group,
                                   "\" is not an input, since it says which rows belong together")));
   }
-  if (!columns.time.empty())
-    data.times = torch::tensor(time_keys(table, columns.time), torch::kFloat64);
   return with_targets(data);
 }
 
-Dataset encode_rows(const Table& table, const Encoding& encoding, const std::string& weight) {
-  return with_targets(all_rows(table, encoding, weight, {}));
+Dataset encode_rows(const Table& table, const Encoding& encoding, const RowColumns& named,
+                    const OnMessage& tell) {
+  return with_targets(all_rows(table, encoding, named, tell));
 }
 
 Dataset make_dataset(Data data, const Settings& settings, const RunOptions& run, int rules) {

@@ -21,18 +21,22 @@ struct Dataset {
   int rules = newest_format_version;
 
   Tensor weights = {};  // [rows], all positive, if they were named
-  std::string group_column = {};
+  RowColumns named = {};
 
   std::int64_t rows() const { return x.size(0); }
   bool has_classes() const { return !encoding.classes().empty(); }
+  /// Whether its last rows were made up by an earlier model, and so have no line.
+  bool is_replayed() const { return rows() > 0 && lines[-1].item<std::int64_t>() == 0; }
   Dataset select(const Tensor& rows) const;
+  /// Less the rows whose new weight is 0.
+  Dataset with_weights(const Tensor& others) const;
 };
 
 Tensor to_tensor(Matrix matrix);
 /// Refuses, by its line, an unscaled target that the likelihood cannot give.
 void check_targets(const Table& table, const Encoding& encoding, const Settings& settings);
-/// `weight` names a column, or is empty.
-Dataset encode_rows(const Table& table, const Encoding& encoding, const std::string& weight);
+Dataset encode_rows(const Table& table, const Encoding& encoding, const RowColumns& named,
+                    const OnMessage& tell = {});
 Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
                      const RunOptions& run, int rules = newest_format_version);
 Dataset make_dataset(Data data, const Settings& settings, const RunOptions& run,

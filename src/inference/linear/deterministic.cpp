@@ -144,8 +144,8 @@ class Deterministic final : public Algorithm {
         penalty_.learns_scale)
       return;
     const bool are_copies = !options_.sampling_weights && (model_->weights != 1).any().item<bool>();
-    const Tensor all =
-        are_copies ? rows_by_weight(model_->weights) : torch::arange(whitening_.size(0));
+    const Tensor all = are_copies ? rows_by_weight(model_->weights, whitening_.size(0))
+                                  : torch::arange(whitening_.size(0));
     const std::int64_t most = std::max<std::int64_t>(1500, 5 * design_.size());
     const Tensor rows = all.take(normal(all.sizes()).argsort().slice(0, 0, most));
     add_start([&](const Tensor& y) { return least_trimmed_squares(design_, y, rows); });

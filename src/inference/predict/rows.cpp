@@ -63,16 +63,21 @@ Rows checked_rows(const Network& network, const ObjectiveImpl& objective, const 
   return rows;
 }
 
-Tensor rows_by_weight(const Tensor& weights) {
+Tensor rows_by_weight(const Tensor& weights, std::int64_t wanted) {
   const Tensor reach = on_host(weights).cumsum(0);
-  const std::int64_t count = std::min<std::int64_t>(weights.size(0), 20'000);
+  const std::int64_t count = std::min<std::int64_t>(wanted, 20'000);
   const Tensor marks = (torch::arange(count, reach.options()) + 0.5) / static_cast<double>(count);
   return torch::searchsorted(reach, marks * reach[-1]);
 }
 
 Data by_weight(const Data& data, const Tensor& weights) {
   if (!weights.defined()) return data;
-  const Tensor rows = rows_by_weight(weights).to(data.x.device());
+  // Whole weights count copies, and a short table of counts needs more rows to show its rare ones.
+  const auto copies =
+      weights.equal(weights.round()) ? weights.sum().clamp_max(1e6).item<std::int64_t>() : 0;
+  const Tensor rows =
+      rows_by_weight(weights, std::max(weights.size(0), std::min(copies, std::int64_t{2000})))
+          .to(data.x.device());
   return {.x = data.x.index_select(0, rows), .y = data.y.index_select(0, rows)};
 }
 

@@ -22,8 +22,9 @@ struct Rows {
 Rows checked_rows(const Network& network, const ObjectiveImpl& objective, const Data& data,
                   const Tensor& weights, std::int64_t output_dim, std::string_view what);
 
-/// Up to 20,000 row numbers, in which each row appears in proportion to its weight.
-Tensor rows_by_weight(const Tensor& weights);
+/// As many row numbers as are wanted, up to 20,000, in which each row appears in proportion to its
+/// weight.
+Tensor rows_by_weight(const Tensor& weights, std::int64_t wanted);
 /// Those rows, or all if `weights` is undefined.
 Data by_weight(const Data& data, const Tensor& weights);
 
