@@ -3,6 +3,7 @@
 #include "catalogue/registry.hpp"
 #include "gvi/models/architectures.hpp"
 #include "gvi/models/settings.hpp"
+#include "gvi/nn/bypass.hpp"
 
 namespace gvi::detail {
 
@@ -21,6 +22,18 @@ inline const ModelTraits& model_traits(const Settings& settings) {
 
 /// Whether this kind of model has a use for the setting of this name.
 bool reads_setting(const Settings& settings, std::string_view name);
+
+/// The settings, with the paper's network wherever they leave its shape or its inputs open.
+Settings plain_network(Settings settings);
+
+/// A network of the settings' shape behind a Bypass, and then its last layer.
+torch::nn::Sequential network_with_path(const Settings& settings, const BypassOptions& path,
+                                        std::int64_t outputs, const BlockOptions& block);
+
+inline bool has_features(const Settings& settings) {
+  return settings.features != Settings().features &&
+         settings.features != std::vector<std::string>{"none"};
+}
 
 /// The one that is named, or else the one that suits the family.
 Found<AlgorithmEntry> algorithm_of(const Settings& settings);

@@ -65,6 +65,26 @@ std::vector<BlockSize> deep_gp_blocks(const Settings& settings, double inputs, d
 
 }  // namespace
 
+Settings plain_network(Settings settings) {
+  if (settings.hidden.empty()) settings.hidden = {50};
+  if (settings.activation == "auto") settings.activation = "relu";
+  if (!has_features(settings)) settings.features = {"none"};
+  return settings;
+}
+
+torch::nn::Sequential network_with_path(const Settings& settings, const BypassOptions& path,
+                                        std::int64_t outputs, const BlockOptions& block) {
+  torch::nn::Sequential body;
+  std::int64_t inputs = path.read;
+  for (const std::int64_t width : settings.hidden) {
+    body->push_back(BayesLinear(std::exchange(inputs, width), width, block));
+    body->push_back(make_activation(settings.activation));
+  }
+  torch::nn::Sequential network(Bypass(body, path),
+                                BayesLinear(inputs + path.carried, outputs, block));
+  return network;
+}
+
 Registry<ModelEntry>& model_kinds() {
   static Registry<ModelEntry> registry(
       "model", {

@@ -16,17 +16,24 @@ std::vector<SettingInfo> all_settings() {
   const std::string training = "Training";
   return {
       {"model", &S::model, model, "The kind of model"},
-      {"hidden", &S::hidden, model, "A network's hidden widths, as in 256,256", {}, 1, 100'000},
+      {"hidden",
+       &S::hidden,
+       model,
+       "A network's hidden widths, as in 256,256; by default, to suit the table",
+       {},
+       1,
+       100'000},
       {.name = "activation",
        .field = &S::activation,
        .group = model,
        .help = "Between a network's layers",
-       .words = {"relu", "tanh", "silu", "gelu"}},
+       .words = {"auto", "relu", "tanh", "silu", "gelu"}},
       {.name = "features",
        .field = &S::features,
        .group = model,
-       .help = "How the inputs are treated: none, or any of clip, bins:COUNT, missing, dates and "
-               "levels"},
+       .help =
+           "How the inputs are treated: auto, none, or any of clip, bins:COUNT, missing, dates, "
+           "levels, linear and whiten"},
       {"layers", &S::layers, model, "A deep GP's layers", {}, 1, 20},
       {"inducing",
        &S::inducing,
@@ -38,21 +45,20 @@ std::vector<SettingInfo> all_settings() {
       {"kernel", &S::kernel, model,
        "A GP's covariance, or sums and products over columns, as in rbf+periodic[day]"},
       {"likelihood", &S::likelihood, model,
-       "By default, gaussian for numbers and categorical for text"},
+       "By default, categorical for text, and for numbers gaussian or a mixture"},
       {"loss", &S::loss, objective, "Which parameters are good"},
       {"loss_weight", &S::loss_weight, objective, "Multiplies the loss"},
       {"predictive", &S::predictive, objective, "Score the posterior predictive, not each draw"},
       {"divergence", &S::divergence, objective, "How much doubt remains; one, or one per layer"},
       {"divergence_weight", &S::divergence_weight, objective, "One, or one per layer"},
       {"prior", &S::prior, objective,
-       "On each weight; one, or one per layer. By default weak for a linear model, and else "
-       "gaussian"},
+       "On each weight; one, or one per layer. By default, to suit the model"},
       {.name = "prior_mean",
        .field = &S::prior_mean,
        .group = objective,
        .help = "A Gaussian prior's location: in the target's units under --scaling none, and else "
                "in scaled ones"},
-      {"family", &S::family, objective, "By default, to suit the model"},
+      {"family", &S::family, objective, "By default, to suit the model and the other options"},
       {"ensemble", &S::ensemble, model, "Independent fits to mix", {}, 1, 100},
       {"calibrate", &S::calibrate, model, "Fit the spread to held-out rows"},
       {"scaling",
@@ -114,7 +120,7 @@ std::vector<SettingInfo> all_settings() {
        &S::weight_kind,
        model,
        "Whether row weights count copies of a row, or are only relative. By default they count "
-       "copies, unless a linear model's are not whole numbers",
+       "copies, unless they are not whole numbers and the model is linear or the default network",
        {"auto", "frequency", "sampling"}},
   };
 }

@@ -51,6 +51,19 @@ void check_prior_count(std::size_t priors, std::size_t layers) {
            " layers; give one, or one for each");
 }
 
+/// The hidden units share the first scale, and each group on the linear path has its own.
+LearnedScaleOptions scales_with_path(const Features& features, std::int64_t units, double scale) {
+  LearnedScaleOptions options{.scale = scale, .groups = std::vector<std::int64_t>(units)};
+  std::int64_t groups = 1;
+  for (const FeatureGroup& group : features.groups) {
+    if (group.feeds_path()) options.groups.insert(options.groups.end(), group.width(), groups++);
+  }
+  options.factors.assign(units,
+                         std::sqrt(static_cast<double>(groups) / static_cast<double>(units)));
+  options.factors.resize(options.groups.size(), 0.25);
+  return options;
+}
+
 void check_range(std::string name, std::int64_t value, std::int64_t least, std::int64_t most) {
   std::ranges::replace(name, '_', '-');
   if (value < least || value > most)
@@ -138,7 +151,14 @@ std::int64_t draws_per_chain(const Settings& settings) {
       PredictOptions().draws / std::max<std::int64_t>(chains_of(settings), 1), 4);
 }
 
+bool can_mix(const Settings& a, const Settings& b) {
+  return chains_of(a) > 0 && chains_of(a) == chains_of(b) &&
+         draws_per_chain(a) == draws_per_chain(b) && outcome_of(a) == outcome_of(b) &&
+         a.scaling == b.scaling && a.dtype == b.dtype && !a.calibrate && !b.calibrate;
+}
+
 Settings resolve(Settings settings, const Encoding& encoding) {
+  settings = plain_network(settings);
   const ModelTraits& kind = model_traits(settings);
   const bool classes = !encoding.classes().empty();
   if (settings.likelihood == "auto") settings.likelihood = classes ? "categorical" : "gaussian";
@@ -157,8 +177,10 @@ Settings resolve(Settings settings, const Encoding& encoding) {
   if (encoding.input_names().empty() == kind.has_inputs)
     refuse(kind.has_inputs ? "no input column is left to predict from"
                            : "the mean model takes no inputs");
-  if (!kind.has_inputs && settings.features != Settings().features)
+  if (!kind.has_inputs && has_features(settings))
     refuse("the mean model has no inputs, so it takes no features");
+  if (Treatments(settings).linear && settings.model != "bnn")
+    refuse("the feature linear gives a network a linear path, so it is for --model bnn");
   if (classes != (outcome_of(settings) == Outcome::classes)) {
     refuse("likelihood ", settings.likelihood, " does not suit a target of ",
            classes ? "classes" : "numbers");
@@ -223,7 +245,9 @@ Member build_member(const ModelState& state, const Tensor& x) {
   const std::int64_t outputs = member.likelihood->outputs();
   const std::vector<Prior> priors = priors_of(settings);
   const BlockOptions block{.family = families().find(settings.family).make(), .prior = priors[0]};
-  member.network = model_kinds().find(settings.model).make(settings, x, outputs, block);
+  const bool has_path = Treatments(settings).linear;
+  member.network = has_path ? network_with_path(settings, state.features.path(), outputs, block)
+                            : model_kinds().find(settings.model).make(settings, x, outputs, block);
   auto blocks = random_tensors(member.network);
   check_prior_count(priors.size(), blocks.size());
   for (std::size_t i = 0; i < blocks.size(); ++i) {
@@ -231,7 +255,12 @@ Member build_member(const ModelState& state, const Tensor& x) {
     const RandomTensor& tensor = blocks[i].second;
     if (const auto* learned = prior.as<LearnedScalePriorImpl>()) {
       LearnedScaleOptions options{.scale = learned->options().scale, .per_input = i == 0};
-      if (i == 0) options.groups = state.feature_groups().group_numbers();
+      if (i == 0) {
+        options.groups = state.feature_groups().group_numbers();
+        options.groups.resize(state.first_width());
+      } else if (has_path && i + 1 == blocks.size()) {
+        options = scales_with_path(state.features, settings.hidden.back(), options.scale);
+      }
       tensor.ptr()->set_prior(
           LearnedScalePrior(tensor->shape()[0] - 1, tensor->shape()[1], options));
     } else if (i > 0 && priors.size() > 1) {

@@ -14,11 +14,18 @@ namespace gvi::detail {
 namespace {
 
 const std::vector<std::string>& feature_kinds() {
-  static const std::vector<std::string> names{"values", "clipped", "bins", "cycles", "means"};
+  static const std::vector<std::string> names{"values", "clipped", "bins",   "cycles",
+                                              "means",  "levels",  "lookup", "bounded"};
   return names;
 }
 
 Tensor float64(const std::vector<double>& values) { return torch::tensor(values, torch::kFloat64); }
+
+/// With no copy, so it must not outlive them.
+Tensor viewed(const std::vector<double>& values) {
+  return torch::from_blob(const_cast<double*>(values.data()), {std::ssize(values)},
+                          torch::kFloat64);
+}
 
 void check_group(const FeatureGroup& group, const Encoding& encoding) {
   using Kind = FeatureGroup::Kind;
@@ -29,7 +36,10 @@ void check_group(const FeatureGroup& group, const Encoding& encoding) {
   const bool sound =
       group.column >= 0 && group.column < std::ssize(schema_of(encoding).inputs) &&
       !group.inputs.empty() && std::ranges::all_of(group.inputs, is_input) &&
-      (group.inputs.size() == 1 || (group.kind != Kind::bins && group.kind != Kind::cycles)) &&
+      (group.inputs.size() == 1 || group.kind == Kind::values || group.kind == Kind::clipped ||
+       group.kind == Kind::means) &&
+      (group.kind != Kind::bounded || group.numbers.size() == 2) &&
+      (group.kind != Kind::lookup || std::ssize(group.numbers) % (group.categories + 1) == 0) &&
       (group.kind != Kind::means || group.numbers.size() % group.inputs.size() == 0) &&
       (group.kind != Kind::bins ||
        std::ranges::adjacent_find(edges, std::greater_equal()) == edges.end()) &&
@@ -50,23 +60,38 @@ Treatments::Treatments(const Settings& settings) {
       bins = static_cast<std::int64_t>(count);
       continue;
     }
-    one_of("features", word, {"none", "clip", "bins:COUNT", "missing", "dates", "levels"});
-    if (word == "none" && settings.features.size() > 1) refuse("features has none, and others too");
+    one_of(
+        "features", word,
+        {"auto", "none", "clip", "bins:COUNT", "missing", "dates", "levels", "linear", "whiten"});
+    if ((word == "auto" || word == "none") && settings.features.size() > 1)
+      refuse("features has ", word, ", and others too");
     clip = clip || word == "clip";
     missing = missing || word == "missing";
     dates = dates || word == "dates";
     levels = levels || word == "levels";
+    linear = linear || word == "linear";
+    whiten = whiten || word == "whiten";
   }
 }
 
 std::int64_t FeatureGroup::width() const {
   if (kind == Kind::bins) return std::ssize(numbers) - 1;
   if (kind == Kind::cycles) return 2 * std::ssize(numbers);
+  if (kind == Kind::levels) return std::ssize(numbers);
+  if (kind == Kind::lookup) return std::ssize(numbers) / (categories + 1);
   return kind == Kind::means ? std::ssize(numbers) / std::ssize(inputs) : std::ssize(inputs);
 }
 
 Tensor FeatureGroup::raw(const Tensor& x, const std::vector<double>& with) const {
-  Tensor values = x.index_select(1, torch::tensor(inputs));
+  Tensor values =
+      inputs.size() == 1 ? x.narrow(1, inputs[0], 1) : x.index_select(1, torch::tensor(inputs));
+  if (kind == Kind::levels) return (values == float64(with)).to(values.dtype());
+  if (kind == Kind::bounded) return values.clamp(with[0], with[1]);
+  if (kind == Kind::lookup) {
+    const Tensor index = values.detach().squeeze(1);
+    const Tensor rows = (index + 1).masked_fill(~((index >= 0) & (index < categories)), 0);
+    return viewed(with).view({categories + 1, -1}).index_select(0, rows.to(torch::kLong));
+  }
   if (kind == Kind::means) return values.mm(float64(with).view({std::ssize(inputs), -1}));
   if (kind == Kind::bins) {
     const Tensor edges = float64(with);
@@ -107,6 +132,15 @@ std::int64_t Features::width() const {
   return total;
 }
 
+BypassOptions Features::path() const {
+  BypassOptions path{.inputs = width(), .read = 0, .carried = 0};
+  for (const FeatureGroup& group : groups) {
+    path.read += group.feeds_units() ? group.width() : 0;
+    path.carried += group.feeds_path() ? group.width() : 0;
+  }
+  return path;
+}
+
 std::vector<std::int64_t> Features::group_numbers() const {
   std::vector<std::int64_t> numbers;
   for (std::int64_t k = 0; k < std::ssize(groups); ++k)
@@ -123,22 +157,23 @@ Tensor feature_folds(std::int64_t first, std::int64_t count) {
 
 Tensor Features::of(const Tensor& x, torch::ScalarType dtype, const Extent* extent,
                     std::optional<std::int64_t> first_row) const {
-  const std::int64_t chunk = 1 + (1 << 20) / (x.size(1) + width());
+  const std::int64_t chunk = std::max<std::int64_t>((1 << 20) / (x.size(1) + width()), 512);
   const Tensor result = torch::empty({x.size(0), width()}, dtype);
   for (std::int64_t row = 0; row < x.size(0); row += chunk) {
     Tensor rows = x.slice(0, row, row + chunk).to(torch::kFloat64);
     if (extent != nullptr) rows = extent->tamed(rows);
-    std::vector<Tensor> parts;
-    parts.reserve(groups.size());
+    std::int64_t first = 0;
     for (const FeatureGroup& group : groups) {
       Tensor values = group.raw(rows, group.numbers);
       for (std::int64_t k = 0; first_row && k < std::ssize(group.out_of_fold); ++k) {
         const Tensor in_fold = feature_folds(*first_row + row, rows.size(0)).unsqueeze(1) == k;
         values = torch::where(in_fold, group.raw(rows, group.out_of_fold[k]), values);
       }
-      parts.push_back(group.finished(values));
+      result.slice(0, row, row + chunk)
+          .narrow(1, first, group.width())
+          .copy_(group.finished(values));
+      first += group.width();
     }
-    result.slice(0, row, row + chunk).copy_(torch::cat(parts, 1));
   }
   return result;
 }
@@ -171,6 +206,9 @@ Features Features::from_json(const Json& json, const Encoding& encoding) {
     item.at("scale").get_to(group.scale);
     item.at("variance").get_to(group.variance);
     group.out_of_fold = item.value("out_of_fold", group.out_of_fold);
+    const auto& columns = schema_of(encoding).inputs;
+    if (group.column >= 0 && group.column < std::ssize(columns))
+      group.categories = std::ssize(columns[group.column].categories);
     check_group(group, encoding);
     for (const auto& numbers : group.out_of_fold) {
       if (numbers.size() != group.numbers.size()) refuse("a group of its features is impossible");

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gvi/models/model.hpp"
+#include "gvi/nn/bypass.hpp"
 #include "prepare/extent.hpp"
 
 /// What a network is given in place of a table's encoded inputs. docs/tables.md has the rules.
@@ -19,8 +20,10 @@ struct Treatments {
   bool missing = false;
   bool dates = false;
   bool levels = false;
+  bool linear = false;
+  bool whiten = false;
   std::int64_t bins = 0;
-  bool exact_edges = false;  // see Dataset::rules
+  bool as_format_2 = false;  // see Dataset::rules
 };
 
 /// Features that come from one column in one way, and share a learned scale.
@@ -30,7 +33,10 @@ struct FeatureGroup {
     clipped,  ///< The same, and then clipped softly.
     bins,     ///< How far the input is through each bin, whose edges are the `numbers`.
     cycles,   ///< The input's sine and cosine, with each of the `numbers` as the period.
-    means,    ///< One-hot inputs times the `numbers`, a matrix with a row for each.
+    means,    ///< The inputs times the `numbers`, a matrix with a row for each.
+    levels,   ///< Whether a numbered category is each of the `numbers`.
+    lookup,   ///< A numbered category's row of the `numbers`, after a first row for none.
+    bounded,  ///< The input, held between the two `numbers`.
   };
 
   Kind kind = Kind::values;
@@ -40,11 +46,16 @@ struct FeatureGroup {
   // A feature is then (value - shift) / scale.
   std::vector<double> shift = {};
   std::vector<double> scale = {};
-  double variance = 0;  // summed over the features, on the training rows
-  /// For `means`: the `numbers` as learned without each training fold. No file keeps them.
+  double variance = 0;          // summed over the features, on the training rows
+  std::int64_t categories = 0;  // of a numbered column
+  /// For `means` and `lookup`: the `numbers` as learned without each training fold. No file keeps
+  /// them.
   std::vector<std::vector<double>> out_of_fold = {};
 
   std::int64_t width() const;
+  /// Where there is a linear path, the hidden units read only some kinds, and it reads others.
+  bool feeds_units() const { return kind != Kind::bounded; }
+  bool feeds_path() const { return kind != Kind::clipped && kind != Kind::bins; }
   /// Before the shift and scale.
   Tensor raw(const Tensor& x, const std::vector<double>& with) const;
   Tensor finished(const Tensor& values) const;
@@ -65,6 +76,8 @@ class Features {
 
   bool empty() const { return groups.empty(); }
   std::int64_t width() const;
+  /// How a network with a linear path divides them. Those that only one side reads are at the ends.
+  BypassOptions path() const;
   /// For each feature, the number of its group.
   std::vector<std::int64_t> group_numbers() const;
 

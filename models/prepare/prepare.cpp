@@ -3,6 +3,7 @@
 #include "base/round.hpp"
 #include "catalogue/catalogue.hpp"
 #include "prepare/scaling.hpp"
+#include "table/encode/schema.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -14,6 +15,20 @@ Extent target_extent(const Dataset& data, Outcome outcome) {
   if (outcome != Outcome::counts) return extent_of(data.y, Role::targets);
   const auto [low, high, median] = extent_of(log_counts(data.y), Role::targets);
   return {.low = low.exp().floor(), .high = high.exp().floor(), .median = median.exp().floor()};
+}
+
+/// No category's number is wild.
+Extent input_extent(const Dataset& data) {
+  Extent extent = extent_of(data.x, Role::inputs);
+  std::int64_t j = 0;
+  for (const ColumnCode& code : schema_of(data.encoding).inputs) {
+    if (code.is_numbered) {
+      extent.low[j] = -1;
+      extent.high[j] = static_cast<double>(code.categories.size());
+    }
+    j += static_cast<std::int64_t>(code.width());
+  }
+  return extent;
 }
 
 void coarsen_medians(const Scaling& scaling) {
@@ -75,11 +90,10 @@ Tensor PreparedTable::tame_inputs(const Settings& settings) const {
 }
 
 Features PreparedTable::features_for(const Settings& settings) const {
-  if (settings.features == Settings().features) return {};
   Treatments treatments(settings);
-  treatments.exact_edges = data.rules < 3;
-  return Features::learn(data.encoding, tame_inputs(settings), data.y, whole.inputs,
-                         whole.input_extent, treatments);
+  treatments.as_format_2 = data.rules < 3;
+  return Features::learn(data.encoding, has_features(settings) ? tame_inputs(settings) : data.x,
+                         data.y, whole.inputs, whole.input_extent, treatments);
 }
 
 PreparedTable prepare(Dataset rows, const Settings& settings) {
@@ -89,7 +103,7 @@ PreparedTable prepare(Dataset rows, const Settings& settings) {
   const std::int64_t wanted = model_traits(settings).subset_rows;
   Overview& whole = table.whole = {
       .rows = data.rows(),
-      .input_extent = extent_of(data.x, Role::inputs),
+      .input_extent = input_extent(data),
       .target_extent = target_extent(data, outcome),
       .subset = data.x.slice(0, 0, std::nullopt, (data.rows() + wanted - 1) / wanted),
       .resolution = resolution_of(data.y)};
