@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/messages.hpp"
+#include "catalogue/catalogue.hpp"
 #include "file/serialise.hpp"
 #include "gvi/data/output.hpp"
 #include "gvi/models/setting_list.hpp"
@@ -120,7 +121,8 @@ void Checkpoint::read() {
   try {
     const Json description = parse_description(archive);
     const Json identity = Json::parse(identity_);
-    Json earlier = settings_to_json({});  // for the settings that an older release lacked
+    Json earlier =
+        settings_to_json(plain_network({}));  // for the settings that an older release lacked
     if (archive.version == 1) earlier["optimiser"] = "adam";
     earlier.update(description.at("run"));
     for (const auto& item : identity.items()) {

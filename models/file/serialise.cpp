@@ -1,6 +1,7 @@
 #include "file/serialise.hpp"
 
 #include "base/error.hpp"
+#include "catalogue/catalogue.hpp"
 #include "gvi/models/setting_list.hpp"
 #include "table/io/json.hpp"
 
@@ -40,7 +41,8 @@ Json settings_to_json(const Settings& settings) {
 
 Settings settings_from_json(const Json& json) {
   if (!json.is_object()) refuse("its settings are not an object");
-  Settings settings;
+  Settings settings =
+      plain_network({});  // a key that is absent means what it did before it existed
   for (const SettingInfo& setting : setting_list()) {
     if (!json.contains(setting.name)) continue;
     std::visit([&](auto field) { read_setting(json, setting.name.c_str(), settings.*field); },
@@ -66,12 +68,21 @@ std::vector<Epoch> history_from_tensor(const Tensor& tensor) {
   return history;
 }
 
+// The parser's own callback could limit the depth, but it makes a list of objects take quadratic
+// time.
 Json parse_description(const Archive& archive) {
-  return Json::parse(archive.description,
-                     [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-                       if (depth > 16) refuse("its description is nested too deeply");
-                       return true;
-                     });
+  Json description = Json::parse(archive.description);
+  std::vector<const Json*> level{&description};
+  for (int depth = 0; !level.empty(); ++depth) {
+    if (depth > 16) refuse("its description is nested too deeply");
+    for (const Json* value : std::exchange(level, {})) {
+      if (!value->is_structured()) continue;
+      for (const Json& child : *value) {
+        if (child.is_structured()) level.push_back(&child);
+      }
+    }
+  }
+  return description;
 }
 
 }  // namespace gvi::detail

@@ -1,6 +1,6 @@
 #include "base/error.hpp"
+#include "choose/choose.hpp"
 #include "file/serialise.hpp"
-#include "fit/choose.hpp"
 #include "fit/fit.hpp"
 #include "inference/run/cluster.hpp"
 
@@ -79,7 +79,7 @@ void read_own_rows(const std::filesystem::path& file, const ReadOptions& read,
   for (std::int64_t seen = 0; seen < end;) {
     const auto table = reader.next(8192);
     if (!table) refuse(file.string(), " has fewer rows on rank ", cluster.rank, " than on rank 0");
-    const Dataset chunk = encode_rows(*table, data.encoding, weight);
+    const Dataset chunk = encode_rows(*table, data.encoding, {.weight = weight});
     const std::int64_t from = std::max(first, seen);
     const std::int64_t count = std::min(end, seen + chunk.rows()) - from;
     for (const auto field : {&Dataset::x, &Dataset::y, &Dataset::lines, &Dataset::weights}) {

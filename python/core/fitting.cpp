@@ -68,8 +68,7 @@ py::tuple fit_table(const Table& table, const py::dict& column_options, const py
                     const std::string& device, int threads) {
   if (threads < 0) throw std::invalid_argument("threads must be at least 1, or None");
   const EncodingOptions columns = columns_from(column_options);
-  TuneOptions options{.settings = settings_from(given, prior),
-                      .fixed = py::set(given).cast<std::set<std::string>>()};
+  TuneOptions options{.settings = settings_from(given, prior)};
   std::atomic<bool> stop = false;
   std::vector<Message> messages;
   const auto work = [&]() -> Tuned {
@@ -77,7 +76,7 @@ py::tuple fit_table(const Table& table, const py::dict& column_options, const py
     RunOptions run{.prior_from = prior,
                    .device = device,
                    .on_message = [&](const Message& message) { messages.push_back(message); }};
-    cli::Threads policy(run, threads, search || cli::has_many_fits(options.settings));
+    cli::Threads policy(run, threads, options.settings, search.has_value());
     run.on_progress = [&](double /*share*/) {
       policy.watch();
       return !stop;
@@ -88,10 +87,10 @@ py::tuple fit_table(const Table& table, const py::dict& column_options, const py
   };
   const Tuned fitted = interruptibly(work, stop);
   py::list ranking;
-  for (const auto& [settings, score, finalist, failure] : fitted.ranking) {
+  for (const auto& [settings, score, finalist, failure, share] : fitted.ranking) {
     ranking.append(py::dict(py::arg("settings") = settings_to_dict(settings),
                             py::arg("score") = score, py::arg("finalist") = finalist,
-                            py::arg("failure") = failure));
+                            py::arg("failure") = failure, py::arg("share") = share));
   }
   return py::make_tuple(fitted.model, ranking, messages);
 }

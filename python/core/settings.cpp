@@ -40,7 +40,7 @@ std::string wanted() {
 
 Settings settings_from(const py::dict& given, const Model* prior) {
   Settings settings;
-  std::set<std::string> names;
+  std::set<std::string>& names = settings.fixed;
   for (const SettingInfo& setting : setting_list()) {
     if (!given.contains(setting.name)) continue;
     names.insert(setting.name);
@@ -55,7 +55,7 @@ Settings settings_from(const py::dict& given, const Model* prior) {
     };
     std::visit(read, setting.field);
   }
-  if (prior != nullptr) cli::inherit(prior->settings(), names, settings);
+  if (prior != nullptr) cli::inherit(prior->settings(), settings);
   for (const SettingInfo& setting : setting_list()) {
     if (!names.contains(setting.name)) continue;
     if (!setting.applies_to(settings.model))

@@ -10,6 +10,7 @@ from . import _core
 # Every sound fit has some of these, so they are only logged.
 _ROUTINE = {
     "read",
+    "chosen",
     "plan",
     "intervals",
     "threads",

@@ -21,11 +21,17 @@ inline bool has_many_fits(const Settings& settings) {
 class Threads {
  public:
   /// `asked` is the user's number of threads, or 0. `run` must have its `on_message`.
-  Threads(RunOptions& run, int asked, bool many_fits) : tell_(run.on_message) {
+  Threads(RunOptions& run, int asked, const Settings& settings, bool searches)
+      : tell_(run.on_message) {
     const bool alone = run.cluster.size == 1;
     const int cores = asked > 0 ? asked : available_cores();
-    if (many_fits && alone) {
+    if ((searches || has_many_fits(settings)) && alone) {
       run.workers = cores;
+    } else if (settings.model == "bnn" && settings.family == "auto" && alone) {
+      run.workers = cores;  // for chains, unless the one plan of a fitted family comes
+      run.on_plan = [this, cores, asked](const Plan& plan) {
+        if (cores > 1) asked > 0 ? at::set_num_threads(cores) : widen(plan, cores);
+      };
     } else if (asked > 0) {
       at::set_num_threads(cores);
     } else if (alone && cores > 1) {

@@ -1,7 +1,8 @@
-#include "fit/choose.hpp"
+#include "choose/choose.hpp"
 
 #include "base/messages.hpp"
 #include "catalogue/catalogue.hpp"
+#include "choose/recipe.hpp"
 #include "gvi/models/names.hpp"
 #include "gvi/random.hpp"
 #include "model/coefficients.hpp"
@@ -97,11 +98,6 @@ void choose_for_linear(Settings& settings, const Dataset& data, const RunOptions
         "stochastic-route", "with ", obstacle,
         ", the linear model takes stochastic steps, and its intervals are the posterior's own"));
   }
-  if (settings.likelihood == "auto" && !data.has_classes() &&
-      (data.y == data.y.sign().abs()).all().item<bool>())
-    listener(run.on_message)(info("read",
-                                  "the target is 0 or 1, and is fitted as a number; for log odds, "
-                                  "give --likelihood bernoulli"));
   const bool is_like_kl = divergences().find(settings.divergence[0]).entry.traits.suits_weak_prior;
   const bool suits_full = settings.family == "auto" && is_like_kl && size.is_readable &&
                           !settings.predictive && size.coefficients <= most_stochastic_covariance;
@@ -118,9 +114,11 @@ void choose_for_linear(Settings& settings, const Dataset& data, const RunOptions
     settings.intervals = is_stated && !data.groups.defined() ? "posterior" : "jackknife";
 }
 
-void choose_weight_kind(Settings& settings, const Dataset& data, const OnMessage& tell) {
+void choose_weight_kind(Settings& settings, const Dataset& data, const RunOptions& run) {
+  const OnMessage tell = listener(run.on_message);
   const bool are_whole = data.weights.equal(data.weights.round());
-  if (settings.weight_kind == "auto" && is_deterministic(settings))
+  if (settings.weight_kind == "auto" &&
+      (is_deterministic(settings) || leaves_network_open(settings, run, data.rules)))
     settings.weight_kind = are_whole ? "frequency" : "sampling";
   const auto total = data.weights.sum().item<double>();
   if (settings.weight_kind == "sampling") {
@@ -149,7 +147,12 @@ Settings choose(Settings settings, const Dataset& data, const RunOptions& run) {
   } else if (is_deterministic(settings)) {
     refuse("the deterministic algorithm is for --model linear");
   }
-  if (data.weights.defined()) choose_weight_kind(settings, data, listener(run.on_message));
+  if (settings.likelihood == "auto" && !data.has_classes() && !data.is_replayed() &&
+      (data.y == data.y.sign().abs()).all().item<bool>())
+    listener(run.on_message)(info("read",
+                                  "the target is 0 or 1, and is fitted as a number; for "
+                                  "probabilities and log odds, give --likelihood bernoulli"));
+  if (data.weights.defined() && !data.is_replayed()) choose_weight_kind(settings, data, run);
   return settings;
 }
 
