@@ -54,6 +54,7 @@ gvi::Data data_for(const Change& change) {
 double time_step(const Change& change, gvi::Plan& plan) {
   const gvi::Data data = data_for(change);
   gvi::Settings settings = change.settings;
+  if (settings.model == "bnn" && settings.family == "auto") settings.family = "mean-field";
   settings.epochs = 1'000'000;
   spdlog::stopwatch watch;
   double seconds = 0;

@@ -31,7 +31,9 @@ void tuned(const Context& context);
 void images(const Context& context);
 
 /// A loss, a divergence and a loss weight, as "kl", "renyi:0.5", "loss=gamma:1.25" or "weight=0.5".
+/// A network is the paper's.
 inline Settings settings_of(const std::string& method, Settings base = {}) {
+  if (base.model == "bnn") base.family = "mean-field";
   const std::string value = method.substr(method.find('=') + 1);
   if (method.starts_with("loss=")) {
     base.loss = value;

@@ -8,6 +8,7 @@ namespace {
 Metrics tune_and_test(const Context& context, const std::string& set, double share, int seed) {
   Split split = load_split(context, set, seed);
   const Settings base{.hidden = {set == "protein" ? 100 : 50},
+                      .family = "mean-field",
                       .epochs = context.size(3, 0),
                       .seed = static_cast<std::uint64_t>(seed)};
   const double clean_vi = fit_and_test(split, base, seed).at("rmse");
@@ -27,7 +28,7 @@ Metrics tune_and_test(const Context& context, const std::string& set, double sha
                   {"chose_mixture", model.likelihood().as<MixtureLikelihoodImpl>() != nullptr},
                   {"chose_student_t", model.likelihood().as<StudentTLikelihoodImpl>() != nullptr},
                   {"chose_sampler", s.family != "mean-field"},
-                  {"chose_bins", s.features.back().starts_with("bins")},
+                  {"chose_bins", std::ranges::count(s.features, "bins:16")},
                   {"chose_layers", s.hidden.size()},
                   {"chose_width", s.hidden[0]},
                   {"chose_robust", s.loss != "nll"},

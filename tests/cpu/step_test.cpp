@@ -22,7 +22,10 @@ TEST_CASE("Fused and plain fits take the same path", "[fused]") {
       GENERATE(Settings{.divergence = {"renyi:2"}}, Settings{.likelihood = "heteroscedastic"},
                Settings{.loss = "huber"}, Settings{.loss = "quantile:0.8", .estimator = "weights"},
                Settings{.hidden = {7, 9}, .activation = "gelu"},
-               Settings{.model = "linear", .family = "mean-field"});
+               Settings{.features = {"clip", "bins:4", "linear"}},
+               Settings{.hidden = {7, 9}, .estimator = "weights", .features = {"clip", "linear"}},
+               Settings{.model = "linear"});
+  settings.family = "mean-field";
   settings.epochs = 10;
   const auto mean = [&](bool fused) {
     settings.fused = fused;

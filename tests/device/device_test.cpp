@@ -26,6 +26,7 @@ TEST_CASE("Every kind of model fits on a device, as it does on the CPU", "[devic
       Settings{.likelihood = "poisson", .loss = "beta:1.25"}, Settings{.likelihood = "categorical"},
       Settings{.model = "dgp", .inducing = 5, .likelihood = "bernoulli"});
   if (settings.hidden == Settings().hidden && settings.model == "bnn") settings.hidden = {4};
+  if (settings.family == "auto" && settings.model == "bnn") settings.family = "mean-field";
   settings.epochs = 2;
   settings.dtype = "float64";
   settings.fused = false;

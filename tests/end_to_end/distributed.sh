@@ -5,8 +5,8 @@ source "$(dirname "$0")/common.sh"
 ranks() { "$root/tests/mpirun-local.sh" "$MPIRUN" 2 "$GVI" fit --distributed "$@"; }
 
 # None of these models draws, so only rounding differs. The 59 rows with a target split as 29 and 30.
-for model in "--dtype float64 --loss gamma:1.25" "--model dgp --layers 1 --inducing 8" \
-  "--dtype float64 --features clip,missing,dates,levels,bins:4"; do
+for model in "--family mean-field --dtype float64 --loss gamma:1.25" "--model dgp --layers 1 --inducing 8" \
+  "--family mean-field --dtype float64 --features clip,missing,dates,levels,bins:4"; do
   read -ra options <<<"houses.csv --epochs 20 --batch-size 16 $model"
   gvi fit "${options[@]}" -o one.gvi
   ranks "${options[@]}" -o two.gvi

@@ -50,7 +50,7 @@ gvi fit d.csv -o next.gvi --prior-from first.gvi --kernel rbf --epochs 1
 for kept in '"loss":"gamma:1.25"' '"divergence":["renyi:2"]' '"noise":50'; do setting next.gvi "$kept"; done
 gvi fit d.csv -o next.gvi --prior-from first.gvi --loss nll --noise learn --epochs 1
 for given in '"loss":"nll"' '"noise":"learn"'; do setting next.gvi "$given"; done
-gvi fit d.csv -o first.gvi --activation tanh --epochs 1
+gvi fit d.csv -o first.gvi --family mean-field --activation tanh --epochs 1
 gvi fit d.csv -o next.gvi --prior-from first.gvi --epochs 1
 setting next.gvi '"activation":"tanh"'
 setting next.gvi '"format_version":3'
@@ -71,6 +71,7 @@ small_memory() (
   "$@"
 )
 if [[ $(uname) == Linux ]]; then
-  fails 2 'would need about' small_memory gvi fit levels.csv -o m.gvi
+  fails 2 'would need about' small_memory gvi fit levels.csv -o m.gvi --family mean-field
+  small_memory gvi fit levels.csv -o m.gvi --epochs 1
   small_memory gvi fit classes.csv -o m.gvi --loss gamma:1.5 --epochs 1 --hidden 2
 fi

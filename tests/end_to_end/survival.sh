@@ -14,7 +14,7 @@ interrupt() {
   wait $! || status=$?
 }
 
-for model in "--hidden 20 --epochs 15000" "--model dgp --inducing 10 --epochs 800"; do
+for model in "--family mean-field --hidden 20 --epochs 15000" "--model dgp --inducing 10 --epochs 800"; do
   read -ra options <<<"d.csv --threads 1 --loss gamma:1.25 --divergence renyi:2 $model"
   rm -f checkpoint resumed.gvi
   gvi fit "${options[@]}" -o whole.gvi

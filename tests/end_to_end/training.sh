@@ -24,7 +24,7 @@ gvi inspect m.gvi | grep best_epoch
 gvi report m.gvi houses.csv -o m.html
 grep -q 'Validation score' m.html
 fails 2 'needs a validation share' gvi fit houses.csv -o m.gvi --patience 5
-fails 2 'there are 3 priors' gvi fit houses.csv -o m.gvi --prior gaussian,gaussian,gaussian
+fails 2 'there are 3 priors' gvi fit houses.csv -o m.gvi --hidden 5 --prior gaussian,gaussian,gaussian
 
 printf 'height\n171\n168\n175\n180\n169\n' >heights.csv
 gvi fit heights.csv -o m.gvi --model mean --scaling none --prior-mean 170 --prior gaussian:10 --noise 5

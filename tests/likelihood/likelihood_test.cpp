@@ -73,8 +73,9 @@ TEST_CASE("Heteroscedastic noise beats constant noise where it varies, and keeps
   const auto scores = [&](const Model& model, const Tensor& which) {
     return regression_metrics(model.predict(test.x.index({which})), test.y.index({which}));
   };
-  const Model constant = Model::fit(train, {});
-  const Model varying = Model::fit(train, {.likelihood = "heteroscedastic"});
+  const Model constant = Model::fit(train, {.family = "mean-field"});
+  const Model varying =
+      Model::fit(train, {.likelihood = "heteroscedastic", .family = "mean-field"});
   const Tensor x = test.x.squeeze(1);
   const double gain = scores(constant, x.isfinite()).nll - scores(varying, x.isfinite()).nll;
   const double quiet = scores(varying, x < -0.5).coverage;
@@ -99,8 +100,9 @@ TEST_CASE("With a fifth of digit labels flipped, a robust loss is more accurate"
         (y + 1 + (9 * torch::special_ndtr(randn({table.rows()}))).floor()).remainder(10);
     const Tensor noisy = torch::where(torch::special_ndtr(randn({table.rows()})) < 0.2, other, y);
     const auto scores = [&](const std::string& loss) {
-      const Model model = Model::fit({x.index({~test}), noisy.index({~test})},
-                                     {.likelihood = "categorical", .loss = loss, .seed = seed});
+      const Model model = Model::fit(
+          {x.index({~test}), noisy.index({~test})},
+          {.likelihood = "categorical", .loss = loss, .family = "mean-field", .seed = seed});
       return classification_metrics(model.predict(x.index({test})).probabilities(),
                                     y.index({test}));
     };

@@ -61,6 +61,7 @@ TEST_CASE("Registered pieces fit as their built-in twins do", "[catalogue]") {
                     .prior = "gaussian:2",
                     .estimator = "weights",
                     .epochs = 10};
+  if (built_in.model == "bnn") built_in.family = "mean-field";
   Settings own = built_in;
   own.kernel = "own-kernel";
   own.loss = "own-loss";
@@ -109,7 +110,8 @@ TEST_CASE("A name that is taken or cannot be typed is refused", "[catalogue]") {
 
 TEST_CASE("A model's parts reproduce its predictions", "[catalogue]") {
   const Data data = toy(50);
-  const Model model = Model::fit({10 * data.x + 3, 100 * data.y}, {.epochs = 20});
+  const Model model =
+      Model::fit({10 * data.x + 3, 100 * data.y}, {.family = "mean-field", .epochs = 20});
   const auto [shift, scale] = model.input_scaling();
   const Scaling target = model.target_scaling();
   const Predictive p = predict(model.network(), model.likelihood(), (data.x - shift) / scale)

@@ -50,6 +50,7 @@ bool learns(const Data& data, Settings settings) {
   settings.predictive = settings.loss.ends_with("--predictive");
   settings.loss = settings.loss.substr(0, settings.loss.find("--"));
   settings.hidden = {4};
+  if (settings.model == "bnn" && settings.family == "auto") settings.family = "mean-field";
   settings.inducing = 3;
   // A row inside an interval has no pull on its centre, so the interval is made narrow.
   if (settings.loss.starts_with("interval") && settings.likelihood == "auto") settings.noise = 0.1;
@@ -188,7 +189,7 @@ TEST_CASE("A block too large for its family or divergence is refused", "[combina
   const Data data = toy(6);
   CHECK_THROWS_WITH(Model::fit(data, {.hidden = {2000}, .family = "full"}),
                     ContainsSubstring("at most 4096"));
-  CHECK_THROWS_WITH(Model::fit(data, {.divergence = {"joint-beta:1.5"}}),
+  CHECK_THROWS_WITH(Model::fit(data, {.hidden = {50}, .divergence = {"joint-beta:1.5"}}),
                     ContainsSubstring("overflows"));
   CHECK_THROWS_WITH(Model::fit(data, {.divergence = {"gamma:1.5"}, .family = "flow"}),
                     ContainsSubstring("up to 100 coordinates"));

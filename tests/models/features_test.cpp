@@ -86,7 +86,9 @@ TEST_CASE("Learned scales find the columns that matter, in any family", "[featur
                                  {.hidden = {8},
                                   .prior = "learned",
                                   .family = family,
-                                  .epochs = family == "mean-field" ? 150 : 1500});
+                                  .epochs = family == "mean-field" ? 150 : 1500,
+                                  .activation = "relu",
+                                  .features = {"none"}});
   const Folder folder;
   model.save(folder / "m.gvi");
   const Model loaded = Model::load(folder / "m.gvi");

@@ -145,10 +145,11 @@ TEST_CASE("Resuming refuses other data or settings by name", "[file]") {
   const Folder folder;
   const Data data = toy(30);
   const RunOptions run{.checkpoint = folder / "c", .resume = true};
-  Model::fit(data, {.epochs = 3}, run);
-  CHECK_THROWS_WITH(Model::fit(data, {.epochs = 3, .batch_size = 5}, run),
+  const Settings settings{.family = "mean-field", .epochs = 3};
+  Model::fit(data, settings, run);
+  CHECK_THROWS_WITH(Model::fit(data, {.family = "mean-field", .epochs = 3, .batch_size = 5}, run),
                     ContainsSubstring("its batch-size is auto"));
-  CHECK_THROWS_WITH(Model::fit(toy(30), {.epochs = 3}, run), ContainsSubstring("its data is"));
+  CHECK_THROWS_WITH(Model::fit(toy(30), settings, run), ContainsSubstring("its data is"));
 }
 
 TEST_CASE("A checkpoint that cannot be written costs a warning, and not the fit", "[file]") {

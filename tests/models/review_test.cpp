@@ -59,15 +59,17 @@ TEST_CASE("Counts that vary too much for the likelihood get a warning", "[review
 TEST_CASE("A robust loss that writes off a class or many rows says so", "[review]") {
   const Data data = toy(2000);
   const Tensor rare = data.x.select(1, 0) + 0.8 * randn({2000}) > 2.4;
-  CHECK(warnings_of({data.x, rare}, {.likelihood = "categorical", .loss = "gamma:1.5"}) ==
+  CHECK(warnings_of({data.x, rare},
+                    {.likelihood = "categorical", .loss = "gamma:1.5", .family = "mean-field"}) ==
         Names{"class-written-off"});
   CHECK(warnings_of({data.x, data.y + 3 * randn({2000}) * (randn({2000}) > 0.3)},
-                    {.loss = "gamma:1.5"}) == Names{"rows-written-off"});
+                    {.loss = "gamma:1.5", .family = "mean-field"}) == Names{"rows-written-off"});
 }
 
 TEST_CASE("An objective that is still falling gets a warning", "[review]") {
-  CHECK(std::ranges::count(warnings_of(toy(1000), {.epochs = 20, .learning_rate = 3e-4}),
-                           "still-falling") == 1);
+  CHECK(std::ranges::count(
+            warnings_of(toy(1000), {.family = "mean-field", .epochs = 20, .learning_rate = 3e-4}),
+            "still-falling") == 1);
 }
 
 }  // namespace gvi::test

@@ -48,7 +48,8 @@ TEST_CASE("Calibrating by groups covers new groups", "[validation]") {
   const auto coverage = [&](const std::string& group) {
     const Table train = sites(100);
     const Table test = sites(200);
-    const Model model = Model::fit(train, {.ignore = {"a"}, .group = group}, {.calibrate = true});
+    const Model model = Model::fit(train, {.ignore = {"a"}, .group = group},
+                                   {.family = "mean-field", .calibrate = true});
     return regression_metrics(model.predict(test), model.targets(test)).coverage;
   };
   CHECK(coverage("") < 0.7);
@@ -66,7 +67,8 @@ TEST_CASE("Calibration spares the rows that are not zero", "[validation]") {
   const Data train = spending(1500);
   const Data test = spending(2000);
   const auto score = [&](bool calibrate) {
-    const Settings settings{.hidden = {10}, .calibrate = calibrate, .epochs = 50};
+    const Settings settings{
+        .hidden = {10}, .family = "mean-field", .calibrate = calibrate, .epochs = 50};
     return regression_metrics(Model::fit(train, settings).predict(test.x), test.y);
   };
   const RegressionMetrics calibrated = score(true);

@@ -39,7 +39,8 @@ TEST_CASE("A wild input decides nothing in a robust fit, and is named in any oth
   CHECK(rmse(Model::fit(table, {}, {.loss = "gamma:1.25"})) < 0.2);
 
   Heard heard;
-  const Model plain = Model::fit(table, {}, {.scaling = "standard"}, heard.run());
+  const Model plain =
+      Model::fit(table, {}, {.family = "mean-field", .scaling = "standard"}, heard.run());
   CHECK_THAT(heard.text("wild-input"), ContainsSubstring("line 9, column \"a\""));
   CHECK_THAT(number(plain.input_scaling().shift[0]),
              WithinRel(number(data.x.select(1, 0).mean()), 1e-9));
@@ -65,8 +66,13 @@ TEST_CASE("The log loss names a wild target by its line", "[wild]") {
   const Data data = toy(100);
   data.y[40] = 99'999;
   Heard heard;
-  Model::fit(table_of(data.x, data.y), {}, {.epochs = 1}, heard.run());
+  const std::string likelihood = GENERATE("auto", "gaussian", "mixture");
+  const Model model =
+      Model::fit(table_of(data.x, data.y), {}, {.likelihood = likelihood}, heard.run());
   CHECK_THAT(heard.text("wild-target"), ContainsSubstring("line 42, column \"y\": 99999"));
+  if (likelihood != "auto") return;
+  const Data test = toy(500);
+  CHECK(regression_metrics(model.predict(test.x), test.y).rmse < 0.2);
 }
 
 TEST_CASE("Prediction warns of far inputs by column, also from a file", "[wild]") {

@@ -87,8 +87,9 @@ TEST_CASE("Under a robust loss, moments fits as weights does", "[nn]") {
   const Data train = toy(400);
   train.y.slice(0, 0, 40).add_(5);
   const auto nll = [&](const std::string& estimator) {
-    const Model model =
-        Model::fit(train, {.loss = "gamma:1.25", .estimator = estimator, .epochs = 1500});
+    const Model model = Model::fit(
+        train,
+        {.loss = "gamma:1.25", .family = "mean-field", .estimator = estimator, .epochs = 1500});
     return regression_metrics(model.predict(test.x, {.estimator = Estimator::weights}), test.y).nll;
   };
   CHECK_THAT(nll("moments"), WithinAbs(nll("weights"), 0.05));

@@ -196,7 +196,7 @@ TEST_CASE("A fit with too few rows for its weights says so", "[fit]") {
   const Data data = toy(30);
   const auto warns = [&](std::int64_t hidden) {
     std::string log;
-    Model::fit(data, {.hidden = {hidden}},
+    Model::fit(data, {.hidden = {hidden}, .family = "mean-field"},
                {.on_message = [&](const Message& m) { log += m.sentence(); }});
     return log.find("wider than the targets") != std::string::npos;
   };

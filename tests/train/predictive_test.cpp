@@ -103,11 +103,10 @@ TEST_CASE("The 95% band holds the noise, and the two variances add up", "[predic
     return {.x = x, .y = x.mv(values({1, -2, 0.5})) + 2 * randn({count})};
   };
   const Data test = rows(3000);
-  const Predictive p =
-      Model::fit(
-          rows(500),
-          {.model = GENERATE("linear", "bnn", "dgp"), .layers = 1, .inducing = 10, .epochs = 150})
-          .predict(test.x);
+  Settings settings{
+      .model = GENERATE("linear", "bnn", "dgp"), .layers = 1, .inducing = 10, .epochs = 150};
+  if (settings.model == "bnn") settings.family = "mean-field";
+  const Predictive p = Model::fit(rows(500), settings).predict(test.x);
   CHECK_THAT(regression_metrics(p, test.y).coverage, WithinAbs(0.95, 0.03));
   CHECK(number(p.model_variance().min()) > 0);
   const auto [lower, upper] = p.interval();

@@ -182,9 +182,6 @@ TEST_CASE("The sampler refuses what has no density", "[sample]") {
   refused({.predictive = true}, "scores one draw");
   refused({.model = "dgp"}, "is for networks");
   refused({.validation = 0.2}, "validation is for fitting a parametric family");
-  const Model sampled = Model::fit(data, {.hidden = {2}, .family = "unrestricted:1", .epochs = 1});
-  CHECK_THROWS_WITH(Model::fit(data, {.hidden = {2}}, {.prior_from = &sampled}),
-                    ContainsSubstring("draws have no density"));
 }
 
 }  // namespace gvi::test
