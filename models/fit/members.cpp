@@ -114,6 +114,7 @@ ModelState untrained_state(const Dataset& data, const Overview& whole, const Set
   ModelState state;
   state.settings = settings;
   state.encoding = data.encoding;
+  state.named = data.named;
   state.rows = whole.rows;
   state.counted_rows =
       std::llround(std::clamp(static_cast<double>(whole.rows) * whole.mean_weight, 1.0, 1e15));
@@ -195,8 +196,10 @@ class MemberFits {
 
   ModelState fit_all() && {
     if (run_.prior_from != nullptr) report_update(run_.prior_from->settings());
-    run_jobs(settings_.ensemble, table_.is_shard || chains_of(settings_) > 0 ? 1 : run_.workers,
-             [&](std::int64_t k) { fit_member(k); });
+    run_jobs(
+        settings_.ensemble,
+        table_.is_shard || chains_of(settings_) > 1 || run_.cluster.size > 1 ? 1 : run_.workers,
+        [&](std::int64_t k) { fit_member(k); });
     if (const auto* layer = state_.members[0].network->ptr(0)->as<GpLayerImpl>()) {
       const std::int64_t points = layer->inducing().size(0);
       if (points < state_.settings.inducing)
@@ -277,7 +280,10 @@ class MemberFits {
     FitSummary summary =
         run(problem, algorithm_of(settings_).make(setup), control_for(k, objective));
     if (summary.stop == FitSummary::Stop::callback) throw Stopped("the fit was stopped");
-    for (const Message& message : summary.messages) tell(message);
+    for (const Message& message : summary.messages) {
+      if (message.code != "chains" || (k == 0 && (setup.chains > 1 || settings_.ensemble == 1)))
+        tell(message);
+    }
     if (setup.chains > 0) {
       const Tensor& theta = summary.posterior.theta();
       if (!theta.defined() || theta.size(0) != setup.chains || theta.size(1) != setup.draws)
@@ -311,13 +317,12 @@ class MemberFits {
                 " did best on ", held_out_.rows(), " validation rows, and its weights are kept"));
     if (is_deterministic(settings_)) {
       record_intervals(state_, summary);
-      if (state_.posterior_sd.defined()) state_.group_column = table_.data.group_column;
       return tell(info("plan", summary.steps, " deterministic steps on every row"));
     }
     const Plan& plan = summary.plan;
     tell(
         info("plan",
-             setup.chains > 0 ? text(setup.chains, " chains of ")
+             setup.chains > 0 ? text(setup.chains, setup.chains > 1 ? " chains of " : " chain of ")
                               : text(summary.history.size(), " epochs, "),
              summary.steps, " steps",
              plan.batch_size > 0 ? text(" of ", plan.batch_size, " rows, ", plan.describe()) : ""));
@@ -354,8 +359,10 @@ ModelState fit_members(const PreparedTable& table, const Settings& settings,
                        const RunOptions& run) {
   if (settings.validation == 0) return MemberFits(table, {}, settings, run).fit_all();
   const Fold fold = validation_fold(table.data, settings);
-  PreparedTable train{table.data.select(fold.train), table.whole};
+  PreparedTable train{training_rows(table.data, fold), table.whole};
   train.whole.rows = train.data.rows();
+  if (train.data.weights.defined())
+    train.whole.mean_weight = train.data.weights.mean().item<double>();
   train.whole.features = train.features_for(settings);
   return MemberFits(train, held_out_rows(table.data, fold), settings, run).fit_all();
 }

@@ -5,10 +5,20 @@
 /// A fit whose prior is an earlier model's posterior.
 namespace gvi::detail {
 
-/// `settings`, with the earlier model's scaling, and its likelihood in place of "auto".
+/// Whether that was sampled, so that its rows are replayed.
+bool replays(const RunOptions& run);
+
+/// `settings`, with what the earlier model settles.
 Settings settings_after(Settings settings, const RunOptions& run);
-/// An update's rows belong together as the earlier model's did.
-EncodingOptions columns_after(EncodingOptions columns, const RunOptions& run);
+/// The columns as the chosen network needs them. An update's rows belong together as the earlier
+/// jackknife's did.
+EncodingOptions columns_for(EncodingOptions columns, const Settings& settings,
+                            const RunOptions& run, int rules = newest_format_version);
+/// Warns if many of the new rows are in categories that the earlier model lacks.
+void report_new_categories(const Dataset& data, const RunOptions& run);
+/// For an update of a sampled model: adds rows like its own, and either settles how its draws go
+/// on, or makes the run a fresh fit.
+void replay_earlier_rows(Dataset& data, Settings& settings, RunOptions& run, bool may_go_on = true);
 
 /// Takes over the earlier model's scaling, and refuses another shape or other columns.
 void adopt_prior_model(ModelState& state, const ModelState& earlier);
