@@ -91,8 +91,18 @@ void read_extras(const Json& description, ModelState& state) {
   if (description.contains("posterior_sd")) {
     state.posterior_sd = from_list(description.at("posterior_sd"), coefficient_count(state));
     state.degrees_of_freedom = whole_field(description, "degrees_of_freedom");
-    description.at("group").get_to(state.group_column);
     if (state.degrees_of_freedom < 0) refuse("its degrees of freedom are impossible");
+  }
+  state.named = {description.value("group", ""), description.value("time", ""),
+                 description.value("weight", "")};
+  state.is_replayed = description.value("replayed", false);
+  if (description.contains("checksum")) whole_field(description, "checksum").get_to(state.checksum);
+  if (description.contains("regions")) {
+    const std::size_t width = 1 + 2 * shift.numel();
+    const Json& cells = description.at("regions");
+    state.regions = from_list(cells, std::max(cells.size() / width, std::size_t{1}) * width)
+                        .view({-1, 1 + 2 * shift.numel()});
+    if (!(state.regions.select(1, 0) > 0).all().item<bool>()) refuse("its regions are impossible");
   }
   if (!description.contains("loss_log_variance")) return;
   for (std::size_t k = 0; k < state.members.size(); ++k) {
@@ -127,8 +137,19 @@ Json description_of(const ModelState& state) {
     json["exact"] = list(state.exact);
   if (state.posterior_sd.defined())
     json.update({{"posterior_sd", list(state.posterior_sd)},
-                 {"degrees_of_freedom", state.degrees_of_freedom},
-                 {"group", state.group_column}});
+                 {"degrees_of_freedom", state.degrees_of_freedom}});
+  for (const auto& [key, column] : {std::pair("group", state.named.group),
+                                    {"time", state.named.time},
+                                    {"weight", state.named.weight}}) {
+    if (!column.empty()) json[key] = column;
+  }
+  if (state.is_replayed) json["replayed"] = true;
+  if (state.checksum != 0) json["checksum"] = state.checksum;
+  if (state.regions.defined()) json["regions"] = list(state.regions);
+  for (const ModelState& partner : state.partners) {
+    json["partners"].push_back(description_of(partner));
+    json["partners"].back().erase("encoding");
+  }
   if (!state.features.empty()) json["features"] = state.features.to_json();
   for (const Member& member : state.members) {
     if (chains_of(state.settings) > 0) json["disagreement"].push_back(member.disagreement);
@@ -141,13 +162,12 @@ Json description_of(const ModelState& state) {
 /// The members that the description calls for, with arbitrary values.
 void build_members(ModelState& state, double stored_numbers) {
   const Settings& settings = state.settings;
-  double needed = parameter_count(settings, state.encoding, state.network_width());
+  double needed = parameter_count(settings, state.encoding, state.first_width());
   if (!state.prior_family.empty()) {
     Settings earlier = settings;
     earlier.family = state.prior_family;
     needed +=
-        parameter_count(resolve(earlier, state.encoding), state.encoding, state.network_width()) /
-        2;
+        parameter_count(resolve(earlier, state.encoding), state.encoding, state.first_width()) / 2;
   }
   if (needed * static_cast<double>(settings.ensemble) > stored_numbers) {
     refuse("it holds fewer numbers than its architecture needs");
@@ -166,10 +186,10 @@ void build_members(ModelState& state, double stored_numbers) {
   }
 }
 
-ModelState state_from(const Archive& archive) {
-  const Json description = parse_description(archive);
+/// One fit. `archive` holds its tensors, and no others.
+ModelState fit_from(const Json& description, const Archive& archive, const Encoding& encoding) {
   ModelState state;
-  state.encoding = Encoding::from_json(description.at("encoding").dump());
+  state.encoding = encoding;
   state.settings = resolve(settings_from_json(description.at("settings")), state.encoding);
   state.format_version = archive.version;
   state.rows = whole_field(description, "rows");
@@ -184,6 +204,8 @@ ModelState state_from(const Archive& archive) {
   state.calibration = ones(state.encoding.target_names());
   if (description.contains("features"))
     state.features = Features::from_json(description.at("features"), state.encoding);
+  if (Treatments(state.settings).linear && state.features.empty())
+    refuse("its features are missing");
   double numbers = 0;
   for (const auto& [name, stored] : archive.tensors)
     numbers += static_cast<double>(stored.bytes.size()) / 4;
@@ -227,6 +249,38 @@ ModelState state_from(const Archive& archive) {
   return state;
 }
 
+ModelState state_from(Archive archive) {
+  const Json description = parse_description(archive);
+  const Encoding encoding = Encoding::from_json(description.at("encoding").dump());
+  std::vector<ModelState> partners;
+  for (const Json& each : description.value("partners", Json::array())) {
+    const std::string prefix = text("partners.", partners.size(), ".");
+    Archive own{.description = {}, .tensors = {}, .version = archive.version};
+    for (auto item = archive.tensors.lower_bound(prefix);
+         item != archive.tensors.end() && item->first.starts_with(prefix);
+         item = archive.tensors.erase(item))
+      own.tensors[item->first.substr(prefix.size())] = std::move(item->second);
+    partners.push_back(fit_from(each, own, encoding));
+  }
+  ModelState state = fit_from(description, archive, encoding);
+  for (const ModelState& partner : partners) {
+    if (!can_mix(state.settings, partner.settings)) refuse("its fits cannot be mixed");
+  }
+  state.partners = std::move(partners);
+  return state;
+}
+
+void store_fit(const ModelState& state, const std::string& prefix, Archive& archive) {
+  for (const auto& [name, tensor] : named_tensors(state))
+    archive.tensors[prefix + name] = store(tensor);
+  archive.tensors[prefix + "history"] = store(history_to_tensor(state.history));
+  std::vector<double> cells;
+  for (const auto& [line, weight] : state.discounted)
+    cells.insert(cells.end(), {static_cast<double>(line), weight});
+  archive.tensors[prefix + "discounted"] =
+      store(torch::tensor(cells, torch::kFloat64).view({std::ssize(state.discounted), 2}));
+}
+
 }  // namespace
 
 Model model_from_archive(const Archive& archive, const std::string& source) {
@@ -253,14 +307,9 @@ void Model::save(const std::filesystem::path& path) const {
   detail::Archive archive{.description = detail::description_of(*state_).dump(),
                           .tensors = {},
                           .version = detail::newest_format_version};
-  for (const auto& [name, tensor] : detail::named_tensors(*state_))
-    archive.tensors[name] = detail::store(tensor);
-  archive.tensors["history"] = detail::store(detail::history_to_tensor(history()));
-  std::vector<double> cells;
-  for (const auto& [line, weight] : discounted_rows())
-    cells.insert(cells.end(), {static_cast<double>(line), weight});
-  archive.tensors["discounted"] =
-      detail::store(torch::tensor(cells, torch::kFloat64).view({std::ssize(discounted_rows()), 2}));
+  detail::store_fit(*state_, "", archive);
+  for (std::size_t k = 0; k < state_->partners.size(); ++k)
+    detail::store_fit(state_->partners[k], detail::text("partners.", k, "."), archive);
   detail::model_from_archive(archive, "the model to save");
   OutputFile(path).write(detail::encode_archive(archive, "model")).commit();
 }
@@ -302,7 +351,12 @@ std::string Model::describe() const {
   }
   for (const auto& [column, share] : detail::column_relevance(*state_))
     json["relevance"].push_back({{"column", column}, {"share", share}});
-  if (!state_->group_column.empty()) json["group"] = state_->group_column;
+  if (!state_->named.group.empty()) json["group"] = state_->named.group;
+  for (const Settings& partner : partners())
+    json["mixed_with"].push_back({{"likelihood", partner.likelihood},
+                                  {"hidden", partner.hidden},
+                                  {"features", partner.features},
+                                  {"ensemble", partner.ensemble}});
   if (state_->degrees_of_freedom > 0) json["degrees_of_freedom"] = state_->degrees_of_freedom;
   if (detail::coefficient_count(*state_) > 0)
     json["posterior"] = detail::describe_coefficients(*state_);

@@ -11,21 +11,26 @@ Joint Model::predict_joint(const JointOptions& options) const {
   const bool has_classes = outcome_of(settings()) == Outcome::classes;
   const auto joint = std::make_shared<JointState>();
   joint->seed = options.seed + settings().seed;
-  const std::int64_t members = settings().ensemble;
+  std::vector<std::pair<const ModelState*, const Member*>> all;
+  for (const ModelState* fit : state_->fits()) {
+    for (const Member& member : fit->members) all.emplace_back(fit, &member);
+  }
+  const std::int64_t members = std::ssize(all);
   const auto first = static_cast<std::int64_t>(mix(joint->seed, 0) % members);
   for (std::int64_t turn = 0; turn < std::min(members, draws); ++turn) {
-    const Member& member = state_->members[(first + turn) % members];
-    joint->sources.emplace_back(member.network, member.likelihood, member.draws,
+    const auto [own, member] = all[(first + turn) % members];
+    joint->sources.emplace_back(member->network, member->likelihood, member->draws,
                                 JointOptions{.draws = (draws - turn + members - 1) / members,
                                              .seed = mix(joint->seed, 1 + turn)},
                                 has_classes ? state_->calibration.item<double>() : 1);
+    joint->sources.back().inputs =
+        [fit = std::shared_ptr<const ModelState>(state_, own)](const Tensor& x) {
+          const std::int64_t width = fit->inputs.shift.size(0);
+          require(x.dim() == 2 && x.size(1) == width, "gvi::Joint", "x's shape", x.sizes(),
+                  text("[rows, ", width, "]"));
+          return fit->network_inputs(x.cpu(), dtype_of(fit->settings));
+        };
   }
-  joint->inputs = [state = state_](const Tensor& x) {
-    const std::int64_t width = state->inputs.shift.size(0);
-    require(x.dim() == 2 && x.size(1) == width, "gvi::Joint", "x's shape", x.sizes(),
-            text("[rows, ", width, "]"));
-    return state->network_inputs(x.cpu(), dtype_of(state->settings));
-  };
   if (has_classes) return Joint(joint);
   joint->shift = state_->targets.shift;
   joint->scale = state_->targets.scale;

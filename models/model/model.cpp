@@ -1,9 +1,12 @@
 #include "gvi/models/model.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/memory.hpp"
 #include "base/messages.hpp"
+#include "base/numerics.hpp"
+#include "base/seed.hpp"
 #include "catalogue/catalogue.hpp"
 #include "inference/predict/draws.hpp"
 #include "inference/predict/predict.hpp"
@@ -68,6 +71,18 @@ Tensor ModelState::network_inputs(const Tensor& x, torch::ScalarType dtype, cons
                           : features.of(x, dtype, extent, first_row);
 }
 
+std::vector<const ModelState*> ModelState::fits() const {
+  std::vector<const ModelState*> all{this};
+  for (const ModelState& partner : partners) all.push_back(&partner);
+  return all;
+}
+
+std::int64_t ModelState::all_members() const {
+  std::int64_t count = 0;
+  for (const ModelState* fit : fits()) count += std::ssize(fit->members);
+  return count;
+}
+
 const Member& ModelState::member(std::int64_t k) const {
   require(k >= 0 && k < std::ssize(members), "gvi::Model", "member", k,
           text("from 0 to ", members.size() - 1));
@@ -83,19 +98,21 @@ Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
         text("predicting ", x.size(0), " rows of ", encoding.classes().size(), " classes at once"),
         "predict fewer rows at a time, or with fewer draws");
   }
-  const Tensor rows =
-      network_inputs((options.differentiable ? x : x.detach()).cpu(), dtype_of(settings));
   options.seed += settings.seed;
-  options.draws = std::max<std::int64_t>(options.draws / (2 * std::ssize(members)), 1) * 2;
+  options.draws = std::max<std::int64_t>(options.draws / (2 * all_members()), 1) * 2;
   const Outcome outcome = outcome_of(settings);
   const bool classes = outcome == Outcome::classes;
   std::vector<Predictive> parts;
-  for (const Member& member : members) {
-    parts.push_back(member.predict(rows, options, [&](const Latent& latent) {
-      if (outcome == Outcome::counts) check_rows(latent.mean.amax({0, 2}) < 30);
-      return classes ? with_logits_times(latent, calibration.item<double>()) : latent;
-    }));
-    options.seed += 2;
+  for (const ModelState* fit : fits()) {
+    const Tensor rows =
+        fit->network_inputs((options.differentiable ? x : x.detach()).cpu(), dtype_of(settings));
+    for (const Member& member : fit->members) {
+      parts.push_back(member.predict(rows, options, [&](const Latent& latent) {
+        if (outcome == Outcome::counts) check_rows(latent.mean.amax({0, 2}) < 30);
+        return classes ? with_logits_times(latent, calibration.item<double>()) : latent;
+      }));
+      options.seed += 2;
+    }
   }
   Predictive all = Predictive::mixture(parts);
   if (classes) return all;
@@ -140,10 +157,41 @@ Tensor Model::targets(const Table& table) const {
 }
 
 const Settings& Model::settings() const { return state_->settings; }
+const RowColumns& Model::row_columns() const { return state_->named; }
 const Encoding& Model::encoding() const { return state_->encoding; }
 const std::vector<Epoch>& Model::history() const { return state_->history; }
 const std::vector<double>& Model::validation_scores() const { return state_->validation; }
 const std::vector<DiscountedRow>& Model::discounted_rows() const { return state_->discounted; }
+
+std::vector<Settings> Model::partners() const {
+  std::vector<Settings> all(state_->partners.size());
+  std::ranges::transform(state_->partners, all.begin(), &detail::ModelState::settings);
+  return all;
+}
+
+bool Model::was_fitted_to(const RowChecksum& rows) const {
+  return state_->checksum != 0 && state_->checksum == rows.value();
+}
+
+void RowChecksum::add(const Tensor& x, const Tensor& y) {
+  const Tensor inputs = detail::on_host(x);
+  const Tensor targets = detail::on_host(y).nan_to_num(HUGE_VAL);
+  const auto in = inputs.accessor<double, 2>();
+  const auto out = targets.accessor<double, 2>();
+  for (std::int64_t row = 0; row < in.size(0); ++row) {
+    std::uint64_t hash = 0;
+    bool has_target = false;
+    const auto take = [&](double cell) {
+      hash = detail::mix(hash, std::bit_cast<std::uint64_t>(cell));
+    };
+    for (std::int64_t j = 0; j < in.size(1); ++j) take(in[row][j]);
+    for (std::int64_t j = 0; j < out.size(1); ++j) {
+      take(out[row][j]);
+      has_target = has_target || std::isfinite(out[row][j]);
+    }
+    if (has_target) value_ += static_cast<std::uint32_t>(hash);
+  }
+}
 
 torch::nn::Sequential Model::network(std::int64_t member) const {
   return std::static_pointer_cast<torch::nn::SequentialImpl>(

@@ -34,6 +34,13 @@ struct ModelState {
   std::int64_t network_width() const {
     return features.empty() ? inputs.shift.size(0) : features.width();
   }
+  /// Those that the first layer reads.
+  std::int64_t first_width() const {
+    return Treatments(settings).linear ? features.path().read : network_width();
+  }
+  /// This fit, and then its partners.
+  std::vector<const ModelState*> fits() const;
+  std::int64_t all_members() const;
   /// The features, or else the plain inputs by column.
   Features feature_groups() const {
     return features.empty() ? Features(encoding, inputs) : features;
@@ -65,7 +72,13 @@ struct ModelState {
       {};  // [coefficients, 3], if the model is conjugate: the mean, the sd and the shrinkage
   Tensor posterior_sd = {};  // [coefficients], if the jackknife has replaced the family's own
   std::int64_t degrees_of_freedom = 0;  // of the coefficients' Student's t; 0 for a normal
-  std::string group_column;             // the one whose groups the jackknife left out, if any
+  bool is_replayed = false;             // whether it is an update of a sampled model
+  RowColumns named;
+  std::uint32_t checksum = 0;  // of the training rows; 0 if that is unknown
+  /// If it was sampled: where the rows lay, so that an update can draw rows like them.
+  Tensor regions = {};
+  /// Sampled fits of the same rows and scaling, whose members are mixed equally with these.
+  std::vector<ModelState> partners;
 };
 
 /// Fills in every "auto" and checks every name and size.
@@ -76,6 +89,9 @@ FitOptions fit_options_of(const Settings& settings);
 double parameter_count(const Settings& settings, const Encoding& encoding, std::int64_t inputs);
 /// Kept from each chain.
 std::int64_t draws_per_chain(const Settings& settings);
+
+/// Whether the members of two fits can be mixed, given the same rows.
+bool can_mix(const Settings& a, const Settings& b);
 
 /// An untrained member for `state`'s settings. `x` holds scaled inputs, for a GP's inducing points.
 Member build_member(const ModelState& state, const Tensor& x);

@@ -30,7 +30,7 @@ struct RunOptions {
   std::filesystem::path checkpoint = {};
   double checkpoint_seconds = 30;
   bool resume = false;  // from `checkpoint`, if that file exists
-  /// A fitted model whose posterior is the prior, and whose columns and scaling are reused, as is
+  /// A fitted model whose posterior is the prior, and whose columns are reused, as is
   /// what it learned of the noise. To keep its loss and divergence, start from its settings(). It
   /// need only outlive the call.
   const Model* prior_from = nullptr;
@@ -52,6 +52,24 @@ struct DiscountedRow {
 struct Scaling {
   Tensor shift;
   Tensor scale;
+};
+
+/// The columns that say how rows belong together or count, as in EncodingOptions.
+struct RowColumns {
+  std::string group = {};
+  std::string time = {};
+  std::string weight = {};
+};
+
+/// A checksum of encoded rows, which does not depend on their order.
+class RowChecksum {
+ public:
+  /// As Model::inputs() and Model::targets() give them. Rows with no target do not count.
+  void add(const Tensor& x, const Tensor& y);
+  std::uint32_t value() const { return value_; }
+
+ private:
+  std::uint32_t value_ = 0;
 };
 
 /// A fitted model with its columns and scaling: what `gvi fit` writes. It is immutable, copies
@@ -92,10 +110,14 @@ class Model {
   /// that the likelihood cannot give.
   Tensor targets(const Table& table) const;
 
-  /// The likelihood, family, scaling and dtype are resolved. What each step chose stays "auto" or
-  /// 0.
+  /// With what was chosen for the table. What each step chose stays "auto" or 0.
   const Settings& settings() const;
+  /// The settings of each fit that tune() mixed with that one.
+  std::vector<Settings> partners() const;
   const Encoding& encoding() const;
+  const RowColumns& row_columns() const;
+  /// Whether these are all the training rows, and no others.
+  bool was_fitted_to(const RowChecksum& rows) const;
   /// The first member's training curve.
   const std::vector<Epoch>& history() const;
   /// Its score on the validation rows after each epoch, in scaled units; empty if none were held

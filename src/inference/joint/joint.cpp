@@ -21,11 +21,10 @@ bool is_traced(const Tensor& x) {
 Tensor draws_of(const JointState& state, const Tensor& x,
                 Tensor (FunctionSource::*method)(const Tensor&) const) {
   const torch::AutoGradMode graph(is_traced(x));
-  const Tensor rows = state.inputs(x);
   std::vector<Tensor> parts;
   std::vector<Tensor> turns;
   for (const FunctionSource& source : state.sources) {
-    parts.push_back((source.*method)(rows));
+    parts.push_back((source.*method)(source.inputs(x)));
     turns.push_back(torch::arange(parts.back().size(0)));
   }
   const Tensor order = torch::cat(turns).argsort(/*stable=*/true, 0);
@@ -50,10 +49,10 @@ Tensor Joint::covariance(const Tensor& x, bool with_noise) const {
   const torch::AutoGradMode graph(is_traced(x));
   detail::require_memory(48 * std::pow(static_cast<double>(x.size(0)), 2), "a joint covariance",
                          "use fewer rows, or draws of the function");
-  const Tensor rows = state_->inputs(x);
   std::vector<Tensor> means;
   Tensor within = torch::zeros({}, torch::kFloat64);
   for (const FunctionSource& source : state_->sources) {
+    const Tensor rows = source.inputs(x);
     const auto [mean, covariance] = source.moments(rows);
     means.push_back(mean);
     if (!covariance.defined() && state_->sources.size() == 1 && mean.size(0) == 1)

@@ -120,17 +120,17 @@ std::pair<Tensor, Tensor> FunctionSource::moments(const Tensor& x) const {
   std::for_each(chain->begin(), chain->end() - 1,
                 [&](const torch::nn::AnyModule& stage) { head->push_back(stage); });
 
-  const Tensor inputs = head->is_empty()
+  const Tensor hidden = head->is_empty()
                             ? x.unsqueeze(0)
                             : outputs(head, x, random_tensors(head).empty() ? 1 : options_.draws);
   std::vector<Tensor> means;
   Tensor total;
-  for (const Tensor& h : inputs.unbind()) {
+  for (const Tensor& h : hidden.unbind()) {
     const auto [mean, covariance] = last->joint_moments(h);
     means.push_back(mean);
     total = total.defined() ? total + covariance : covariance;
   }
-  return {on_host(torch::stack(means)), on_host(total) / inputs.size(0)};
+  return {on_host(torch::stack(means)), on_host(total) / hidden.size(0)};
 }
 
 }  // namespace gvi::detail

@@ -20,6 +20,9 @@ class FunctionSource {
   /// undefined if the draws settle it.
   std::pair<Tensor, Tensor> moments(const Tensor& x) const;
 
+  /// What the network is given for a Joint's rows.
+  std::function<Tensor(const Tensor&)> inputs = std::identity();
+
  private:
   Tensor outputs(const Network& network, const Tensor& x, std::int64_t draws) const;
   Tensor forecasts(const Tensor& x, const std::function<Tensor(const Forecast&)>& method) const;
@@ -35,7 +38,6 @@ class FunctionSource {
 struct JointState {
   std::vector<FunctionSource> sources;  // the draws take turns among them
   std::uint64_t seed = 0;
-  std::function<Tensor(const Tensor&)> inputs = std::identity();
   /// Values become shift + scale * value.
   Tensor shift = torch::zeros({1}, torch::kFloat64);
   Tensor scale = torch::ones({1}, torch::kFloat64);
