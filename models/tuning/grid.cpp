@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "catalogue/catalogue.hpp"
+#include "choose/recipe.hpp"
 #include "tuning/trials.hpp"
 
 namespace gvi::detail {
@@ -93,8 +94,10 @@ class Grid {
     double best = HUGE_VAL;
     for (std::int64_t i = 0; i < std::ssize(all_) && !all_[i].failed(); ++i) {
       if (best < HUGE_VAL && (i >= finalists || trials_.is_past(0.7))) break;
-      Trial& trial = all_[i] = {.candidate = all_[i].candidate};
-      trials_.extend({&trial}, std::ssize(trials_.folds), /*keeps_fits=*/true);
+      Trial whole{.candidate = all_[i].candidate};
+      trials_.extend({&whole}, std::ssize(trials_.folds), /*keeps_fits=*/true);
+      if (whole.rows.size() < trials_.folds.size() && trials_.is_past(trials_.deadline)) break;
+      Trial& trial = all_[i] = std::move(whole);
       trial.candidate.finalist = true;
       if (trials_.merit(trial) < best) {
         best = trials_.merit(trial);
@@ -107,6 +110,16 @@ class Grid {
     }
     sort();
     return calibration;
+  }
+
+  /// Scores one more as it is, and says whether it leads.
+  bool challenge(const Settings& settings) {
+    Trial trial{.candidate = {.settings = settings, .finalist = all_.front().candidate.finalist}};
+    trials_.extend({&trial}, std::ssize(trials_.folds));
+    const bool leads = key(trial) < key(all_.front());
+    all_.push_back(std::move(trial));
+    sort();
+    return leads;
   }
 
   std::vector<Candidate> candidates() const {
@@ -141,9 +154,10 @@ bool is_quick(const Trials& trials, const Settings& start) {
 
 }  // namespace
 
-Ranking search_grid(Trials& trials, Settings start) {
+Ranking search_grid(Trials& trials, Settings start, Settings given) {
+  trials.deadline = 0.7;
   const bool treats_inputs = trials.varies("features");
-  if (treats_inputs) start.features = tuned_features(false);
+  if (treats_inputs) start.features = usual_features(trials.data, false, false);
   const bool quick = is_quick(trials, start);
   if (trials.varies("ensemble")) start.ensemble = quick ? default_ensemble : 1;
 
@@ -166,10 +180,19 @@ Ranking search_grid(Trials& trials, Settings start) {
     pending = {grid.best()};
   }
   if (treats_inputs) {
-    pending[0].features = tuned_features(true);
+    pending[0].features = usual_features(trials.data, true, false);
     grid.screen(pending, 0.5, 0.55);
   }
-  const Tensor calibration = start.ensemble > 1 ? grid.decide(0.55, 0.9) : Tensor();
+  Tensor calibration = start.ensemble > 1 ? grid.decide(0.55, 0.8) : Tensor();
+  // What a plain fit would choose for the winning loss is a candidate too.
+  if (leaves_network_open(given, trials.run, trials.data.rules) && trials.varies("hidden") &&
+      trials.varies("epochs")) {
+    given.loss = grid.best().loss;
+    if (trials.varies("calibrate") && !trials.data.has_classes())
+      given.calibrate = given.loss != "nll" && suits_calibration(grid.best());
+    if (grid.challenge(choose_network(given, trials.data, {.device = trials.run.device})))
+      calibration = Tensor();
+  }
   return {.candidates = grid.candidates(), .calibration = calibration};
 }
 

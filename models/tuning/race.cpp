@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <deque>
-#include <numeric>
 
 #include "base/error.hpp"
 #include "catalogue/catalogue.hpp"
+#include "choose/recipe.hpp"
 #include "tuning/trials.hpp"
 
 namespace gvi::detail {
@@ -16,8 +16,6 @@ using Widths = std::vector<std::int64_t>;
 
 constexpr double race_share = 0.45;  // of the work
 constexpr double usual_entrants = 6;
-constexpr std::int64_t race_minibatch = 256;
-constexpr double least_full_steps = 3500;  // over all the final chains, or they take minibatches
 
 /// Whether the targets are counts that come near 0, where their being whole matters.
 bool has_small_counts(const Tensor& y) {
@@ -26,19 +24,33 @@ bool has_small_counts(const Tensor& y) {
          seen.max().item<double>() > 1 && seen.median().item<double>() < 20;
 }
 
-/// Divides up the work, which is counted in the seconds that a modest core would take. The count
-/// comes from sizes alone, so that a search with no budget repeats.
+/// Whether some of the inputs are all but collinear, so that what tells them apart is hard to find.
+bool has_near_copies(const Dataset& data) {
+  const Tensor some = data.x.slice(0, 0, std::nullopt, 1 + data.rows() / 5000);
+  const Tensor numbers = ((some != 0) & (some != 1)).any(0) & (some.amax(0) > some.amin(0));
+  const Tensor x = some.index_select(1, numbers.nonzero().squeeze(1));
+  if (x.size(1) < 2 || x.size(1) > std::min<std::int64_t>(x.size(0) / 10, 200)) return false;
+  const Tensor variances = torch::linalg_eigvalsh(torch::corrcoef(x.t()));
+  return ((variances > 1e-12) & (variances < 1e-3)).any().item<bool>();
+}
+
+double search_work(double rows) {
+  return std::clamp(std::max({0.5 * std::sqrt(rows), std::min(rows / 62, 55.0), rows / 150}), 2.0,
+                    110.0);
+}
+
+/// Divides up the work, which is counted as SamplerWork counts it.
 class Race {
  public:
   explicit Race(Trials& trials)
       : trials_(trials),
+        sizes_(trials.data),
         rows_(trials.data.rows()),
         folds_(std::min<std::int64_t>(std::ssize(trials.folds), rows_ < 500    ? 4
                                                                 : rows_ < 2500 ? 3
                                                                                : 1)),
-        work_(trials.budget > 0
-                  ? trials.budget * std::min(trials.run.workers, 4)
-                  : std::clamp(0.5 * std::sqrt(static_cast<double>(rows_)), 2.0, 42.0)) {}
+        work_(trials.budget > 0 ? trials.budget * std::min(trials.run.workers, 4)
+                                : search_work(static_cast<double>(rows_))) {}
 
   /// Runs these against the leader, which stays unless one is `margin` standard errors better.
   void challenge(const std::vector<Settings>& entrants, double margin, double share) {
@@ -68,7 +80,8 @@ class Race {
 
   /// The first of these sizes that can take every row in each step, or else the last.
   Settings shaped(Settings settings, bool bins, const std::vector<Widths>& sizes) {
-    if (trials_.varies("features")) settings.features = tuned_features(bins);
+    if (trials_.varies("features"))
+      settings.features = usual_features(trials_.data, bins, settings.model == "bnn");
     for (const Widths& size : sizes) {
       if (trials_.varies("hidden")) settings.hidden = size;
       if (takes_all_rows(settings)) break;
@@ -83,7 +96,7 @@ class Race {
       double done = 0;
       for (const Trial& trial : all_)
         done += trial.failed() ? 0 : static_cast<double>(trial.rows.size()) * work_of_trial();
-      work = left * done / (trials_.seconds() - began_);
+      work = left * std::max(done, 0.1 * work_of_trial()) / (trials_.seconds() - began_);
     }
     std::vector<const Trial*> order;
     order.reserve(all_.size());
@@ -100,10 +113,46 @@ class Race {
       const double fits = settings.calibrate ? static_cast<double>(1 + trials_.folds.size()) : 1;
       allot(settings, work / fits / static_cast<double>(settings.ensemble), /*is_final=*/true);
     }
+    if (trials_.varies("family") && trials_.varies("ensemble")) mix(ranking, order, work);
     return ranking;
   }
 
  private:
+  /// Shares the leader's pairs of chains among the sampled candidates that are near it.
+  void mix(Ranking& ranking, const std::vector<const Trial*>& order, double work) const {
+    const Settings first = resolve(ranking.candidates[0].settings, trials_.data.encoding);
+    const std::int64_t pairs = chains_of(first) / 2;
+    if (pairs < 2 || first.calibrate || order[0]->failed()) return;
+    std::vector<std::size_t> near;
+    std::vector<Tensor> log_scores;
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      const Settings& settings = order[i]->candidate.settings;
+      if (order[i]->failed() || order[i]->rows.size() != order[0]->rows.size() ||
+          chains_of(settings) == 0 || settings.calibrate ||
+          outcome_of(settings) != outcome_of(first) ||
+          trials_.merit(*order[i]) > trials_.merit(*order[0]) + 0.08)
+        continue;
+      near.push_back(i);
+      log_scores.push_back(-torch::cat(order[i]->rows).select(1, 1));
+    }
+    const Tensor weights = stacking_weights(torch::stack(log_scores, 1));
+    const Tensor taken = torch::zeros_like(weights);
+    taken[0] = 1;
+    for (std::int64_t pair = 1; pair < pairs; ++pair)
+      taken[(weights / (taken + 0.5)).argmax().item<std::int64_t>()] += 1;
+    if (taken[0].item<std::int64_t>() == pairs) return;
+    for (std::int64_t k = 0; k < std::ssize(near); ++k) {
+      if (taken[k].item<double>() == 0) continue;
+      Candidate& candidate = ranking.candidates[near[k]];
+      candidate.share = taken[k].item<double>() / static_cast<double>(pairs);
+      Settings& part = ranking.mix.emplace_back(order[near[k]]->candidate.settings);
+      allot(part, work / static_cast<double>(pairs), /*is_final=*/true, 2);
+      part.ensemble = taken[k].item<std::int64_t>();
+      part.scaling = first.scaling;
+      part.draws = first.draws;
+    }
+  }
+
   double work_of_trial() const {
     return race_share * work_ / usual_entrants / static_cast<double>(folds_);
   }
@@ -115,44 +164,26 @@ class Race {
     return trial;
   }
 
-  double step_cost(const Settings& settings, std::int64_t batch) {
-    if (!widths_.contains(settings.features)) {
-      const Features features = trials_.table.features_for(settings);
-      widths_[settings.features] = features.empty() ? trials_.data.x.size(1) : features.width();
-    }
-    Settings plain = settings;
-    plain.family = "mean-field";
-    const double weights =
-        parameter_count(plain, trials_.data.encoding, widths_[settings.features]) / 2;
-    const auto inputs = static_cast<double>(widths_[settings.features]);
-    const auto units =
-        static_cast<double>(std::reduce(settings.hidden.begin(), settings.hidden.end()));
-    return 3e-5 + 2e-8 * weights +
-           1.4e-10 * static_cast<double>(batch) * (weights + 5 * inputs + 10 * units + 150);
-  }
-
-  bool takes_all_rows(const Settings& settings) {
-    return rows_ <= 4 * race_minibatch ||
-           (1 - race_share) * work_ / step_cost(settings, rows_) >= least_full_steps;
+  bool takes_all_rows(const Settings& settings) const {
+    return sizes_.takes_all_rows(settings, (1 - race_share) * work_);
   }
 
   /// Sets the chains, their length and their batches so as to take this much work.
-  void allot(Settings& settings, double work, bool is_final) {
+  void allot(Settings& settings, double work, bool is_final, int chains = 0) const {
     const bool whole =
         trials_.varies("batch_size") ? takes_all_rows(settings) : settings.batch_size >= rows_;
-    if (trials_.varies("batch_size")) settings.batch_size = whole ? rows_ : race_minibatch;
-    if (trials_.varies("learning_rate") && !whole) settings.learning_rate = is_final ? 0.003 : 0.01;
+    if (trials_.varies("batch_size")) settings.batch_size = whole ? rows_ : SamplerWork::minibatch;
     const std::int64_t rows = is_final ? rows_ : trials_.folds[0].train.size(0);
     const std::int64_t batch = std::min(settings.batch_size, rows);
-    const double steps = work / (step_cost(settings, batch) +
-                                 0.5 * step_cost(settings, std::min(batch, race_minibatch)));
+    const double steps = sizes_.steps(settings, batch, work);
     const double long_enough = whole ? 2500 : 5000;
-    const int chains = steps > 8 * long_enough ? 8 : steps > 3 * long_enough ? 4 : 2;
+    if (chains == 0)
+      chains = whole && steps > 8 * long_enough ? 8 : steps > 3 * long_enough ? 4 : 2;
     if (!is_final || trials_.varies("family"))
       settings.family = text("unrestricted:", is_final ? chains : steps > 2000 && whole ? 2 : 1);
     if (!is_final) settings.draws = 32 / chains_of(settings);
-    if (is_final && !whole && trials_.varies("draws"))
-      settings.draws = std::max<std::int64_t>(64 / chains_of(settings), 4);
+    if (is_final && trials_.varies("draws"))
+      settings.draws = std::max<std::int64_t>((whole ? 128 : 64) / chains_of(settings), 4);
     const double each =
         std::max(steps / static_cast<double>(chains_of(settings)), is_final ? 500.0 : 200.0);
     const std::int64_t per_epoch = (rows + batch - 1) / batch;
@@ -161,10 +192,10 @@ class Race {
   }
 
   Trials& trials_;
+  SamplerWork sizes_;
   std::int64_t rows_;
   std::int64_t folds_;
   double work_;
-  std::map<std::vector<std::string>, std::int64_t> widths_;  // of each choice of features
   std::deque<Trial> all_;
   Trial* leader_ = nullptr;
   double began_ = trials_.seconds();
@@ -216,14 +247,29 @@ Ranking search_race(Trials& trials, const Settings& start) {
   if (const double share = distinct_share(trials.data); share < 0.6 && trials.varies("loss_weight"))
     base.loss_weight = std::ceil(100 * share) / 100;
 
+  trials.deadline = 0.55;
   Race race(trials);
-  race.challenge(with_each_likelihood(trials, race.shaped(base, true, {{16, 16}, {64, 64}})), 0,
+  race.challenge(with_each_likelihood(trials, race.shaped(base, true, {{16, 16}, {32, 32}})), 0,
                  0.6);
   std::vector<Settings> shapes;
   for (const Settings& other : {race.shaped(race.leader(), false, {{32, 32}, {16, 16}, {64, 64}}),
                                 race.shaped(race.leader(), true, {{24, 24, 24}, {64, 64, 64}})}) {
     if (other.hidden != race.leader().hidden || other.features != race.leader().features)
       shapes.push_back(other);
+  }
+  if (trials.data.rows() > 1024 &&
+      trials.varies("features")) {  // so many rows may need no linear path
+    std::erase(shapes.emplace_back(race.leader()).features, "linear");
+  }
+  if (trials.varies("features") && has_near_copies(trials.data)) {
+    Settings& whitened =
+        shapes.emplace_back(race.shaped(race.leader(), false, {{16, 16}, {32, 32}}));
+    whitened.features.emplace_back("whiten");
+    if (trials.varies("likelihood") && whitened.likelihood.starts_with("mixture")) {
+      Settings plain = whitened;  // a mixture's noise cannot go below the gap between tied targets
+      plain.likelihood = "gaussian";
+      shapes.push_back(plain);
+    }
   }
   race.challenge(shapes, 1, 0.9);
   if (trials.varies("family"))

@@ -2,6 +2,7 @@
 
 #include "base/messages.hpp"
 #include "catalogue/catalogue.hpp"
+#include "choose/recipe.hpp"
 #include "inference/predict/outliers.hpp"
 #include "tuning/trials.hpp"
 
@@ -15,18 +16,27 @@ std::vector<Tensor> robust_errors(Trials& trials, const Settings& start) {
                   .loss = "gamma:1.25",
                   .seed = start.seed};
   if (start.model == "bnn")
-    robust.features = trials.varies("features") ? tuned_features(false) : start.features;
+    robust.features =
+        trials.varies("features") ? usual_features(trials.data, false, false) : start.features;
   if (trials.data.rows() > 2000) {
     robust.batch_size = 128;
     robust.epochs = std::max<std::int64_t>(1'000'000 / trials.data.rows(), 1);
+  }
+  if (trials.budget > 0 && trials.budget < 20) {
+    robust.batch_size = 128;
+    robust.epochs = std::max<std::int64_t>(
+        std::llround(std::clamp(
+            3e4 * trials.budget / static_cast<double>(trials.folds[0].train.size(0)), 1.0, 600.0)),
+        1);
   }
   if (trials.run.prior_from != nullptr || is_deterministic(start)) {
     robust = start;
     robust.loss = "gamma:1.25";
   }
   Trial probe{.candidate = {.settings = robust}};
+  trials.deadline = 0.3;
   trials.extend({&probe}, std::ssize(trials.folds), /*keeps_fits=*/true);
-  if (probe.failed()) return {};
+  if (probe.failed() || probe.fits.size() < trials.folds.size()) return {};
   std::vector<Tensor> errors;
   errors.reserve(probe.fits.size());
   for (const Validated& fit : probe.fits)

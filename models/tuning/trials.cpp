@@ -10,13 +10,18 @@ namespace {
 
 constexpr std::int64_t most_scored_rows = 4000;
 
-}  // namespace
-
-std::vector<std::string> tuned_features(bool bins) {
-  std::vector<std::string> words{"clip", "missing", "dates", "levels"};
-  if (bins) words.emplace_back("bins:16");
-  return words;
+/// Under a budget, a large table's trials train on only some of its rows.
+std::vector<Fold> affordable_folds(const Dataset& data, const Settings& start, double budget) {
+  std::vector<Fold> folds = make_folds(data, start);
+  for (Fold& fold : folds) {
+    if (budget == 0 || fold.held_copies.defined()) break;
+    const double stride = static_cast<double>(fold.train.size(0)) / std::max(3000 * budget, 1e4);
+    fold.train = fold.train.slice(0, 0, std::nullopt, 1 + static_cast<std::int64_t>(stride));
+  }
+  return folds;
 }
+
+}  // namespace
 
 bool suits_calibration(const Settings& settings) {
   return outcome_of(settings) != Outcome::counts && !settings.noise &&
@@ -24,14 +29,15 @@ bool suits_calibration(const Settings& settings) {
 }
 
 Trials::Trials(const Dataset& data, const Settings& start, std::set<std::string> fixed,
-               double budget, const RunOptions& run)
+               double budget, const RunOptions& run, Clock::time_point began)
     : data(data),
       run(run),
       budget(budget),
-      folds(make_folds(data, start)),
-      fixed_(std::move(fixed)) {
+      folds(affordable_folds(data, start, budget)),
+      fixed_(std::move(fixed)),
+      start_(began) {
   Settings plain = start;
-  plain.features = Settings().features;
+  plain.features = {"none"};
   table = prepare(data, resolve(plain, data.encoding));
   // Several targets need a common unit, which must not depend on the candidate.
   unit_ =
@@ -47,7 +53,7 @@ Trials::Trials(const Dataset& data, const Settings& start, std::set<std::string>
 }
 
 double Trials::seconds() const {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  return std::chrono::duration<double>(Clock::now() - start_).count();
 }
 
 bool Trials::scores_every_row() const {
@@ -92,6 +98,7 @@ void Trials::extend(const std::vector<Trial*>& trials, std::int64_t count, bool 
   }
   run_jobs(std::ssize(jobs), run.workers, [&](std::int64_t i) {
     auto& [trial, k, failure] = jobs[i];
+    if (is_past(deadline)) return;
     try {
       const Settings settings = resolve(trial->screened, data.encoding);
       RunOptions quiet{.prior_from = run.prior_from,
@@ -99,13 +106,16 @@ void Trials::extend(const std::vector<Trial*>& trials, std::int64_t count, bool 
                        .workers = jobs.size() == 1 ? run.workers : 1};
       quiet.on_progress = [this](double /*share*/) {
         report(0);  // so that the search can be stopped inside a fit
+        if (is_past(deadline)) throw OutOfTime();
         return true;
       };
       const ModelState model =
-          fit_members(prepare(data.select(folds[k].train), settings), settings, quiet);
+          fit_members(prepare(training_rows(data, folds[k]), settings), settings, quiet);
       trial->rows[k] = row_scores(model, k);
       if (keeps_fits)
         trial->fits[k] = {model, held_out[k], table.whole.target_extent.is_wild(held_out[k].y)};
+    } catch (const OutOfTime&) {
+      return;
     } catch (const NumericalError& error) {
       failure = error.what();
     } catch (const std::invalid_argument& error) {
@@ -117,6 +127,9 @@ void Trials::extend(const std::vector<Trial*>& trials, std::int64_t count, bool 
     if (!trial->failed()) trial->candidate.failure = failure;
   }
   for (Trial* trial : trials) {
+    trial->rows.erase(std::ranges::find(trial->rows, false, &Tensor::defined), trial->rows.end());
+    trial->fits.resize(std::min(trial->fits.size(), trial->rows.size()));
+    if (trial->rows.empty() && !trial->failed()) trial->candidate.failure = out_of_time;
     trial->candidate.score =
         trial->failed() ? HUGE_VAL : torch::cat(trial->rows).select(1, 0).mean().item<double>();
   }

@@ -9,6 +9,10 @@
 /// What tuning's searches share. docs/tuning.md describes them.
 namespace gvi::detail {
 
+using Clock = std::chrono::steady_clock;
+
+constexpr const char* out_of_time = "the budget ran out";
+
 enum class Tails : std::uint8_t { real, errors };
 
 /// A candidate, and how it has done on the first folds.
@@ -25,7 +29,7 @@ struct Trial {
 class Trials {
  public:
   Trials(const Dataset& data, const Settings& start, std::set<std::string> fixed, double budget,
-         const RunOptions& run);
+         const RunOptions& run, Clock::time_point began);
 
   bool varies(const std::string& setting) const { return !fixed_.contains(setting); }
   double seconds() const;
@@ -33,6 +37,7 @@ class Trials {
   bool is_past(double share) const { return budget > 0 && seconds() > share * budget; }
 
   /// Fits the trials side by side, until each has `count` folds. One that cannot be fitted fails.
+  /// At the deadline, each keeps the folds that it has, and fails if it has none.
   void extend(const std::vector<Trial*>& trials, std::int64_t count, bool keeps_fits = false);
   /// Whether `held_out` has all of each fold's rows.
   bool scores_every_row() const;
@@ -51,6 +56,7 @@ class Trials {
   PreparedTable table;            // all the rows, with no features
   std::vector<Dataset> held_out;  // each fold's, with wild inputs tamed so that they decide nothing
   Tails tails = Tails::real;
+  double deadline = 1;  // as a share of the budget
   /// If far rows are taken for errors and can be told apart: whether each fold's rows are ordinary.
   std::vector<Tensor> ordinary;
 
@@ -59,14 +65,14 @@ class Trials {
   double tail_weight() const;
 
   std::set<std::string> fixed_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Clock::time_point start_;
   Tensor unit_;  // of each target
   std::mutex mutex_;
   double reported_ = 0;
 };
 
-/// The features that a search uses unless they are fixed.
-std::vector<std::string> tuned_features(bool bins);
+/// Thrown inside a fit that must not go on.
+struct OutOfTime : std::exception {};
 
 /// Whether these settings let the predictive be stretched about its mean. That spoils a skewed one.
 bool suits_calibration(const Settings& settings);
@@ -75,14 +81,23 @@ bool suits_calibration(const Settings& settings);
 struct Ranking {
   std::vector<Candidate> candidates;
   Tensor calibration = {};
+  std::vector<Settings> mix = {};  // if several are to be mixed: the best one's, and its partners'
 };
+
+/// Stacking (Yao et al. 2018): the weights of the mixture with the best held-out log score.
+/// `log_scores` is `[rows, candidates]`.
+Tensor stacking_weights(const Tensor& log_scores);
+
+/// Fits all the rows. If that would overrun the budget, it starts again with less work.
+Model fit_in_time(const Trials& trials, std::vector<Settings> mix, const RunOptions& run,
+                  const Tensor& calibration);
 
 /// Settles what far targets are, from `wanted` or else from a robust fit's held-out errors, and
 /// says so. If they are errors, it marks the ordinary rows.
 Tails settle_tails(Trials& trials, const Settings& start, const std::string& wanted);
 
-/// Among parametric families' settings.
-Ranking search_grid(Trials& trials, Settings start);
+/// Among parametric families' settings. `start` is `given`, resolved.
+Ranking search_grid(Trials& trials, Settings start, Settings given);
 /// Among sampled networks, and then a few parametric ones.
 Ranking search_race(Trials& trials, const Settings& start);
 

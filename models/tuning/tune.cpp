@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "catalogue/catalogue.hpp"
-#include "fit/choose.hpp"
+#include "choose/choose.hpp"
 #include "fit/update.hpp"
 #include "gvi/models/setting_list.hpp"
 #include "tuning/trials.hpp"
@@ -15,6 +15,7 @@ namespace {
 std::set<std::string> fixed_names(const TuneOptions& options, const RunOptions& run) {
   const Settings defaults;
   std::set<std::string> fixed = options.fixed;
+  fixed.insert(options.settings.fixed.begin(), options.settings.fixed.end());
   std::vector<std::string> names;
   for (const SettingInfo& setting : setting_list()) {
     names.push_back(setting.name);
@@ -24,7 +25,7 @@ std::set<std::string> fixed_names(const TuneOptions& options, const RunOptions& 
   }
   for (const std::string& name : fixed) one_of("gvi::tune: a fixed name", name, names);
   if (fixed.contains("algorithm")) fixed.insert("family");
-  if (run.prior_from != nullptr) fixed.insert({"likelihood", "features"});
+  if (run.prior_from != nullptr && !replays(run)) fixed.insert({"likelihood", "features"});
   if (!reads_setting(options.settings, "hidden")) fixed.insert("features");
   if (options.settings.prior.find(',') != std::string::npos) fixed.insert("hidden");  // one a layer
   return fixed;
@@ -43,20 +44,25 @@ bool may_sample(const Trials& trials, const Settings& start) {
              varies);
 }
 
-Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOptions& run) {
+Tuned tune_dataset(Dataset data, const TuneOptions& options, RunOptions run,
+                   Clock::time_point began) {
   one_of("tails", options.tails, {"auto", "real", "errors"});
   require(options.budget >= 0 && options.budget < 1e9, "gvi::tune", "budget", options.budget,
           "a number of seconds, or 0");
   if (run.cluster.size > 1) refuse("a distributed fit cannot be tuned");
-  const Settings given = choose(settings_after(options.settings, run), data, run);
+  Settings given = settings_after(options.settings, run);
+  std::set<std::string> fixed = fixed_names(options, run);
+  given.fixed = fixed;
+  if (replays(run) && given.likelihood != "auto") fixed.insert("likelihood");
+  replay_earlier_rows(data, given, run, /*may_go_on=*/false);
+  given = choose(given, data, run);
   Settings start = resolve(given, data.encoding);
   require_memory_to_validate(data, run);
   start.scaling = given.scaling;  // "auto" follows each candidate's loss
 
-  std::set<std::string> fixed = fixed_names(options, run);
   // An exact fit's members would all be the same, and its intervals need no help.
   if (is_deterministic(start)) fixed.insert({"ensemble", "divergence", "divergence_weight"});
-  Trials trials(data, start, std::move(fixed), options.budget, run);
+  Trials trials(data, start, std::move(fixed), options.budget, run, began);
   const bool must_sample = chains_of(start) > 0;
   const bool keeps_log_loss = (!trials.varies("loss") || must_sample || start.predictive) &&
                               !losses().find(start.loss).entry.traits.robust;
@@ -65,16 +71,23 @@ Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOpt
         "to ignore bad rows, tuning needs a robust loss and a parametric family; leave both to it");
   trials.tails = settle_tails(trials, start, keeps_log_loss ? "real" : options.tails);
   const bool races = must_sample || (trials.tails == Tails::real && may_sample(trials, start));
-  auto [ranking, calibration] = races ? search_race(trials, start) : search_grid(trials, start);
+  auto [ranking, calibration, mix] =
+      races ? search_race(trials, start) : search_grid(trials, start, given);
+
+  if (ranking.front().failure == out_of_time)
+    ranking.front().failure.clear();  // it is all there is
 
   // A fit can still collapse on all the rows, and the next best then takes over.
   const auto stands = [](const Candidate& c) { return c.failure.empty(); };
   for (auto winner = ranking.begin(); winner != ranking.end() && stands(*winner); ++winner) {
     try {
-      const Settings settings = resolve(winner->settings, data.encoding);
+      if (mix.empty()) {
+        for (Candidate& candidate : ranking) candidate.share = &candidate == &*winner ? 1 : 0;
+        mix = {winner->settings};
+      }
       const Model model =
-          fit_model(prepare(data, settings), settings, within_share(run, races ? 0.45 : 0.9, 1),
-                    winner == ranking.begin() ? calibration : Tensor());
+          fit_in_time(trials, std::exchange(mix, {}), within_share(run, races ? 0.45 : 0.9, 1),
+                      winner == ranking.begin() ? calibration : Tensor());
       std::ranges::stable_partition(ranking, stands);
       return {.model = model, .ranking = std::move(ranking)};
     } catch (const NumericalError& error) {
@@ -89,17 +102,19 @@ Tuned tune_dataset(const Dataset& data, const TuneOptions& options, const RunOpt
 
 Tuned tune(const Table& table, const EncodingOptions& columns, const TuneOptions& options,
            const RunOptions& run) {
-  Settings settings = detail::settings_after(options.settings, run);
+  const auto began = detail::Clock::now();
+  const Settings settings = detail::settings_after(options.settings, run);
+  EncodingOptions wanted = detail::columns_for(columns, settings, run);
   if (!detail::fixed_names(options, run).contains("features"))
-    settings.features = detail::tuned_features(false);
-  return detail::tune_dataset(
-      detail::make_dataset(table, detail::columns_after(columns, run), settings, run), options,
-      run);
+    wanted.mark_missing = wanted.number_levels = true;
+  return detail::tune_dataset(detail::make_dataset(table, wanted, settings, run), options, run,
+                              began);
 }
 
 Tuned tune(const Data& data, const TuneOptions& options, const RunOptions& run) {
   return detail::tune_dataset(
-      detail::make_dataset(data, detail::settings_after(options.settings, run), run), options, run);
+      detail::make_dataset(data, detail::settings_after(options.settings, run), run), options, run,
+      detail::Clock::now());
 }
 
 }  // namespace gvi

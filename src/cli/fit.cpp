@@ -63,7 +63,7 @@ void check_replaces_only_a_model(const std::string& output) {
 }
 
 /// What `fit` and `tune` do around the fit itself.
-void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
+void fit_and_save(const CLI::App& app, FitArguments& arguments, bool searches,
                   const std::function<Model()>& fit) {
   RunOptions& run = arguments.run;
   if (arguments.output == "-") refuse("-o: a model is written to a file, not to standard output");
@@ -83,10 +83,11 @@ void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
     std::signal(SIGINT, catch_signal);
     std::signal(SIGTERM, catch_signal);
   }
+  arguments.settings.fixed = given_settings(app);
   std::optional<Model> prior;
   if (!arguments.prior_from.empty()) {
     run.prior_from = &prior.emplace(Model::load(arguments.prior_from));
-    inherit(prior->settings(), given_settings(app), arguments.settings);
+    inherit(prior->settings(), arguments.settings);
   }
   refuse_unread_settings(app, arguments.settings);
 
@@ -96,7 +97,7 @@ void fit_and_save(const CLI::App& app, FitArguments& arguments, bool many_fits,
     progress.clear();
     log_message(message);
   };
-  Threads threads(run, arguments.threads, many_fits);
+  Threads threads(run, arguments.threads, arguments.settings, searches);
   run.on_progress = [&](double share) {
     progress.show(share);
     threads.watch();
@@ -130,11 +131,11 @@ std::string stage_of(const Candidate& candidate) {
 }
 
 std::string ranking_table(const Tuned& tuned) {
-  constexpr auto row = "{:>4}  {:<17} {:<11} {:<11} {:>6}  {:>9}  {:<13}  {:<15} {:<9} {}\n";
+  constexpr auto row = "{:>4}  {:<17} {:<11} {:<11} {:>6}  {:>9}  {:<13}  {:<15} {:<9} {:<4}  {}\n";
   const auto listed = [](const auto& values) { return fmt::format("{}", fmt::join(values, ",")); };
   std::string text = fmt::format(row, "rank", "likelihood", "loss", "divergence", "weight",
                                  tuned.model.encoding().classes().empty() ? "CRPS" : "Brier",
-                                 "held out, for", "family", "hidden", "bins");
+                                 "held out, for", "family", "hidden", "bins", "share");
   int rank = 0;
   for (const Candidate& candidate : tuned.ranking) {
     const Settings& s = candidate.settings;
@@ -142,7 +143,8 @@ std::string ranking_table(const Tuned& tuned) {
                         listed(s.divergence_weight),
                         candidate.failure.empty() ? fmt::format("{:.5g}", candidate.score) : "-",
                         stage_of(candidate), s.family, s.hidden.empty() ? "-" : listed(s.hidden),
-                        listed(s.features).find("bins") == std::string::npos ? "no" : "yes");
+                        listed(s.features).find("bins") == std::string::npos ? "no" : "yes",
+                        fmt::format("{:g}", candidate.share));
   }
   return text;
 }
@@ -172,7 +174,7 @@ void fit_command(CLI::App& app, const Parse& parse) {
   if (!parse()) return;
 
   if (distributed->as<bool>()) go_distributed(run);
-  fit_and_save(app, arguments, has_many_fits(arguments.settings), [&] {
+  fit_and_save(app, arguments, /*searches=*/false, [&] {
     return Model::fit(arguments.data, arguments.read, arguments.columns, arguments.settings, run);
   });
   if (distributed->as<bool>()) leave_cluster();
@@ -199,18 +201,23 @@ void tune_command(CLI::App& app, const Parse& parse) {
       "  gvi tune sales.csv -o sales.gvi --likelihood gaussian --ensemble 10");
   if (!parse()) return;
 
-  options.fixed = given_settings(app);
   std::string result;
   fit_and_save(app, arguments, true, [&] {
     options.settings = arguments.settings;
-    const Tuned tuned =
-        tune(read_table(arguments.data, arguments.read), arguments.columns, options, arguments.run);
+    const spdlog::stopwatch reading;
+    const Table table = read_table(arguments.data, arguments.read);
+    options.budget = std::max(options.budget - reading.elapsed().count(), options.budget / 10);
+    const Tuned tuned = tune(table, arguments.columns, options, arguments.run);
     // Side by side, each fit has one thread, and a lone fit must too if it is to be the same.
     const bool lone = !has_many_fits(tuned.model.settings());
     if (lone) app.get_option("--threads")->clear();
-    result = ranking_table(tuned) + "\n" +
+    const std::vector<Settings> partners = tuned.model.partners();
+    result = ranking_table(tuned) +
+             (partners.empty() ? "\n" : "\nThe model mixes the members of these fits:\n") +
              fit_command_line(app, arguments, tuned.model.settings()) +
              (lone ? " --threads 1\n" : "\n");
+    for (const Settings& partner : partners)
+      result += fit_command_line(app, arguments, partner) + "\n";
     return tuned.model;
   });
   print(result);

@@ -201,7 +201,13 @@ std::string fit_command_line(const CLI::App& app, const FitArguments& arguments,
       shell_word(arguments.data), shell_word(arguments.output), s.likelihood, s.loss,
       fmt::join(s.divergence, ","), fmt::join(s.divergence_weight, ","), s.ensemble,
       s.calibrate ? " --calibrate" : "");
-  const Settings defaults;
+  // A parametric family gets the paper's network, and a sampled one a network for the table.
+  const bool is_open = s.model == "bnn" && s.family.starts_with("unrestricted");
+  const Settings defaults =
+      is_open
+          ? Settings()
+          : Settings{
+                .hidden = {50}, .prior = "gaussian:1", .activation = "relu", .features = {"none"}};
   const auto chosen = [&](const char* flag, auto field) {
     if (app.count(flag) > 0 || s.*field == defaults.*field) return;
     if constexpr (requires { (s.*field).front(); } && !requires { (s.*field).c_str(); }) {
@@ -214,7 +220,8 @@ std::string fit_command_line(const CLI::App& app, const FitArguments& arguments,
   chosen("--hidden", &Settings::hidden);
   chosen("--activation", &Settings::activation);
   if (arguments.prior_from.empty()) chosen("--features", &Settings::features);
-  if (arguments.prior_from.empty() && s.prior != "gaussian:1") chosen("--prior", &Settings::prior);
+  if (arguments.prior_from.empty()) chosen("--prior", &Settings::prior);
+  if (is_open && arguments.prior_from.empty()) chosen("--scaling", &Settings::scaling);
   chosen("--loss-weight", &Settings::loss_weight);
   chosen("--epochs", &Settings::epochs);
   chosen("--batch-size", &Settings::batch_size);

@@ -69,10 +69,16 @@ TEST_CASE("Tuning models a real tail, says so, and repeats", "[tune]") {
   const RegressionMetrics metrics = regression_metrics(tuned.model.predict(test.x), test.y);
   CHECK(metrics.nll < 2.3);  // the truth's is 1.82
   CHECK(metrics.coverage > 0.93);
-  CHECK(Model::fit(data, tuned.model.settings())
-            .predict(test.x)
-            .sd()
-            .equal(tuned.model.predict(test.x).sd()));
+  // The model is the mix of its fits, by their members.
+  std::vector<Settings> fits = tuned.model.partners();
+  fits.push_back(tuned.model.settings());
+  Tensor total = torch::zeros({}, f64);
+  double members = 0;
+  for (const Settings& settings : fits) {
+    total = total + settings.ensemble * Model::fit(data, settings).predict(test.x).mean();
+    members += static_cast<double>(settings.ensemble);
+  }
+  CHECK(gap(total / members, tuned.model.predict(test.x).mean()) < 1e-9);
 }
 
 TEST_CASE("Tuning counts the copies of a row once", "[tune]") {

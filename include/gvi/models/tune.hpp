@@ -26,15 +26,17 @@ struct Candidate {
   double score = 0;          // held-out CRPS, or the Brier score for classes; lower is better
   bool finalist = false;     // it reached the last round of the search
   std::string failure = {};  // why it was discarded, if it was
+  double share = 0;          // of the tuned model
 };
 
 struct Tuned {
-  Model model;                     // Model::fit with its settings() gives the same model
+  Model model;  // it mixes what Model::fit gives with its settings() and with its partners()
   std::vector<Candidate> ranking;  // the winner first
 };
 
 /// Chooses the likelihood, the inputs' treatment, the network's shape, the family, the loss and the
-/// divergence by cross-validation, and then fits all the rows. docs/tuning.md describes the search.
+/// divergence by cross-validation, and then fits the best, or a mix of the best, to all the rows.
+/// docs/tuning.md describes the search.
 Tuned tune(const Table& table, const EncodingOptions& columns, const TuneOptions& options = {},
            const RunOptions& run = {});
 Tuned tune(const Data& data, const TuneOptions& options = {}, const RunOptions& run = {});
