@@ -1,22 +1,8 @@
 #include "gvi/data/output.hpp"
 #include "scoring.hpp"
 
-// The two commands that print named values.
 namespace gvi::cli {
 namespace {
-
-std::string aligned(const Json& values) {
-  std::string text;
-  for (const auto& item : values.items()) {
-    if (item.key() == "settings") {
-      text += aligned(item.value());
-    } else if (item.key() != "discounted_rows" && item.key() != "relevance" &&
-               item.key() != "posterior") {
-      text += fmt::format("{:<18} {}\n", item.key(), plain_text(item.value()));
-    }
-  }
-  return text;
-}
 
 /// The coefficients' ratios, or else all their other figures.
 std::string coefficient_table(const Json& entries, bool ratios) {
@@ -94,17 +80,6 @@ std::string discounted_table(const Json& rows) {
 }
 
 }  // namespace
-
-void evaluate_command(CLI::App& app, const Parse& parse) {
-  ApplyArguments arguments;
-  add_apply_options(app, arguments);
-  const CLI::Option* as_json = app.add_flag("--json", "Print one JSON object");
-  app.footer("Example:\n  gvi evaluate sales.gvi test.csv --json");
-  if (!parse()) return;
-
-  const Json scores = score_table(Model::load(arguments.model), arguments);
-  print(as_json->as<bool>() ? scores.dump() + "\n" : aligned(scores));
-}
 
 void inspect_command(CLI::App& app, const Parse& parse) {
   const CLI::Option* path = app.add_option("MODEL", "A file from gvi fit or gvi tune")->required();

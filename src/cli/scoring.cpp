@@ -4,39 +4,27 @@
 
 #include <set>
 
-#include "gvi/train/metrics.hpp"
 #include "support/process.hpp"
 
 namespace gvi::cli {
-namespace {
 
-Json pooled(const std::vector<std::pair<RegressionMetrics, double>>& chunks) {
-  double cells = 0;
-  std::int64_t rows = 0;
-  for (const auto& [metrics, count] : chunks) {
-    cells += count;
-    rows += metrics.rows;
+Json scores_json(const HeldOutScores& scores) {
+  if (const RegressionMetrics& m = scores.numbers; m.rows > 0) {
+    return {{"rows", m.rows},
+            {"rmse", m.rmse},
+            {"mae", m.mae},
+            {"nll", m.nll},
+            {"crps", m.crps},
+            {"coverage", m.coverage},
+            {"interval_width", m.interval_width}};
   }
-  const auto mean = [&](double RegressionMetrics::* field, int power = 1) {
-    double total = 0;
-    for (const auto& [metrics, count] : chunks) {
-      total += std::pow(metrics.*field, power) *
-               (field == &RegressionMetrics::nll
-                    ? static_cast<double>(metrics.rows) / static_cast<double>(rows)
-                    : count / cells);
-    }
-    return total;
-  };
-  return {{"rows", rows},
-          {"rmse", std::sqrt(mean(&RegressionMetrics::rmse, 2))},
-          {"mae", mean(&RegressionMetrics::mae)},
-          {"nll", mean(&RegressionMetrics::nll)},
-          {"crps", mean(&RegressionMetrics::crps)},
-          {"coverage", mean(&RegressionMetrics::coverage)},
-          {"interval_width", mean(&RegressionMetrics::interval_width)}};
+  const ClassificationMetrics& m = scores.classes;
+  return {{"rows", m.rows},
+          {"accuracy", m.accuracy},
+          {"nll", m.nll},
+          {"brier", m.brier},
+          {"ece", m.ece}};
 }
-
-}  // namespace
 
 void add_apply_options(CLI::App& app, ApplyArguments& arguments) {
   app.add_option("MODEL", arguments.model, "A file from gvi fit or gvi tune")->required();
@@ -90,34 +78,29 @@ void for_each_chunk(const Model& model, const ApplyArguments& arguments,
                  hidden);
 }
 
-Json score_table(const Model& model, const ApplyArguments& arguments,
-                 const std::function<void(const Predictive&, const Tensor&)>& also) {
-  std::vector<std::pair<RegressionMetrics, double>> chunks;
+Scored score_table(const Model& model, const ApplyArguments& arguments, const SeeRows& also) {
+  const bool has_classes = !model.encoding().classes().empty();
+  RegressionScorer numbers(arguments.level);
   ClassificationScorer classes;
+  RowChecksum checksum;
   bool has_target = false;
   std::int64_t skipped = 0;
   for_each_chunk(model, arguments, [&](const Table& table, const Predictive& predictive) {
     const Tensor y = model.targets(table);
     skipped += y.isnan().all(1).sum().item<std::int64_t>();
-    const auto cells = y.isfinite().sum().item<double>();
-    if (cells == 0) return;
+    if (!y.isfinite().any().item<bool>()) return;
     has_target = true;
-    if (also) also(predictive, y);
-    if (model.encoding().classes().empty()) {
-      chunks.emplace_back(regression_metrics(predictive, y, arguments.level), cells);
-    } else {
-      classes.add(predictive.probabilities(), y);
-    }
+    const Tensor x = model.inputs(table);
+    checksum.add(x, y);
+    if (also) also(predictive, x, y);
+    has_classes ? classes.add(predictive.probabilities(), y) : numbers.add(predictive, y);
   });
   if (!has_target) refuse("{} has no row with a target", arguments.data);
   if (skipped > 0) spdlog::warn("skipped {} rows with no target", skipped);
-  if (!chunks.empty()) return pooled(chunks);
-  const ClassificationMetrics m = classes.metrics();
-  return {{"rows", m.rows},
-          {"accuracy", m.accuracy},
-          {"nll", m.nll},
-          {"brier", m.brier},
-          {"ece", m.ece}};
+  return {
+      .scores = scores_json({.numbers = has_classes ? RegressionMetrics() : numbers.metrics(),
+                             .classes = has_classes ? classes.metrics() : ClassificationMetrics()}),
+      .are_training_rows = model.was_fitted_to(checksum)};
 }
 
 std::string posterior_note(const Json& facts) {
@@ -136,15 +119,33 @@ std::string posterior_note(const Json& facts) {
   return note;
 }
 
-std::string plain_text(const Json& value) {
+std::string aligned(const Json& values) {
+  std::string text;
+  for (const auto& item : values.items()) {
+    if (item.key() == "settings") {
+      text += aligned(item.value());
+    } else if (item.key() != "discounted_rows" && item.key() != "relevance" &&
+               item.key() != "posterior") {
+      text += fmt::format("{:<18} {}\n", item.key(), plain_text(item.value()));
+    }
+  }
+  return text;
+}
+
+std::string plain_text(const Json& value, int digits) {
   if (value.is_string()) return printable(value.get<std::string>(), "");
-  if (value.is_number_float()) return fmt::format("{:.6g}", value.get<double>());
+  if (value.is_number_float()) {
+    const std::string text = fmt::format("{:.{}g}", value.get<double>(), digits);
+    const double size = std::abs(value.get<double>());
+    return size >= 1 && size < 1e9 ? fmt::format("{:.9g}", std::stod(text))
+                                   : text;  // 12300, not 1.23e+04
+  }
   if (value.is_null()) return "missing";
   if (!value.is_structured()) return value.dump();
   std::string text;
   for (const auto& item : value.items()) {
     text += (text.empty() ? "" : ", ") + (value.is_object() ? item.key() + " " : "") +
-            plain_text(item.value());
+            plain_text(item.value(), digits);
   }
   return text;
 }

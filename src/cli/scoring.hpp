@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "commands.hpp"
-#include "gvi/models/model.hpp"
+#include "gvi/models/cross_validate.hpp"
 
 /// What the commands that apply a model to a table share. They read it a chunk at a time.
 namespace gvi::cli {
@@ -33,14 +33,25 @@ void check_not_source(const Model& model, const ApplyArguments& arguments,
 void for_each_chunk(const Model& model, const ApplyArguments& arguments,
                     const std::function<void(const Table&, const Predictive&)>& use);
 
-/// What `gvi evaluate --json` prints. `also` sees each chunk that has a target, with its targets.
-Json score_table(const Model& model, const ApplyArguments& arguments,
-                 const std::function<void(const Predictive&, const Tensor& y)>& also = {});
+/// What `gvi evaluate --json` prints.
+Json scores_json(const HeldOutScores& scores);
+
+struct Scored {
+  Json scores;
+  bool are_training_rows;
+};
+
+/// `also` sees each chunk that has a target.
+using SeeRows = std::function<void(const Predictive&, const Tensor& x, const Tensor& y)>;
+Scored score_table(const Model& model, const ApplyArguments& arguments, const SeeRows& also = {});
 
 /// What a reader of the coefficients in Model::describe() should know.
 std::string posterior_note(const Json& facts);
 
 /// A value as a person would write it.
-std::string plain_text(const Json& value);
+std::string plain_text(const Json& value, int digits = 6);
+
+/// A line for each named value.
+std::string aligned(const Json& values);
 
 }  // namespace gvi::cli
