@@ -67,11 +67,27 @@ void bind_models(py::module_& module) {
                              [](const Message& m) { return m.level == Message::Level::warning; });
   py::class_<Table>(module, "Table").def(py::init(&table_of));
   bind_predictive(module);
+  py::class_<Effect>(module, "Effect")
+      .def_readonly("column", &Effect::column)
+      .def_property_readonly("is_date",
+                             [](const Effect& e) { return e.kind == Effect::Kind::date; })
+      .def_readonly("importance", &Effect::importance)
+      .def_readonly("values", &Effect::values)
+      .def_readonly("labels", &Effect::labels)
+      .def_readonly("mean", &Effect::mean)
+      .def_readonly("lower", &Effect::lower)
+      .def_readonly("upper", &Effect::upper);
   py::class_<Model>(module, "Model")
       .def_static("load", &Model::load, WithoutGil())
       .def("save", &Model::save, WithoutGil())
       .def("describe", &Model::describe, WithoutGil())
       .def("coefficient_draws", &Model::coefficient_draws, WithoutGil())
+      .def(
+          "effects",
+          [](const Model& model, const Tensor& x, std::int64_t columns, double level) {
+            return effects(model, x, {.columns = columns, .level = level});
+          },
+          WithoutGil())
       .def("encoding", [](const Model& model) { return model.encoding().to_json(); })
       .def("inputs", &inputs_of, WithoutGil())
       .def("targets", &Model::targets, WithoutGil())

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from . import _core
 from ._coefficients import Coefficients
 from ._columns import Column, encoded, input_columns, target_columns
+from ._effects import Effects
 from ._messages import deliver
 from ._predictive import Floats, Predictive
 from ._settings import Parameters, Settings
@@ -34,7 +35,7 @@ def _names(given: str | Sequence[str], parameter: str) -> list[str]:
     return names
 
 
-class TableEstimator(Coefficients, Parameters, BaseEstimator):
+class TableEstimator(Coefficients, Effects, Parameters, BaseEstimator):
     n_features_in_: int
     feature_names_in_: NDArray[Any]
     settings_: dict[str, Any]

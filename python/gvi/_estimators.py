@@ -28,8 +28,8 @@ _ATTRIBUTES = """
     settings_
         The settings that were used, with any that were chosen for you.
     ranking_
-        With `tune`, each candidate's `settings`, held-out `score`, whether it was a `finalist`, and
-        its `failure`, if any. The winner is first.
+        With `tune`, each candidate's `settings`, held-out `score`, whether it was a `finalist`, its
+        `failure`, if any, and its `share` of the model. The winner is first.
 """
 
 
@@ -128,6 +128,9 @@ class Classifier(ClassifierMixin, TableEstimator):
         """scikit-learn wants them sorted, and the model sorts without regard to case."""
         self._order = labels.argsort()
         self.classes_ = labels[self._order]
+
+    def _output_names(self) -> list[Any]:
+        return self.classes_[self._order.argsort()].tolist()
 
     def _class_order(self) -> NDArray[np.intp]:
         return self._order

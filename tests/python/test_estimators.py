@@ -41,7 +41,7 @@ def test_messages_become_warnings_at_the_callers_line():
 
 
 def test_a_warning_that_is_an_error_does_not_lose_the_fit():
-    model = gvi.Regressor()
+    model = gvi.Regressor(likelihood="gaussian")
     with warnings.catch_warnings(action="error"), pytest.raises(gvi.GviWarning):
         model.fit(X, np.r_[-999, Y[1:]])
     assert model.describe()["rows"] == 200
@@ -142,7 +142,7 @@ def test_ctrl_c_stops_a_fit_and_keeps_the_last(tune):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
-        model.set_params(epochs=10_000_000, tune=tune).fit(X, Y)
+        model.set_params(family="mean-field", epochs=10_000_000, tune=tune).fit(X, Y)
     assert model.predict(X).tolist() == before.tolist()
 
 
@@ -176,3 +176,20 @@ def test_no_library_is_looked_for_in_the_current_folder():
     listing = subprocess.check_output(["readelf", "--dynamic", gvi._core.__file__], text=True)
     paths = ":".join(re.findall(r"Library r(?:un)?path: \[(.*)\]", listing) or ["/"])
     assert all(entry.startswith(("/", "$ORIGIN")) for entry in paths.split(":")), paths
+
+
+def test_effects_are_frames_of_the_true_function():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=300), "side": rng.choice(["left", "right"], 300)})
+    X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.permutation(300), unit="D")
+    y = 3 * X.x + (X.side == "right") + 0.1 * rng.normal(size=300)
+    model = gvi.Regressor().fit(X, y)
+    assert list(model.importance(X).index) == ["x", "side", "day"]
+    effects = model.effects(X)
+    assert list(effects["x"]) == ["value", "effect", "lower", "upper"]
+    assert np.polyfit(effects["x"].value, effects["x"].effect, 1)[0] == pytest.approx(3, abs=0.05)
+    assert effects["side"].set_index("value").effect.diff()["right"] == pytest.approx(1, abs=0.05)
+    assert effects["day"].value.dt.year.eq(2024).all()
+
+    by_class = gvi.Classifier().fit(X, np.where(y > 0, "Up", "down")).effects(X, columns=1)["x"]
+    assert by_class.groupby("output").effect.last().gt(0).to_dict() == {"Up": True, "down": False}
