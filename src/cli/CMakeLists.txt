@@ -1,6 +1,6 @@
 find_package(indicators REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp report/*.cpp)
 gvi_program(gvi_cli gvi ${sources})
 gvi_use_mpi(gvi_cli)
 set_target_properties(gvi_cli PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

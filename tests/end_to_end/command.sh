@@ -22,18 +22,18 @@ fails 2 '"bmi"' gvi predict a.gvi short.csv
 tail -n +2 d.csv | tr , ' ' | gvi predict a.gvi - | cmp - p.csv
 
 # Several targets, a config file, and a fitted prior.
-printf 'target = ["bmi", "bp"]\nloss = "gamma:1.25"\nepochs = 2\nbatch_size = "auto"\nfused = false\n' >fit.toml
+printf 'target = ["bmi", "bp"]\nloss = "gamma:1.25"\nfamily = "mean-field"\nepochs = 2\nbatch_size = "auto"\nfused = false\n' >fit.toml
 gvi fit d.csv -o two.gvi --config fit.toml
 gvi inspect two.gvi | grep '^fused  *\(false\|no\)'
 gvi predict two.gvi d.csv | grep '^bmi_mean,.*,bp_upper$'
-gvi fit d.csv -o narrow.gvi --hidden 3 --epochs 2
-gvi fit d.csv -o next.gvi --prior-from narrow.gvi --epochs 2
-fails 2 '--hidden' gvi fit d.csv -o next.gvi --prior-from a.gvi --hidden 7
+gvi fit d.csv -o narrow.gvi --family mean-field --hidden 3 --epochs 2
+for prior in narrow a; do gvi fit d.csv -o next.gvi --prior-from $prior.gvi --epochs 2; done
+fails 2 '--hidden' gvi fit d.csv -o next.gvi --prior-from narrow.gvi --hidden 7
 
 # Only a large step gets more than one thread.
-gvi fit d.csv -o next.gvi --hidden 256,256 --epochs 1 2>err.txt
+gvi fit d.csv -o next.gvi --family mean-field --hidden 256,256 --epochs 1 2>err.txt
 if grep threads err.txt; then exit 1; fi
-gvi fit d.csv -o next.gvi --hidden 256,256 --epochs 1 --batch-size 400 2>err.txt
+gvi fit d.csv -o next.gvi --divergence renyi:2 --hidden 256,256 --epochs 1 --batch-size 400 2>err.txt
 [[ $(nproc) == 1 ]] || grep 'each step uses' err.txt
 
 # Classes, kept columns and the report. Text stays text in both.
@@ -64,6 +64,21 @@ gvi inspect tuned.gvi | grep 'How much each column matters'
 gvi report tuned.gvi houses.csv -o sampled.html
 grep -q 'Columns that matter' sampled.html
 
+# The log gives the options that give the default model again.
+gvi fit houses.csv -o default.gvi 2>err.txt
+read -ra chosen < <(sed -n 's/.*for this table, chose//p' err.txt)
+gvi fit houses.csv -o again.gvi "${chosen[@]}" 2>err.txt
+if grep chose err.txt; then exit 1; fi
+cmp default.gvi again.gvi
+
+# Scores on the training rows say so, and folds give fair ones.
+gvi report default.gvi houses.csv -o r.html
+for words in 'These are the training rows' '>Importance<' '>Residuals in time<'; do grep -q "$words" r.html; done
+head -n 40 houses.csv | gvi report default.gvi - -o part.html
+if grep -q 'These are the training rows' part.html; then exit 1; fi
+gvi evaluate default.gvi houses.csv --folds 3 --json | grep '^{"rows":59,.*"folds":3,"linear":{"rows":59,'
+fails 2 '--folds' gvi evaluate default.gvi houses.csv --group side
+
 # Bad input exits with 2, names the cause, and leaves the earlier file whole.
 sed '14s/^[0-9]*/12.5x/' d.csv >bad.csv
 fails 2 'bad.csv, line 14, column "age": "12.5x" is not a number' gvi fit bad.csv -o a.gvi
@@ -84,7 +99,7 @@ fails 2 'cannot be chosen again' gvi fit d.csv -o next.gvi --prior-from a.gvi --
 fails 2 'line 2, column "bmi": 32.1 is not a count' gvi fit d.csv -o a.gvi --target bmi --likelihood poisson
 fails 2 'not a gvi checkpoint' gvi fit d.csv -o a.gvi --checkpoint bad.csv
 sed '300s/^[0-9]*/1e300/' d.csv >far.csv
-fails 2 'far.csv, line 300' gvi predict a.gvi far.csv
+fails 2 'far.csv, line 300' gvi predict narrow.gvi far.csv
 mkdir stray && touch stray/libtorch.so # never loaded from the working directory
 (cd stray && gvi --version)
 gvi fit d.csv -o short.gvi --epochs 2 --estimator local --lr 0.02 --samples 3

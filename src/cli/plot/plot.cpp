@@ -30,6 +30,15 @@ std::string label_at(double x, double y, std::string_view text, std::string_view
   return fmt::format(R"(<text x="{:.1f}" y="{:.1f}" {}>{}</text>)", x, y, attributes, escape(text));
 }
 
+/// At most this many characters of UTF-8.
+std::string shortened(const std::string& text, std::size_t most) {
+  std::vector<std::size_t> starts;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if ((static_cast<unsigned char>(text[i]) & 0xc0U) != 0x80U) starts.push_back(i);
+  }
+  return starts.size() <= most ? text : text.substr(0, starts[most - 1]) + "…";
+}
+
 std::string segment(double x1, double y1, double x2, double y2, std::string_view attributes) {
   if (!std::isfinite(x1 + y1 + x2 + y2)) return "";
   return fmt::format(R"(<path d="M{:.1f} {:.1f}L{:.1f} {:.1f}" {}/>)", x1, y1, x2, y2, attributes);
@@ -107,10 +116,11 @@ std::string draw(const Panel& panel) {
   for (const Series& series : panel.series) out += draw(series, x, y);
   out += fmt::format(R"(</svg><rect {} fill="none" stroke="#555555"/>)", frame);
   return out +
-         label_at((left + right) / 2, top - 10, panel.title,
+         label_at((left + right) / 2, top - 10, shortened(panel.title, 44),
                   R"(text-anchor="middle" font-weight="bold")") +
-         label_at((left + right) / 2, bottom + 33, panel.x.label, R"(text-anchor="middle")") +
-         label_at(-(top + bottom) / 2, 16, panel.y.label,
+         label_at((left + right) / 2, bottom + 33, shortened(panel.x.label, 44),
+                  R"(text-anchor="middle")") +
+         label_at(-(top + bottom) / 2, 16, shortened(panel.y.label, 40),
                   R"x(text-anchor="middle" transform="rotate(-90)")x");
 }
 
@@ -133,7 +143,60 @@ std::string legend(const std::vector<Panel>& panels, double width, double& y) {
   return out;
 }
 
+std::string document(const std::string& body, double width, double height) {
+  return fmt::format(
+      R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
+      R"(font-family="Helvetica, Arial, sans-serif" font-size="12">)"
+      R"(<rect width="{0}" height="{1}" fill="white"/>)"
+      "\n{2}</svg>\n",
+      width, height + 6, body);
+}
+
 }  // namespace
+
+std::string ranked(const Panel& panel) {
+  constexpr double first = 128;
+  constexpr double pitch = 19;
+  const std::vector<std::string>& names = panel.y.names;
+  const double end = top + pitch * static_cast<double>(names.size());
+  Values all{0};
+  for (const Series& s : panel.series) {
+    for (const Values* values : {&s.y, &s.lower, &s.upper})
+      all.insert(all.end(), values->begin(), values->end());
+  }
+  const Scale x(panel.x, all, first, right);
+  std::string out = label_at(panel_width / 2, top - 10, shortened(panel.title, 44),
+                             R"(text-anchor="middle" font-weight="bold")");
+  const std::vector<Scale::Tick> ticks = x.ticks();
+  for (std::size_t i = 0; i < ticks.size(); ++i) {
+    const auto& [value, label] = ticks[i];
+    out += segment(x(value), top, x(value), end,
+                   value == 0 ? R"(stroke="#555555")" : R"(stroke="#e6e6e6")");
+    if (i % 2 == 0 || ticks.size() < 5)
+      out += label_at(x(value), end + 14, label, R"(text-anchor="middle" font-size="10.5")");
+  }
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const double middle = top + pitch * (static_cast<double>(i) + 0.5);
+    out += label_at(first - 6, middle + 4, shortened(names[i], 19),
+                    R"(text-anchor="end" font-size="11")");
+    for (std::size_t k = 0; k < panel.series.size(); ++k) {
+      const Series& s = panel.series[k];
+      const double y =
+          middle +
+          14 * ((static_cast<double>(k) + 0.5) / static_cast<double>(panel.series.size()) - 0.5);
+      const std::string stroke = fmt::format(R"(stroke="{}" stroke-width="{}")",
+                                             colour_of(s.colour), s.lower.empty() ? 12 : 1.5);
+      out += s.lower.empty()
+                 ? segment(x(0), y, x(s.y[i]), y, stroke)
+                 : segment(x(s.lower[i]), y, x(s.upper[i]), y, stroke) + dot(x(s.y[i]), y, s);
+    }
+  }
+  out += label_at((first + right) / 2, end + 31, shortened(panel.x.label, 36),
+                  R"(text-anchor="middle")");
+  double height = end + 40;
+  out += legend({panel}, panel_width, height);
+  return document(out, panel_width, height);
+}
 
 std::string svg(const std::vector<Panel>& panels, int columns) {
   std::string body;
@@ -148,12 +211,7 @@ std::string svg(const std::vector<Panel>& panels, int columns) {
   }
   const double width = columns * panel_width;
   body += legend(panels, width, height);
-  return fmt::format(
-      R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
-      R"(font-family="Helvetica, Arial, sans-serif" font-size="12">)"
-      R"(<rect width="{0}" height="{1}" fill="white"/>)"
-      "\n{2}</svg>\n",
-      width, height + 6, body);
+  return document(body, width, height);
 }
 
 std::string escape(std::string_view text) {

@@ -32,6 +32,11 @@ struct Axis {
   bool log = false;
   std::optional<std::pair<double, double>> range = {};  // fitted to the data if empty
   std::vector<std::string> names = {};                  // categories at 0, 1, 2, ...
+  enum class Unit : std::uint8_t {
+    number,
+    date,
+    time
+  } unit = Unit::number;  // the last two are seconds
 };
 
 struct Panel {
@@ -43,6 +48,10 @@ struct Panel {
 
 /// The panels in a grid, over one shared legend. Points that are not finite are left out.
 std::string svg(const std::vector<Panel>& panels, int columns);
+
+/// A line for each of the y axis's names, from the top down. In each series, `y` holds their
+/// values, which are bars from 0, or else points with intervals.
+std::string ranked(const Panel& panel);
 
 /// Text that is safe in XML and HTML, attributes included.
 std::string escape(std::string_view text);

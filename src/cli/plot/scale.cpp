@@ -1,5 +1,6 @@
 #include "plot/scale.hpp"
 
+#include <spdlog/fmt/chrono.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -46,6 +47,16 @@ std::vector<Scale::Tick> Scale::ticks() const {
   for (const std::string& name : axis_.names)
     all.push_back({static_cast<double>(all.size()), name});
   if (!all.empty()) return all;
+  if (axis_.unit != Axis::Unit::number && std::max(-low_, high_) < 6e10) {
+    for (const double share : {0.15, 0.5, 0.85}) {
+      const double at = std::lerp(low_, high_, share);
+      const std::tm moment = fmt::gmtime(static_cast<std::time_t>(at));
+      all.push_back({at, axis_.unit == Axis::Unit::time ? fmt::format("{:%H:%M}", moment)
+                         : high_ - low_ > 4 * 86'400    ? fmt::format("{:%Y-%m-%d}", moment)
+                                                        : fmt::format("{:%m-%d %H:%M}", moment)});
+    }
+    return all;
+  }
   const auto add = [&](double value) {
     const double at = axis_.log ? std::log10(value) : value;
     const double slack = 1e-9 * (high_ - low_);
