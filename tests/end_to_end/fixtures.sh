@@ -59,6 +59,12 @@ for name in robust nuts linear; do
   gvi predict "$old/$name.gvi" houses.csv >p.csv
   close p.csv "$old/$name.csv" 1e-4
 done
+for name in default mixed; do
+  gvi predict "$old/$name.gvi" "$old/shops.csv" >p.csv
+  close p.csv "$old/$name.csv" 1e-4
+  gvi fit "$old/shops.csv" -o next.gvi --prior-from "$old/$name.gvi" --epochs 1
+done
+gvi inspect "$old/mixed.gvi" | grep '^mixed_with'
 gvi inspect "$old/linear.gvi" --draws 2000 >draws.csv
 [[ $(head -n 1 draws.csv) == area,*,intercept && $(wc -l <draws.csv) == 2001 ]]
 gvi inspect "$old/linear.gvi" | grep -E '^name +estimate +sd +lower +upper +P\(<0\) +P\(>0\) +posterior_sd$'

@@ -28,7 +28,7 @@ cp "$root"/tests/fixtures/v*/*.gvi model/
 printf '\0;size;1.5;;3\nday;2024-01-31;13/02/2024;NA\nkind;a;B;a\n' >table/columns
 ./table-fuzzer table -max_len=1024 -max_total_time="$seconds" >table.log 2>&1 &
 # LibTorch is not instrumented, and keeps some memory until exit.
-ASAN_OPTIONS=detect_leaks=0:detect_container_overflow=0 ./model-fuzzer model -max_len=20000 -max_total_time="$seconds" >model.log 2>&1 || status=$?
+ASAN_OPTIONS=detect_leaks=0:detect_container_overflow=0 ./model-fuzzer model -max_len=40000 -max_total_time="$seconds" >model.log 2>&1 || status=$?
 wait $! || status=$?
 tail -n 2 table.log model.log
 exit "${status:-0}"

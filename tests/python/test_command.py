@@ -123,11 +123,12 @@ def test_arrays_are_files_with_no_header():
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tests/fixtures/v*/*.gvi")), ids=lambda p: p.stem)
 def test_released_files_open(path):
-    houses = Path(ROOT, "tests/fixtures/houses.csv")
-    expected = command_table("predict", path, houses)
+    rows = "v3/shops.csv" if path.stem in ("default", "mixed") else "houses.csv"
+    table = Path(ROOT, "tests/fixtures", rows)
+    expected = command_table("predict", path, table)
     if "mean" in expected or "label" in expected:
-        assert_predicts(gvi.load(path), pd.read_csv(houses), expected)
+        assert_predicts(gvi.load(path), pd.read_csv(table), expected)
     else:
-        assert gvi.load(path).predict(pd.read_csv(houses)) == pytest.approx(
+        assert gvi.load(path).predict(pd.read_csv(table)) == pytest.approx(
             expected.filter(regex="_mean$").to_numpy()
         )
