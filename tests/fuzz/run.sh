@@ -23,7 +23,9 @@ wait $!
 "$CXX" "${flags[@]}" -fuse-ld=lld -Wl,--allow-multiple-definition loader.o readers.o \
   "$root/build/libgvi.a" -liconv -lutf8proc -lz -ltorch_cpu -lc10 -o model-fuzzer
 
-cp "$root"/tests/fixtures/v*/*.gvi model/
+for file in "$root"/tests/fixtures/v*/*.gvi; do
+  cp "$file" "model/$(basename "$(dirname "$file")")-$(basename "$file")"
+done
 (printf '\0' && head -n 8 "$root/tests/fixtures/houses.csv") >table/houses
 printf '\0;size;1.5;;3\nday;2024-01-31;13/02/2024;NA\nkind;a;B;a\n' >table/columns
 ./table-fuzzer table -max_len=1024 -max_total_time="$seconds" >table.log 2>&1 &
