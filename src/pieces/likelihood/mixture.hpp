@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numbers>
 #include <numeric>
+#include <utility>
 
 #include "base/draws.hpp"
 #include "base/numerics.hpp"
@@ -29,14 +30,17 @@ struct Pairing {
 inline std::vector<Pairing> pairings(std::int64_t draws) {
   static const Quadrature rule = gauss_hermite(16);
   std::vector<Pairing> all;
+  double before = 0;
   for (std::int64_t node = 0; node < rule.nodes.size(0); ++node) {
+    // Near draws come from one chain, so the offsets must be even by weight, and not by node.
+    const auto weight = rule.weights[node].item<double>();
+    const double share = std::exchange(before, before + weight) + weight / 2;
     std::vector<std::int64_t> offsets(draws <= 16 ? draws : 1);
     std::iota(offsets.begin(), offsets.end(),
-              draws <= 16 ? 0 : 1 + (2 * node + 1) * (draws - 1) / 32);
-    all.push_back(
-        {.level = 0.5 * std::erfc(-rule.nodes[node].item<double>() / std::numbers::sqrt2),
-         .weight = rule.weights[node].item<double>() / static_cast<double>(offsets.size()),
-         .offsets = offsets});
+              draws <= 16 ? 0 : 1 + std::llround(share * static_cast<double>(draws - 2)));
+    all.push_back({.level = 0.5 * std::erfc(-rule.nodes[node].item<double>() / std::numbers::sqrt2),
+                   .weight = weight / static_cast<double>(offsets.size()),
+                   .offsets = offsets});
   }
   return all;
 }
