@@ -4,7 +4,6 @@
 
 #include "base/messages.hpp"
 #include "catalogue/catalogue.hpp"
-#include "choose/loss_weight.hpp"
 #include "gvi/models/names.hpp"
 #include "gvi/models/setting_list.hpp"
 #include "prepare/prepare.hpp"
@@ -198,7 +197,8 @@ bool can_sample(const Settings& settings) {
                   &Settings::validation, &Settings::patience);
 }
 
-Settings choose_network(Settings settings, const Dataset& data, const RunOptions& run) {
+Settings choose_network(Settings settings, const Dataset& data, const RunOptions& run,
+                        LossWeigher weigh) {
   if (settings.divergence_weight.empty()) return settings;  // which the objective refuses
   const Settings given = settings;
   if (settings.likelihood == "auto") settings.likelihood = likelihood_for_rows(settings, data);
@@ -210,7 +210,7 @@ Settings choose_network(Settings settings, const Dataset& data, const RunOptions
   if (is_open(settings, "loss_weight") && is_open(settings, "divergence_weight") &&
       (chains_of(settings) > 0 || !discounts(settings)) &&
       (given.family == "auto" || given.epochs == 0))
-    settings.loss_weight = weight_for_loss(settings, data);
+    settings.loss_weight = weigh(settings, data);
   if (const std::string options = as_options(given, settings); !options.empty())
     listener(run.on_message)(info("chosen", "for this table, chose", options));
   return settings;

@@ -11,8 +11,12 @@ bool leaves_network_open(const Settings& settings, const RunOptions& run, int ru
 /// Whether the settings leave room for the sampler.
 bool can_sample(const Settings& settings);
 
+/// Gives the weight that suits the loss. That may take a fit, which nothing here can run.
+using LossWeigher = double (*)(const Settings&, const Dataset&);
+
 /// Fills in what is open, with no search, and reports the choice.
-Settings choose_network(Settings settings, const Dataset& data, const RunOptions& run);
+Settings choose_network(Settings settings, const Dataset& data, const RunOptions& run,
+                        LossWeigher weigh);
 
 /// The same for an update of a sampled network, in which short chains go on from many of its draws.
 Settings choose_update(Settings settings, const Dataset& data, const RunOptions& run);

@@ -7,9 +7,9 @@
 #include "base/round.hpp"
 #include "catalogue/catalogue.hpp"
 #include "choose/choose.hpp"
-#include "choose/loss_weight.hpp"
 #include "choose/recipe.hpp"
 #include "file/checkpoint.hpp"
+#include "fit/loss_weight.hpp"
 #include "fit/replay.hpp"
 #include "fit/update.hpp"
 #include "fit/validation.hpp"
@@ -78,7 +78,7 @@ Model fit_rows(Dataset data, Settings settings, RunOptions run) {
   const double given_weight = settings.loss_weight;
   settings = choose(settings, data, run);
   if (leaves_network_open(settings, run, data.rules))
-    settings = choose_network(settings, data, run);
+    settings = choose_network(settings, data, run, weight_for_loss);
   const Settings resolved = resolve(settings, data.encoding);
   const PreparedTable table = prepare(std::move(data), resolved);
   const bool may_collapse = resolved.loss_weight != given_weight && chains_of(resolved) > 0 &&

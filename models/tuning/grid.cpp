@@ -5,6 +5,7 @@
 
 #include "catalogue/catalogue.hpp"
 #include "choose/recipe.hpp"
+#include "fit/loss_weight.hpp"
 #include "tuning/trials.hpp"
 
 namespace gvi::detail {
@@ -190,7 +191,8 @@ Ranking search_grid(Trials& trials, Settings start, Settings given) {
     given.loss = grid.best().loss;
     if (trials.varies("calibrate") && !trials.data.has_classes())
       given.calibrate = given.loss != "nll" && suits_calibration(grid.best());
-    if (grid.challenge(choose_network(given, trials.data, {.device = trials.run.device})))
+    if (grid.challenge(
+            choose_network(given, trials.data, {.device = trials.run.device}, weight_for_loss)))
       calibration = Tensor();
   }
   return {.candidates = grid.candidates(), .calibration = calibration};

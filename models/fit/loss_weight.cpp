@@ -1,4 +1,4 @@
-#include "choose/loss_weight.hpp"
+#include "fit/loss_weight.hpp"
 
 #include "base/round.hpp"
 #include "catalogue/catalogue.hpp"
@@ -16,21 +16,24 @@ constexpr std::int64_t pilot_rows = 2000;
 /// The noise's sd in scaled units, by a short fit of some rows. That ignores outliers if the loss
 /// does.
 double pilot_noise(const Settings& settings, const Dataset& data) {
+  const bool discounts = losses().find(settings.loss).entry.traits.discounts;
   Dataset some = data.select(torch::arange(0, data.rows(), 1 + (data.rows() - 1) / pilot_rows));
   some.weights = Tensor();
+  const Tensor is_wild = extent_of(some.y, Role::targets).is_wild(some.y).any(1);
+  if (!discounts && 2 * is_wild.sum().item<std::int64_t>() < some.rows())
+    some = some.select((~is_wild).nonzero().squeeze(1));
   const bool is_few = some.rows() < 150;
-  const Settings pilot =
-      resolve({.hidden = {is_few ? 4 : 50},
-               .noise = settings.noise,
-               .loss = losses().find(settings.loss).entry.traits.discounts ? "gamma:1.25" : "nll",
-               .prior = is_few ? "gaussian:0.2" : "gaussian:1",
-               .family = "mean-field",
-               .scaling = settings.scaling,
-               .epochs = settings.noise ? 1 : 6000 / ((some.rows() + 31) / 32),
-               .batch_size = 32,
-               .seed = settings.seed,
-               .features = usual_features(some, false, is_few)},
-              some.encoding);
+  const Settings pilot = resolve({.hidden = {is_few ? 4 : 50},
+                                  .noise = settings.noise,
+                                  .loss = discounts ? "gamma:1.25" : "nll",
+                                  .prior = is_few ? "gaussian:0.2" : "gaussian:1",
+                                  .family = "mean-field",
+                                  .scaling = settings.scaling,
+                                  .epochs = settings.noise ? 1 : 6000 / ((some.rows() + 31) / 32),
+                                  .batch_size = 32,
+                                  .seed = settings.seed,
+                                  .features = usual_features(some, false, is_few)},
+                                 some.encoding);
   try {
     const ModelState state = fit_members(prepare(some, pilot), pilot, {});
     const Tensor log_variance = state.members[0].likelihood->noise_log_variance();
