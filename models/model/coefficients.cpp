@@ -2,6 +2,8 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 
+#include <nlohmann/json.hpp>
+
 #include "base/memory.hpp"
 #include "base/numerics.hpp"
 #include "catalogue/catalogue.hpp"
