@@ -26,6 +26,18 @@ enum class Operation : std::uint8_t {
   log,
   log1p,
   sqrt,
+  sigmoid,
+  log_add_exp,  ///< log(exp(a) + exp(b))
+  lgamma,
+  digamma,  ///< only as the slope of lgamma
+  sin,
+  cos,
+  floor,
+  // The rest are only in the tape of a whole model.
+  sum,     ///< of a list
+  call,    ///< gives a list to LibTorch
+  result,  ///< one of the numbers that the call a returned; they follow it in order
+  gather,  ///< in a compiled step: the numbers at a list of places
 };
 
 /// A smooth function of one variable, as cubics in the position within each of its intervals.

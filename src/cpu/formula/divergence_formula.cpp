@@ -31,7 +31,7 @@ std::optional<Gaussian> fixed_gaussian_prior(const RandomTensor& block) {
 Attempt<DivergenceFormula> DivergenceFormula::of(const ObjectiveImpl::Block& block,
                                                  std::int64_t draws) {
   GVI_TRY(posterior, match_family(block.tensor));
-  detail::Tape tape(/*once=*/draws == 0);
+  detail::Tape tape(draws == 0 ? detail::Tape::Use::once : detail::Tape::Use::each_row);
   const Symbol mean = tape.input(1);
   const Symbol log_variance = tape.input(1);
   const auto against = [&](const Symbol& prior_mean, const Symbol& scale, const Symbol& log_scale) {

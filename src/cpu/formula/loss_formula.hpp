@@ -20,7 +20,7 @@ struct LossInputs {
 /// A row's expected loss, with the symbols that stand for its inputs.
 struct LossFormula {
   static Attempt<LossFormula> of(const Loss& loss, const LossInputs& inputs) {
-    detail::Tape tape(inputs.once);
+    detail::Tape tape(inputs.once ? detail::Tape::Use::once : detail::Tape::Use::each_row);
     const auto output = [&] { return tape.input(inputs.outputs, inputs.draws); };
     const detail::SymbolicLatent f{output(), inputs.moments ? output() : Symbol()};
     const Symbol target = tape.input(inputs.targets);
@@ -41,7 +41,8 @@ struct LossFormula {
                        .target = target,
                        .weight = inputs.weighted ? weight : Symbol(),
                        .parameters = tape.parameters(),
-                       .noises = tape.noises()};
+                       .noises = tape.noises(),
+                       .is_traced = tape.is_traced};
   }
 
   Formula formula;
@@ -51,6 +52,7 @@ struct LossFormula {
   Symbol weight;  // undefined if the rows have none
   std::vector<detail::Tape::Parameter> parameters;
   std::vector<detail::Tape::Noise> noises;
+  bool is_traced;
 
  private:
   /// Any other tensor may have been computed from these, and would go stale after one step.

@@ -55,7 +55,7 @@ void update_points(const loops::WeightUpdate& update, const loops::WeightRun& ru
 }  // namespace
 
 std::optional<CoordinateFormula> CoordinateFormula::of(const Divergence& divergence) {
-  detail::Tape tape(/*once=*/false);
+  detail::Tape tape;
   const Coordinate<Symbol> x{tape.input(1), tape.input(1), tape.input(1)};
   const Symbol value = divergence->symbolic(x);
   if (value.cells().size() != 1 || !tape.parameters().empty()) return std::nullopt;
