@@ -58,6 +58,33 @@ struct Program {
   float* scratch;      // `chunk` floats for each line
 };
 
+/// value * scale + offset. The first is a place among the values, and the others among the
+/// constants.
+struct Source {
+  std::int32_t value;
+  std::int32_t scale;
+  std::int32_t offset;
+  std::uint32_t varies;  // a bit for each of the three, if it moves along with a run
+};
+
+/// `count` like operations of a whole model, whose results are side by side. A run's are padded to
+/// whole vectors. A total adds the one value at b to the sum of a, and a gather's a is a list.
+struct Step {
+  detail::Operation operation;
+  std::int32_t count;
+  std::int32_t out;
+  Source a;
+  Source b;
+};
+
+struct Steps {
+  const Step* first;
+  const Step* end;
+  const double* constants;
+  const std::int32_t* places;  // the lists that gathers read
+  double* values;
+};
+
 /// out[lines, width] = a[lines, inner] times b[inner, width]. Each line of `b` must be readable to
 /// the end of its last vector.
 struct Product {
@@ -206,6 +233,7 @@ struct Loops {
 
   /// Returns `weight` times the formula's sum over `count` rows, and gives its ports the gradient.
   double (*run_program)(const Program&, std::int64_t count, float weight);
+  void (*run_steps)(const Steps&);
 
   void (*multiply)(const Product&);
   /// As multiply(), for a `b` that is given transposed, a step of 1 in `a`, and an `inner` of whole

@@ -3,6 +3,7 @@
 #include "cpu/loops/natural.hpp"
 #include "cpu/loops/program.hpp"
 #include "cpu/loops/row_dots.hpp"
+#include "cpu/loops/steps.hpp"
 #include "cpu/loops/units.hpp"
 #include "cpu/loops/weight_update.hpp"
 #include "cpu/loops/weights.hpp"
@@ -13,6 +14,7 @@ template <>
 const Loops& compiled_loops<InstructionSet::GVI_ISA>() {
   static constexpr Loops loops{.set = InstructionSet::GVI_ISA,
                                .run_program = GVI_ISA::run_program,
+                               .run_steps = GVI_ISA::run_steps,
                                .multiply = GVI_ISA::multiply,
                                .multiply_transposed = GVI_ISA::multiply_transposed,
                                .transpose = GVI_ISA::transpose,

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/simd/vector.hpp"
 #include "cpu/loops/loops.hpp"
+#include "cpu/loops/operations.hpp"
 
 /// The interpreter of recorded formulas. Each instruction is one pass over a line of rows, so its
 /// dispatch is shared among them.
@@ -19,15 +19,6 @@ struct Line {
   float scale;
   float offset;
 };
-
-/// A logarithm that, unlike log(), is not finite for zero, negative or infinite numbers.
-inline Vec checked_log(Vec x) {
-  const Vec outside = x == 0.0F ? all(-__builtin_inff()) : all(__builtin_nanf(""));
-  return x > 0.0F ? log(x) + x * 0.0F : outside;
-}
-
-/// exp() and expm1() level off where a tensor's overflow, which would hide a formula's fault.
-inline Vec overflowed(Vec x, Vec result) { return x > 88.0F ? all(__builtin_inff()) : result; }
 
 inline float sum_of(Line line, std::int64_t rows) {
   Vec even{};  // two sums, so that each addition need not wait for the last
@@ -54,7 +45,7 @@ inline Vec interpolate(const detail::Cubics& table, Vec x) {
 
 [[gnu::always_inline]] inline void compute(const Program& program, detail::Operation operation,
                                            Line a, Line b, float* out, std::int64_t rows) {
-  const auto each = [&](auto function) {
+  const auto each = [&](auto function) __attribute__((always_inline)) {
 #pragma GCC unroll 1
     for (std::int64_t i = 0; i < rows; i += pair) {
       const Vec first = function(a[i], b[i]);
@@ -63,51 +54,14 @@ inline Vec interpolate(const detail::Cubics& table, Vec x) {
       store(out + i + lanes, second);
     }
   };
-  using enum detail::Operation;
-  switch (operation) {
-    case add:
-      return each([](Vec x, Vec y) { return x + y; });
-    case multiply:
-      return each([](Vec x, Vec y) { return x * y; });
-    case divide:
-      return each([](Vec x, Vec y) { return x / y; });
-    case maximum:  // NaN if either is
-      return each([](Vec x, Vec y) { return x > y ? x : (x <= y ? y : x + y); });
-    case greater:
-      return each([](Vec x, Vec y) { return x > y ? all(1) : Vec{}; });
-    case equal:
-      return each([](Vec x, Vec y) { return x == y ? all(1) : Vec{}; });
-    case where:
-      return each([](Vec x, Vec y) { return y != 0.0F ? x : Vec{}; });
-    case table:
-      return each([&table = program.tables[static_cast<int>(b.offset)]](Vec x, Vec /*y*/) {
-        return interpolate(table, x);
-      });
-    case total:
-      return each([sum = all(sum_of(a, rows))](Vec /*x*/, Vec /*y*/) { return sum; });
-    case abs:
-      return each([](Vec x, Vec /*y*/) { return GVI_ISA::abs(x); });
-    case sign:
-      return each([](Vec x, Vec /*y*/) { return x > 0.0F ? all(1) : (x < 0.0F ? all(-1) : x); });
-    case atan:
-      return each([](Vec x, Vec /*y*/) { return GVI_ISA::atan(x); });
-    case erfc:
-      return each([](Vec x, Vec /*y*/) { return GVI_ISA::erfc(x); });
-    case exp:  // exactly 0 far out, where a wild row's huge slope would multiply it
-      return each(
-          [](Vec x, Vec /*y*/) { return x < -87.0F ? Vec{} : overflowed(x, GVI_ISA::exp(x)); });
-    case expm1:
-      return each([](Vec x, Vec /*y*/) { return overflowed(x, GVI_ISA::expm1(x)); });
-    case log:
-      return each([](Vec x, Vec /*y*/) { return checked_log(x); });
-    case log1p:
-      return each([](Vec x, Vec /*y*/) { return GVI_ISA::log1p(x); });
-    case sqrt:
-      return each([](Vec x, Vec /*y*/) { return GVI_ISA::sqrt(x); });
-    case input:
-    case detach:
-      return each([](Vec x, Vec /*y*/) { return x; });
+  if (operation == detail::Operation::table) {
+    return each([&table = program.tables[static_cast<int>(b.offset)]](Vec x, Vec /*y*/) {
+      return interpolate(table, x);
+    });
   }
+  if (operation == detail::Operation::total)
+    return each([sum = all(sum_of(a, rows))](Vec /*x*/, Vec /*y*/) { return sum; });
+  with_function<Vec>(operation, each);
 }
 
 inline void read_port(const Port& port, std::int64_t start, std::int64_t rows, float* to) {
