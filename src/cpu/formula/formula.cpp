@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <deque>
-#include <limits>
+
+#include "cpu/formula/schedule.hpp"
 
 namespace gvi::fused {
 namespace {
@@ -10,23 +11,6 @@ namespace {
 using detail::Affine;
 using detail::Operation;
 using detail::Tape;
-
-constexpr std::int32_t never_read = -1;
-constexpr std::int32_t read_at_end = std::numeric_limits<std::int32_t>::max();
-
-/// For each node, the last node that reads it on the way to one of `results`.
-std::vector<std::int32_t> last_readers(const Tape& tape, const std::vector<Affine>& results) {
-  std::vector<std::int32_t> last(tape.nodes().size(), never_read);
-  last[0] = read_at_end;
-  for (const Affine& result : results) last[result.node] = read_at_end;
-  for (auto n = static_cast<std::int32_t>(last.size()); n-- > 1;) {
-    if (last[n] == never_read) continue;
-    for (const Affine& operand : {tape.nodes()[n].a, tape.nodes()[n].b}) {
-      last[operand.node] = std::max(last[operand.node], n);
-    }
-  }
-  return last;
-}
 
 }  // namespace
 
@@ -59,11 +43,11 @@ Formula Formula::compile(Tape& tape, const Symbol& value, const std::vector<Symb
 Formula::Formula(Tape& tape, std::vector<Affine> cells) {
   const std::vector<Affine> derivatives = tape.differentiate(cells[0]);
   for (std::size_t i = 1; i < cells.size(); ++i) cells[i] = derivatives[cells[i].node];
-  const std::vector<std::int32_t> last = last_readers(tape, cells);
+  std::vector<std::int32_t> reads = count_reads(tape, cells);
 
   // Line 0 of the scratch holds zeros, and the inputs come next. A line is reused after its last
   // read.
-  const auto count = static_cast<std::int32_t>(last.size());
+  const auto count = static_cast<std::int32_t>(reads.size());
   std::vector<std::int32_t> line_of(count);
   std::int32_t lines = 1;
   for (std::int32_t n = 1; n < count; ++n) {
@@ -79,9 +63,10 @@ Formula::Formula(Tape& tape, std::vector<Affine> cells) {
   instructions_.reserve(count);
   for (std::int32_t n = 1; n < count; ++n) {
     const auto& [operation, a, b] = tape.nodes()[n];
-    if (operation == Operation::input || last[n] == never_read) continue;
-    if (last[a.node] == n) free_lines.push_back(line_of[a.node]);
-    if (last[b.node] == n && b.node != a.node) free_lines.push_back(line_of[b.node]);
+    if (operation == Operation::input || reads[n] == 0) continue;
+    for (const std::int32_t read : {a.node, b.node}) {
+      if (read != 0 && --reads[read] == 0) free_lines.push_back(line_of[read]);
+    }
     if (free_lines.empty()) free_lines.push_back(lines++);
     line_of[n] = free_lines.back();
     free_lines.pop_back();
