@@ -30,6 +30,8 @@ class Step {
   Step(const Step&) = delete;
   Step& operator=(const Step&) = delete;
 
+  /// Says that a caller may have changed the pieces since the last step.
+  virtual void begin_epoch() {}
   /// Evaluates the objective on these rows, and adds its gradient to `gradients`.
   virtual StepValue gradient(std::span<const std::int64_t> batch) = 0;
   /// Moves the parameters back inside their bounds.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <typeinfo>
+
 #include "gvi/symbol.hpp"
 
 // Latent, Targets, Forecast and LikelihoodBase once more, with symbols in place of tensors and the
@@ -45,6 +47,7 @@ class SymbolicLikelihood {
  public:
   virtual ~SymbolicLikelihood() = default;
 
+  bool is_written() const { return typeid(*this) != typeid(SymbolicLikelihood); }
   virtual SymbolicForecastPtr forecast(const Symbol& /*f*/) const {
     return std::make_shared<SymbolicForecast>();
   }

@@ -73,6 +73,9 @@ Tensor FormulaLoss<Derived>::closed_form(const Latent& f, const Targets& y) cons
 template <class Derived>
 Symbol FormulaLoss<Derived>::symbolic(const detail::SymbolicLatent& f,
                                       const detail::SymbolicTargets& y) const {
+  // A likelihood that was written only for tensors is recorded along with the loss.
+  if (this->likelihood_ && !this->likelihood_->symbolic()->is_written())
+    return LossBase::symbolic(f, y);
   const Symbol exact = f.covariance.defined() ? expected_or_undefined<Symbol>(f, y) : Symbol();
   if (exact.defined()) return detail::estimate(*this, {exact}, std::identity());
   return detail::estimate(*this, f,

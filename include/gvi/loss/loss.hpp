@@ -34,11 +34,9 @@ class LossBase {
   virtual std::int64_t preferred_draws() const { return 0; }
   /// Whether expectation() may be anything but the mean of a value for each draw of `f`.
   virtual bool couples_draws() const { return true; }
-  /// expectation() for the fused step; undefined if it has no formula. See FormulaLoss.
-  virtual Symbol symbolic(const detail::SymbolicLatent& /*f*/,
-                          const detail::SymbolicTargets& /*y*/) const {
-    return {};
-  }
+  /// expectation() for the fused step; undefined if it has no formula. Unless it is overridden, as
+  /// FormulaLoss does, it records the tensor operations for one row.
+  virtual Symbol symbolic(const detail::SymbolicLatent& f, const detail::SymbolicTargets& y) const;
 
   /// The expected loss of each row. Shapes are checked, and NaN targets are left out.
   Tensor per_row(const Latent& output, const Tensor& y) const;

@@ -52,6 +52,12 @@ class FusedStep final : public detail::Step {
     }
   }
 
+  void begin_epoch() override {
+    if (loss_.trace_holds(loops_, /*with_gradients=*/false)) return;
+    loss_.drop_formula();
+    for (Worker& worker : workers_) worker.formula.reset();
+  }
+
   detail::StepValue gradient(std::span<const std::int64_t> batch) override {
     begin(batch);
     detail::StepValue value{.loss = loss_.takes_parts() ? loss_by_parts() : loss_of_whole_batch()};
@@ -218,9 +224,13 @@ Attempt<std::unique_ptr<detail::Step>> CpuBackend::step(const detail::Route& rou
                           .moments = chain.covariances() > 0,
                           .draws = loss->couples_draws() ? draws : 1,
                           .weighted = weights.defined()};
-  auto formula =
-      take<LossFormula>("the loss", chain.correlated() ? Declined{"the outputs are correlated"}
-                                                       : LossFormula::of(loss, inputs));
+  Attempt<LossFormula> attempt =
+      chain.correlated() ? Declined{"the outputs are correlated"} : LossFormula::of(loss, inputs);
+  if (const auto* made = std::get_if<LossFormula>(&attempt);
+      made != nullptr && made->is_traced &&
+      !LossStage(objective, *made, y, weights, draws).trace_holds(loops_, /*with_gradients=*/true))
+    attempt = Declined{"it is not the same function of each row and each draw"};
+  auto formula = take<LossFormula>("the loss", std::move(attempt));
   std::vector<std::optional<DivergenceFormula>> divergences;
   divergences.reserve(blocks.size());
   for (const auto& block : blocks) {

@@ -39,6 +39,88 @@ std::optional<Formula> LossStage::formula_for(Gradients& gradients) const {
   return formula;
 }
 
+bool LossStage::trace_holds(const loops::Loops& loops, bool with_gradients) const {
+  if (!formula_ || !formula_->is_traced) return true;
+  constexpr std::int64_t rows = 12;
+  LossStage probe = *this;
+  probe.passes_ = with_gradients && takes_parts() ? 2 : 1;
+  std::array<std::int64_t, rows> batch{};
+  for (std::int64_t i = 0; i < rows; ++i) batch[i] = i * all_targets_.size(0) / rows;
+  const std::int64_t width = formula_->mean.size(-1);
+  const bool has_variance = formula_->variance.defined();
+  const auto blank = [&] {
+    const Tensor mean =
+        torch::empty({probe.passes_ * formula_->mean.draws(), rows, width}, torch::kFloat32);
+    return Latent(mean, has_variance ? torch::full_like(mean, 0.09) : Tensor());
+  };
+  const Latent output = blank();
+  const Latent slopes = blank();
+  const NamedTensors parameters =
+      with_gradients ? detail::trainable_parameters(*loss_.ptr()) : NamedTensors();
+  const auto no_gradients = [&] {
+    std::vector<Tensor> sums;
+    for (const auto& [name, parameter] : parameters) sums.push_back(torch::zeros_like(parameter));
+    return Gradients(parameters, sums);
+  };
+
+  Gradients ours = no_gradients();
+  double value = 0;
+  {
+    const RandomScope scope(0);
+    probe.begin(loops, batch);
+    auto* mean = output.mean.data_ptr<float>();
+    loops::normal(1, mean, output.mean.numel());
+    for (std::int64_t i = 0; i < output.mean.numel(); ++i) {  // near the targets, and far from them
+      const std::int64_t row = i / width % rows;
+      const float target = probe.targets_[row * width_ + i % width % width_];
+      mean[i] *= std::exp2(static_cast<float>(row % 5 - 3));
+      if (!loss_->smooth() && row % 2 == 0 && std::isfinite(target)) mean[i] += target;
+    }
+    std::optional<Formula> formula = formula_for(ours);
+    for (std::int64_t draw = 0; formula && draw < probe.passes_; ++draw) {
+      const auto at = [&](const Tensor& t) {
+        return t.defined() ? t.data_ptr<float>() + draw * rows * width : nullptr;
+      };
+      value +=
+          probe.run(loops, *formula,
+                    {at(output.mean), at(output.covariance), at(slopes.mean), at(slopes.covariance),
+                     Layout{.cell = 1, .row = width, .draw = rows * width}},
+                    {.draw = draw, .first = 0, .rows = rows});
+    }
+  }
+  const RandomScope scope(0);
+  const auto is_near = [&](double other) {
+    return std::abs(value - other) <= 1e-4 * (std::abs(other) + 0.1 * loss_weight_);
+  };
+  try {
+    if (!with_gradients) {
+      const torch::NoGradGuard no_grad;
+      const Tensor y = torch::from_blob(probe.targets_.data(), {rows, width_}, torch::kFloat32);
+      const Tensor losses = loss_->expectation(output, {y, y.options()}).to(y.dtype()).contiguous();
+      double total = 0;
+      for (std::int64_t i = 0; i < rows; ++i)
+        total +=
+            losses.const_data_ptr<float>()[i] * (probe.weights_.empty() ? 1 : probe.weights_[i]);
+      return is_near(loss_weight_ * total / rows);
+    }
+    Gradients theirs = no_gradients();
+    const Latent wanted = blank();
+    const auto same = [](const Tensor& a, const Tensor& b) {
+      return !a.defined() || ((a - b).abs().max() <= 1e-3 * b.abs().max() + 1e-6).item<bool>();
+    };
+    return is_near(probe.run(output, wanted, theirs)) && same(slopes.mean, wanted.mean) &&
+           same(slopes.covariance, wanted.covariance) &&
+           std::ranges::equal(ours.sums(), theirs.sums(), same);
+  } catch (const std::exception&) {  // the step under autograd will throw it again if it matters
+    return false;
+  }
+}
+
+void LossStage::drop_formula() {
+  formula_.reset();
+  passes_ = 1;
+}
+
 void LossStage::begin(const loops::Loops& loops, std::span<const std::int64_t> batch) {
   rows_ = std::ssize(batch);
   gather(all_targets_, width_, batch, targets_);

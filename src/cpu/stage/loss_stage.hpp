@@ -18,6 +18,11 @@ class LossStage {
   /// The formula for one thread, which adds its parameters' gradients to `gradients`.
   std::optional<Formula> formula_for(Gradients& gradients) const;
 
+  /// Whether a formula that was traced from tensor code gives what the loss now does, on some rows.
+  /// The code may mix rows, draw numbers or read a member that changes.
+  bool trace_holds(const loops::Loops& loops, bool with_gradients) const;
+  void drop_formula();
+
   /// Gathers the batch's targets, and draws what the formula needs.
   void begin(const loops::Loops& loops, std::span<const std::int64_t> batch);
   /// Returns a part's share of the batch's weighted mean loss, and writes its outputs' gradients.

@@ -63,6 +63,7 @@ class StochasticVi final : public Algorithm {
 
   Epoch step(const Turn& turn) override {
     count_ = turn.epoch * steps_per_epoch_;
+    step_.begin_epoch();
     Epoch sums;
     double rows = 0;
     const Descent::Visit visit = [&](std::span<const std::int64_t> batch) {

@@ -67,6 +67,7 @@ class DistributedStep final : public Step {
     return {.loss = parts_[0][0].item<double>(), .divergence = parts_[0][1].item<double>()};
   }
 
+  void begin_epoch() override { local_->begin_epoch(); }
   void project() override { local_->project(); }
 
  private:
