@@ -16,7 +16,8 @@ struct NutsOptions {
   std::uint64_t seed = 0;
 };
 
-/// The No-U-Turn sampler (Hoffman and Gelman 2014). Its chains are the points of one evaluation.
+/// The No-U-Turn sampler (Hoffman and Gelman 2014). Its chains run side by side on the run's
+/// `workers`. The summary's tensors hold each draw's statistics, under ArviZ's names.
 AlgorithmFactory nuts(const NutsOptions& options = {});
 
 /// Its messages are warnings, if the draws are not to be trusted.

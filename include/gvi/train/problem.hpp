@@ -26,7 +26,9 @@ class Energy {
   virtual Tensor start(bool afresh) const = 0;
   /// The energy `[count]` and its gradient at `points`, `[count, size]`, on every row. Where it
   /// cannot be computed, it is infinite and the gradient is 0.
-  virtual std::pair<Tensor, Tensor> operator()(const Tensor& points);
+  std::pair<Tensor, Tensor> operator()(const Tensor& points);
+  /// The same with no tensor made, for as many points as there are `energies`.
+  virtual void evaluate_all(const double* points, std::span<double> energies, double* slopes);
   /// The parameters' values at `points`, `[..., size]`, as Problem::drawn takes them.
   virtual Tensor theta_at(const Tensor& points);
 

@@ -9,14 +9,17 @@
 #include "gvi/blackbox/hmc.hpp"
 #include "gvi/random.hpp"
 #include "gvi/train/algorithm.hpp"
+#include "inference/algorithm/metric.hpp"
 #include "inference/algorithm/trajectory.hpp"
 
 namespace gvi {
 namespace {
 
-using detail::Trajectory;
+using detail::Metric;
 
-constexpr std::int64_t most_dense = 100;
+/// What is kept of each transition after warm-up, under ArviZ's names.
+constexpr std::array statistic_names{"lp",      "acceptance_rate", "step_size", "tree_depth",
+                                     "n_steps", "diverging",       "energy"};
 
 /// Nesterov's dual averaging of the log step size. Hoffman and Gelman (2014), algorithm 5.
 struct StepSizeTuner {
@@ -54,23 +57,11 @@ std::vector<std::int64_t> window_ends(std::int64_t warmup) {
   return ends;
 }
 
-Tensor matrix_power(const Tensor& symmetric, double power) {
-  const auto [values, vectors] = torch::linalg_eigh(symmetric);
-  return (vectors * values.clamp_min(1e-14).pow(power)).mm(vectors.t());
-}
-
-Trajectory::Vector vector_of(const Tensor& t) {
-  const Tensor flat = t.contiguous();
-  return {flat.data_ptr<double>(), flat.data_ptr<double>() + flat.numel()};
-}
-
-/// One chain, as a view of its slices of the state. It moves in coordinates u, where a point is
-/// origin + root u; the root is a vector if it is diagonal.
+/// One chain, as a view of its slices of the state. It moves in its metric's coordinates, u.
 class NutsChain {
  public:
   struct Scalars {
     double iteration, energy;
-    double acceptance, divergent, cut_short;  // summed after warm-up
     StepSizeTuner tuner;
   };
 
@@ -84,10 +75,11 @@ class NutsChain {
       return torch::zeros(shape, torch::kFloat64);
     };
     return {{"scalars", zeros({sizeof(Scalars) / sizeof(double)})},
-            {"vectors", zeros({3, size})},
-            {"root", size > most_dense ? zeros({size}) : zeros({size, size})},
+            {"point", zeros({2, size})},
+            {"metric", zeros({Metric::state_rows(size), size})},
             {"path", zeros({options.warmup + options.draws, size})},
-            {"slopes", zeros({options.warmup, size})}};
+            {"slopes", zeros({options.warmup, size})},
+            {"statistics", zeros({options.draws, std::ssize(statistic_names)})}};
   }
 
   NutsChain(const NamedTensors& state, std::int64_t k, const NutsOptions& options)
@@ -95,12 +87,13 @@ class NutsChain {
         options_(options),
         seed_(detail::mix(options.seed, k)),
         ends_(window_ends(options.warmup)),
-        origin_(state[1].second[k][0]),
-        position_(state[1].second[k][1]),
-        slope_(state[1].second[k][2]),
-        root_(state[2].second[k]),
+        size_(state[1].second.size(2)),
+        position_(state[1].second[k].data_ptr<double>()),
+        slope_(position_ + size_),
+        metric_(state[2].second[k]),
         path_(state[3].second[k]),
-        slopes_(state[4].second[k]) {}
+        slopes_(state[4].second[k]),
+        statistics_(state[5].second[k].data_ptr<double>()) {}
 
   /// From the best of eight points, since a wild one can cost a chain its whole warm-up. If none is
   /// finite, they are drawn again, nearer to the model's start.
@@ -109,13 +102,12 @@ class NutsChain {
     for (int attempt = 0; attempt < 25; ++attempt) {
       const double spread = options_.start_spread * std::pow(0.5, std::max(attempt - 3, 0));
       const Tensor points =
-          energy.start(/*afresh=*/false) + spread * normal({8, energy.size()}, torch::kFloat64);
+          energy.start(/*afresh=*/false) + spread * normal({8, size_}, torch::kFloat64);
       const auto [energies, slopes] = energy(points);
       const auto [least, best] = energies.min(0);
       if (!least.isfinite().item<bool>()) continue;
-      origin_.copy_(points[best]);
-      slope_.copy_(slopes[best]);
-      (root_.dim() == 1 ? root_ : root_.diagonal()).fill_(1);
+      metric_.reset(points[best]);
+      move_to_origin(slopes[best]);
       now.energy = least.item<double>();
       now.tuner = StepSizeTuner::from(0.1);
       return;
@@ -126,167 +118,172 @@ class NutsChain {
   }
 
   std::int64_t iteration() const { return static_cast<std::int64_t>(now.iteration); }
-  bool is_moving() const { return trajectory_.has_value(); }
+  bool is_moving() const { return is_moving_; }
 
-  /// Where it needs the energy next. If it is between trajectories, it begins one.
-  Tensor wanted() {
-    if (!trajectory_) trajectory_.emplace(next_trajectory());
-    return point_at(at::tensor(trajectory_->wanted(), torch::kFloat64));
+  /// Writes where it needs the energy next. If it is between trajectories, it begins one.
+  void want(double* point) {
+    if (!std::exchange(is_moving_, true)) {
+      trajectory_.point.position.assign(position_, position_ + size_);
+      trajectory_.point.slope.assign(slope_, slope_ + size_);
+      trajectory_.point.energy = now.energy;
+      trajectory_.begin(
+          now.tuner.step(iteration() >= options_.warmup),
+          iteration() < 40 ? std::min<std::int64_t>(options_.max_depth, 6) : options_.max_depth,
+          detail::mix(seed_, iteration()));
+    }
+    metric_.to_point(trajectory_.wanted().data(), point);
   }
 
-  void take(double energy, const Tensor& slope) {
-    if (!trajectory_ ||
-        !trajectory_->take(energy,
-                           vector_of(root_.dim() == 1 ? root_ * slope : root_.t().mv(slope))))
-      return;
-    const Trajectory ended = std::move(*trajectory_);
-    trajectory_.reset();
-    std::ranges::copy(ended.chosen().position, position_.data_ptr<double>());
-    std::ranges::copy(ended.chosen().slope, slope_.data_ptr<double>());
-    now.energy = ended.chosen().energy;
+  void take(double energy, const double* slope) {
+    metric_.to_own_slope(slope, trajectory_.wanted_slope().data());
+    if (!trajectory_.take(energy)) return;
+    is_moving_ = false;
+    std::ranges::copy(trajectory_.point.position, position_);
+    std::ranges::copy(trajectory_.point.slope, slope_);
+    now.energy = trajectory_.point.energy;
     const std::int64_t row = iteration();
     now.iteration += 1;
-    if (row < options_.warmup) {
-      now.tuner.update(options_.target_acceptance - ended.acceptance());
-      path_[row].copy_(position_);
-      slopes_[row].copy_(slope_);
-      if (const auto end = std::ranges::find(ends_, row + 1); end != ends_.end())
-        adapt_metric(end == ends_.begin() ? 0 : *(end - 1));
-    } else {
-      path_[row].copy_(point_at(position_));
-      now.acceptance += ended.acceptance();
-      now.divergent += ended.diverged() ? 1 : 0;
-      now.cut_short += ended.was_cut_short() ? 1 : 0;
-    }
+    row < options_.warmup ? learn(row) : keep(row);
   }
 
   Scalars& now;
 
  private:
-  Tensor point_at(const Tensor& u) const {
-    return root_.dim() == 1 ? origin_.addcmul(root_, u) : origin_.addmv(root_, u);
+  void move_to_origin(const Tensor& slope) {
+    std::fill_n(position_, size_, 0);
+    std::copy_n(slope.contiguous().const_data_ptr<double>(), size_, slope_);
   }
 
-  Trajectory next_trajectory() const {
-    const std::uint64_t seed = detail::mix(seed_, iteration());
-    const RandomScope scope(seed);
-    return {{vector_of(position_), vector_of(slope_), now.energy},
-            vector_of(normal(origin_.sizes(), torch::kFloat64)),
-            now.tuner.step(iteration() >= options_.warmup),
-            iteration() < 40 ? std::min<std::int64_t>(options_.max_depth, 6) : options_.max_depth,
-            seed};
-  }
-
-  /// The geometric mean of the draws' covariance and the inverse of their slopes', as in nutpie.
-  /// For a Gaussian that is exact, however little of it the chain has seen.
-  void adapt_metric(std::int64_t first) {
-    const Tensor positions = path_.slice(0, first, iteration());
-    const Tensor slopes = slopes_.slice(0, first, iteration());
-    Tensor change = (positions.std(0) / slopes.std(0)).sqrt().nan_to_num(1, 10).clamp(1e-6, 1e6);
-    if (root_.dim() == 2) {
-      const auto covariance = [](const Tensor& draws) {
-        const Tensor gaps = draws - draws.mean(0);
-        const Tensor matrix = gaps.t().mm(gaps) / draws.size(0);
-        // With few draws, correlations are mostly chance.
-        const double share = draws.size(0) > 3 * draws.size(1) ? 1e-7 : 0.3;
-        return matrix + (share * matrix.diagonal() + 1e-100).diag();
-      };
-      const Tensor of_slopes = covariance(slopes * change);
-      const Tensor unit = of_slopes.diagonal().mean();
-      const Tensor half = matrix_power(of_slopes / unit, 0.5);
-      const Tensor middle = half.mm(covariance(positions / change) / unit).mm(half);
-      change =
-          change.unsqueeze(1) * matrix_power(of_slopes / unit, -0.5).mm(matrix_power(middle, 0.25));
-    }
-    origin_.copy_(point_at(position_));
-    root_.copy_(root_.dim() == 1 ? root_ * change : root_.mm(change));
-    slope_.copy_(root_.dim() == 1 ? change * slopes[-1] : change.t().mv(slopes[-1]));
-    position_.zero_();
+  void learn(std::int64_t row) {
+    now.tuner.update(options_.target_acceptance - trajectory_.acceptance());
+    std::copy_n(position_, size_, path_.data_ptr<double>() + row * size_);
+    std::copy_n(slope_, size_, slopes_.data_ptr<double>() + row * size_);
+    const auto end = std::ranges::find(ends_, row + 1);
+    if (end == ends_.end()) return;
+    const std::int64_t first = end == ends_.begin() ? 0 : *(end - 1);
+    move_to_origin(metric_.adapt(path_.slice(0, first, *end), slopes_.slice(0, first, *end)));
     now.tuner = StepSizeTuner::from(0.25);
+  }
+
+  void keep(std::int64_t row) {
+    metric_.to_point(position_, path_.data_ptr<double>() + row * size_);
+    const std::array<double, statistic_names.size()> values{
+        -now.energy,
+        trajectory_.acceptance(),
+        now.tuner.step(/*warm=*/true),
+        static_cast<double>(trajectory_.depth()),
+        static_cast<double>(trajectory_.steps),
+        trajectory_.diverged ? 1.0 : 0.0,
+        trajectory_.first_total};
+    std::ranges::copy(values, statistics_ + (row - options_.warmup) * std::ssize(values));
   }
 
   const NutsOptions& options_;
   std::uint64_t seed_;
   std::vector<std::int64_t> ends_;
-  Tensor origin_, position_, slope_, root_, path_, slopes_;
-  std::optional<Trajectory> trajectory_;
+  std::int64_t size_;
+  double* position_;
+  double* slope_;
+  Metric metric_;
+  Tensor path_, slopes_;
+  double* statistics_;
+  detail::Trajectory trajectory_;
+  bool is_moving_ = false;
 };
 
 class Nuts final : public Algorithm {
  public:
-  Nuts(Problem& problem, const NutsOptions& options)
-      : problem_(problem),
-        options_(options),
-        energy_(problem.energy()),
-        state_(NutsChain::blank_state(options, energy_->size())) {
+  Nuts(Problem& problem, const NutsOptions& options, const Team& team)
+      : problem_(problem), options_(options), team_{.workers = team.workers} {
+    energies_.push_back(problem.energy());
+    const Energy& energy = *energies_[0];
+    state_ = NutsChain::blank_state(options, energy.size());
     for (std::int64_t k = 0; k < options.chains; ++k) chains_.emplace_back(state_, k, options_);
-    epochs = 50;
+    std::unique_ptr<Energy> spare = energy.copy();
+    runs_apart_ = spare != nullptr;
+    while (runs_apart_ &&
+           std::ssize(energies_) < std::min<std::int64_t>(team.workers, options.chains))
+      energies_.push_back(spare ? std::move(spare) : energy.copy());
+    epochs = runs_apart_ ? 100 : 50;
     seed = options.seed;
     plan = {.estimator = Estimator::mean,
             .draws = 1,
-            .batch_size = energy_->rows,
-            .decisions = energy_->decisions};
+            .batch_size = energy.rows,
+            .decisions = energy.decisions};
   }
 
-  /// Chains run ahead until the slowest has done its share. Then each ends its trajectory, so that
-  /// none is in the state.
   Epoch step(const Turn& turn) override {
-    const std::int64_t all = options_.warmup + options_.draws;
-    const auto is_behind = [&](const NutsChain& chain) {
-      return chain.iteration() < all * (turn.epoch + 1) / epochs;
-    };
     for (NutsChain& chain : chains_) {
-      if (turn.epoch == 0) chain.start(*energy_);
+      if (turn.epoch == 0) chain.start(*energies_[0]);
     }
-    for (;;) {
-      const bool goes_on = std::ranges::any_of(chains_, is_behind);
-      std::vector<NutsChain*> running;
-      std::vector<Tensor> points;
-      for (NutsChain& chain : chains_) {
-        if (chain.is_moving() || (goes_on && chain.iteration() < all))
-          points.push_back(running.emplace_back(&chain)->wanted());
-      }
-      if (running.empty())
-        return {.loss = sum(&NutsChain::Scalars::energy) /
-                        static_cast<double>(options_.chains * energy_->rows)};
-      const auto [energies, slopes] = (*energy_)(torch::stack(points));
-      for (std::int64_t k = 0; k < std::ssize(running); ++k)
-        running[k]->take(energies.accessor<double, 1>()[k], slopes[k]);
+    const std::int64_t until = (options_.warmup + options_.draws) * (turn.epoch + 1) / epochs;
+    if (runs_apart_) {
+      team_.share(options_.chains, std::ssize(energies_), [&](std::int64_t k, std::int64_t thread) {
+        advance(k, k + 1, until, *energies_[thread]);
+      });
+    } else {
+      advance(0, options_.chains, until, *energies_[0]);
     }
+    double total = 0;
+    for (const NutsChain& chain : chains_) total += chain.now.energy;
+    return {.loss = total / static_cast<double>(options_.chains * energies_[0]->rows)};
   }
 
   NamedTensors state() const override { return state_; }
 
   Posterior finish(FitSummary& summary) override {
     summary.steps = options_.warmup + options_.draws;
-    summary.figures["acceptance"] = sum(&NutsChain::Scalars::acceptance) /
-                                    static_cast<double>(options_.draws * options_.chains);
+    for (std::int64_t k = 0; k < std::ssize(statistic_names); ++k)
+      summary.tensors[statistic_names[k]] = state_[5].second.select(2, k).contiguous();
+    summary.figures["acceptance"] = summary.tensors["acceptance_rate"].mean().item<double>();
     const double divergent = summary.figures["divergent_trajectories"] =
-        sum(&NutsChain::Scalars::divergent);
+        summary.tensors["diverging"].sum().item<double>();
     if (divergent > 0)
       summary.messages.push_back(
           detail::warning("divergent", divergent,
                           " trajectories diverged, so the draws may miss a narrow part of the "
                           "posterior. Raise target_acceptance, give bounds to parameters that have "
                           "them, or write a hierarchy as a scale times standard normals"));
-    if (const double cut_short = sum(&NutsChain::Scalars::cut_short); cut_short > 0)
+    if (const auto cut_short =
+            (summary.tensors["tree_depth"] == options_.max_depth).sum().item<std::int64_t>())
       summary.messages.push_back(
           detail::info("max-depth", cut_short,
                        " trajectories were cut short by max_depth, which slows the chains"));
     return problem_.drawn(
-        energy_->theta_at(state_[3].second.slice(1, options_.warmup).contiguous()));
+        energies_[0]->theta_at(state_[3].second.slice(1, options_.warmup).contiguous()));
   }
 
  private:
-  double sum(double NutsChain::Scalars::* field) const {
-    double total = 0;
-    for (const NutsChain& chain : chains_) total += chain.now.*field;
-    return total;
+  /// These chains share each evaluation, and run ahead until the slowest has reached `until`. Then
+  /// each ends its trajectory, so that none is in the state.
+  void advance(std::int64_t first, std::int64_t end, std::int64_t until, Energy& energy) {
+    const std::int64_t size = energy.size();
+    const std::int64_t all = options_.warmup + options_.draws;
+    std::vector<double> points((end - first) * size);
+    std::vector<double> slopes(points.size());
+    std::vector<double> energies(end - first);
+    std::vector<NutsChain*> chains(end - first);
+    for (std::int64_t k = first; k < end; ++k) chains[k - first] = &chains_[k];
+    for (std::vector<NutsChain*> running;; running.clear()) {
+      const bool goes_on =
+          std::ranges::any_of(chains, [&](const NutsChain* c) { return c->iteration() < until; });
+      for (NutsChain* chain : chains) {
+        if (!chain->is_moving() && (!goes_on || chain->iteration() == all)) continue;
+        chain->want(&points[running.size() * size]);
+        running.push_back(chain);
+      }
+      if (running.empty()) return;
+      energy.evaluate_all(points.data(), std::span(energies).first(running.size()), slopes.data());
+      for (std::size_t k = 0; k < running.size(); ++k)
+        running[k]->take(energies[k], &slopes[k * size]);
+    }
   }
 
   Problem& problem_;
   NutsOptions options_;
-  std::unique_ptr<Energy> energy_;
+  Team team_;                                      // each rank runs every chain
+  std::vector<std::unique_ptr<Energy>> energies_;  // one for each thread
+  bool runs_apart_ = false;
   NamedTensors state_;
   std::deque<NutsChain> chains_;
 };
@@ -300,8 +297,8 @@ AlgorithmFactory nuts(const NutsOptions& options) {
   detail::probability(where, "target_acceptance", options.target_acceptance);
   detail::require(options.warmup >= 100, where, "warmup", options.warmup, "at least 100");
   detail::require(options.draws >= 8, where, "draws", options.draws, "at least 8");
-  return [options](Problem& problem, const Team& /*team*/) {
-    return std::make_unique<Nuts>(problem, options);
+  return [options](Problem& problem, const Team& team) {
+    return std::make_unique<Nuts>(problem, options, team);
   };
 }
 

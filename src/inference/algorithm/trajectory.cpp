@@ -2,16 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <numeric>
+
+#include "base/seed.hpp"
+#include "base/simd/normal.hpp"
 
 namespace gvi::detail {
 namespace {
 
 using Vector = Trajectory::Vector;
 
-double dot(const Vector& a, const Vector& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+double kinetic_energy(const Vector& momentum) {
+  return std::transform_reduce(momentum.begin(), momentum.end(), momentum.begin(), 0.0) / 2;
 }
 
 void add_to(Vector& to, const Vector& from, double factor) {
@@ -20,24 +22,42 @@ void add_to(Vector& to, const Vector& from, double factor) {
 
 /// Whether either end's momentum opposes the sum of `a` and `b`.
 bool turns(const Vector& first, const Vector& last, const Vector& a, const Vector& b) {
-  return dot(first, a) + dot(first, b) <= 0 || dot(last, a) + dot(last, b) <= 0;
+  double at_first = 0;
+  double at_last = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    at_first += first[i] * (a[i] + b[i]);
+    at_last += last[i] * (a[i] + b[i]);
+  }
+  return at_first <= 0 || at_last <= 0;
 }
 
 }  // namespace
 
-Trajectory::Trajectory(const Point& start, const Vector& noise, double step, std::int64_t max_depth,
-                       std::uint64_t seed)
-    : step_(step),
-      max_depth_(max_depth),
-      random_(seed),
-      first_total_(start.energy + dot(noise, noise) / 2),
-      ends_(2, {start, noise}),
-      whole_{.first = noise, .last = noise, .sum = noise, .chosen = start} {
+void Trajectory::Tree::start(const Point& only, const Vector& momentum, double own_weight) {
+  first = last = sum = momentum;
+  weight = own_weight;
+  chosen = only;
+  depth = 0;
+}
+
+void Trajectory::begin(double step, std::int64_t max_depth, std::uint64_t seed) {
+  std::tie(step_, max_depth_, seed_) = std::tie(step, max_depth, seed);
+  noise_.resize(point.position.size());
+  loops::normal(seed, noise_.data(), std::ssize(noise_));
+  for (End& end : ends_) {
+    end.point = point;
+    end.momentum.assign(noise_.begin(), noise_.end());
+  }
+  first_total = point.energy + kinetic_energy(ends_[0].momentum);
+  whole_.start(point, ends_[0].momentum, 1);
+  side_ = 1;
+  tosses_ = growing_ = steps = 0;
+  acceptance_ = 0;
   begin_step();
 }
 
-bool Trajectory::toss(double log_probability) {
-  return static_cast<double>(random_() >> 11U) * 0x1p-53 < std::exp(log_probability);
+bool Trajectory::toss(double probability) {
+  return static_cast<double>(mix(~seed_, tosses_++) >> 11U) * 0x1p-53 < probability;
 }
 
 void Trajectory::kick() {
@@ -45,7 +65,7 @@ void Trajectory::kick() {
 }
 
 void Trajectory::begin_step() {
-  if (growing_.empty() && toss(-std::numbers::ln2)) {
+  if (growing_ == 0 && toss(0.5)) {
     side_ = 1 - side_;
     std::swap(whole_.first, whole_.last);
   }
@@ -53,47 +73,45 @@ void Trajectory::begin_step() {
   add_to(ends_[side_].point.position, ends_[side_].momentum, side_ == 1 ? step_ : -step_);
 }
 
-bool Trajectory::join(Tree& tree, Tree next, bool favours_next) {
+bool Trajectory::join(Tree& tree, Tree& next, bool favours_next) {
+  // For two single steps, the three tests are the same.
   const bool turned = turns(tree.first, next.last, tree.sum, next.sum) ||
-                      turns(tree.first, next.first, tree.sum, next.first) ||
-                      turns(tree.last, next.last, tree.last, next.sum);
-  const auto [small, large] = std::minmax({tree.log_weight, next.log_weight});
-  const double total = large + std::log1p(std::exp(small - large));
-  if (toss(next.log_weight - (favours_next ? tree.log_weight : total)))
-    tree.chosen = std::move(next.chosen);
-  tree.log_weight = total;
-  tree.last = std::move(next.last);
+                      (tree.depth > 0 && (turns(tree.first, next.first, tree.sum, next.first) ||
+                                          turns(tree.last, next.last, tree.last, next.sum)));
+  const double total = tree.weight + next.weight;
+  if (toss(next.weight / (favours_next ? tree.weight : total))) std::swap(tree.chosen, next.chosen);
+  tree.weight = total;
+  std::swap(tree.last, next.last);
   add_to(tree.sum, next.sum, 1);
   ++tree.depth;
   return turned;
 }
 
-bool Trajectory::take(double energy, const Vector& slope) {
-  auto& [point, momentum] = ends_[side_];
-  point.energy = energy;
-  point.slope = slope;
-  kick();
-  ++steps_;
-  const double gain = first_total_ - energy - dot(momentum, momentum) / 2;
-  diverged_ = !(gain > -1000);
-  if (diverged_) return true;
-  acceptance_ += std::exp(std::min(gain, 0.0));
+bool Trajectory::take(double energy) {
+  const bool is_over = extend(energy);
+  is_over ? std::swap(point, whole_.chosen) : begin_step();
+  return is_over;
+}
 
-  Tree part{
-      .first = momentum, .last = momentum, .sum = momentum, .log_weight = gain, .chosen = point};
-  while (!growing_.empty() && growing_.back().depth == part.depth) {
-    if (join(growing_.back(), std::move(part), /*favours_next=*/false)) return true;
-    part = std::move(growing_.back());
-    growing_.pop_back();
+bool Trajectory::extend(double energy) {
+  End& end = ends_[side_];
+  end.point.energy = energy;
+  kick();
+  ++steps;
+  const double gain = first_total - energy - kinetic_energy(end.momentum);
+  diverged = !(gain > -1000);
+  if (diverged) return true;
+  const double weight = std::exp(std::min(gain, 600.0));
+  acceptance_ += std::min(weight, 1.0);
+
+  if (parts_.size() == growing_) parts_.emplace_back();
+  parts_[growing_++].start(end.point, end.momentum, weight);
+  for (; growing_ > 1 && parts_[growing_ - 2].depth == parts_[growing_ - 1].depth; --growing_) {
+    if (join(parts_[growing_ - 2], parts_[growing_ - 1], /*favours_next=*/false)) return true;
   }
-  if (part.depth < whole_.depth) {
-    growing_.push_back(std::move(part));
-  } else if (join(whole_, std::move(part), /*favours_next=*/true)) {
-    return true;
-  }
-  cut_short_ = whole_.depth == max_depth_;
-  if (!cut_short_) begin_step();
-  return cut_short_;
+  if (parts_[0].depth < whole_.depth) return false;
+  growing_ = 0;
+  return join(whole_, parts_[0], /*favours_next=*/true) || whole_.depth == max_depth_;
 }
 
 }  // namespace gvi::detail

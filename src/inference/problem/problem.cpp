@@ -10,18 +10,22 @@ std::pair<Tensor, Tensor> Energy::operator()(const Tensor& points) {
   const Tensor at = points.to(torch::kFloat64).contiguous();
   const Tensor energies = at.new_empty({at.size(0)});
   const Tensor slopes = torch::empty_like(at);
+  evaluate_all(at.const_data_ptr<double>(),
+               {energies.data_ptr<double>(), energies.data_ptr<double>() + at.size(0)},
+               slopes.data_ptr<double>());
+  return {energies, slopes};
+}
+
+void Energy::evaluate_all(const double* points, std::span<double> energies, double* slopes) {
   std::vector<std::int64_t> all(rows);
   std::iota(all.begin(), all.end(), 0);
-  for (std::int64_t k = 0; k < at.size(0); ++k) {
-    const std::span slope(slopes.data_ptr<double>() + k * size(), unit.size());
-    double energy = evaluate({at.data_ptr<double>() + k * size(), unit.size()}, all, slope).total();
-    if (!std::isfinite(std::reduce(slope.begin(), slope.end(), energy))) {
-      energy = HUGE_VAL;
-      std::ranges::fill(slope, 0);
-    }
-    energies.data_ptr<double>()[k] = energy;
+  for (std::int64_t k = 0; k < std::ssize(energies); ++k) {
+    const std::span slope(slopes + k * size(), unit.size());
+    energies[k] = evaluate({points + k * size(), unit.size()}, all, slope).total();
+    if (std::isfinite(std::reduce(slope.begin(), slope.end(), energies[k]))) continue;
+    energies[k] = HUGE_VAL;
+    std::ranges::fill(slope, 0);
   }
-  return {energies, slopes};
 }
 
 Tensor Energy::theta_at(const Tensor& points) {
