@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "gvi/blackbox/model.hpp"
+#include "gvi/blackbox/draws.hpp"
 #include "gvi/divergence/power.hpp"
 #include "gvi/train/fit.hpp"
 
@@ -17,9 +17,9 @@ struct BlackBoxOptions {
   FamilyFactory family = mean_field();
   double initial_scale = 0.1;
   Gradient gradient = Gradient::reparameterised;
-  /// By default, rounds of 3,000 steps until the fit settles, with 16 draws on batches of up to
-  /// 1,024 rows. With `epochs` or checkpoints there is one round. A fit that has not settled has a
-  /// warning.
+  /// By default, rounds of 3,000 steps until the fit settles, with 16 draws on every row, or on
+  /// batches of 1,024 if the rows are many. With `epochs` or checkpoints there is one round. A fit
+  /// that has not settled has a warning.
   FitOptions fit = {};
   /// Start at a mode near the model's start, with its Laplace approximation, and step in those sds.
   bool locate = true;
@@ -27,7 +27,10 @@ struct BlackBoxOptions {
 
 struct BlackBoxFit {
   RandomTensor posterior;  // posterior->sample(n) is [n, size]
-  FitSummary summary;
+  FitSummary summary;      // its messages warn if the fit is not to be trusted
+  /// 4,000 draws. Under KL they are corrected by importance sampling, unless the summary's figure
+  /// "pareto_k" is too high for that.
+  ParameterDraws draws{Posterior()};
 };
 
 /// Black-box GVI. Either tensor of `data` may be undefined.

@@ -18,6 +18,9 @@ struct BlackBoxModel {
   double loss_weight = 1;
   /// What to report for `theta`, each `[draws, count]`; by default, theta itself. See named_model.
   std::function<NamedTensors(const Tensor& theta)> named_values = {};
+  /// Whether each fit records the loss and the prior once, and replays them with no tensors. What
+  /// cannot be recorded runs under autograd, and a message says why.
+  bool record = true;
 };
 
 }  // namespace gvi

@@ -127,7 +127,10 @@ class Particles final : public Algorithm {
 /// Particles are not chains that should agree.
 struct Unchecked final : detail::BlackBoxProblem {
   using BlackBoxProblem::BlackBoxProblem;
-  void check_draws(FitSummary& /*summary*/) override {}
+  void check_draws(FitSummary& summary) override {
+    evaluator->check(summary.posterior.theta()[0].slice(0, 0, 2));
+    report_route(summary.messages);
+  }
 };
 
 }  // namespace
@@ -141,11 +144,13 @@ ParameterDraws sample_particles(const BlackBoxModel& model, const Data& data,
   detail::probability(where, "step_size", options.step_size);
   detail::positive(where, "particles", options.particles);
   detail::require(options.steps >= 2 * kept_steps, where, "steps", options.steps, "at least 20");
-  Unchecked problem(model, data, options.kl_weight);
-  const auto particles = [&](Problem& /*same*/, const Team& /*team*/) {
-    return std::make_unique<Particles>(problem, problem.model, options);
-  };
-  return detail::finished_draws(run(problem, particles, control));
+  return detail::with_sound_tape([&](std::string obstacle) {
+    Unchecked problem(model, data, options.kl_weight, std::move(obstacle));
+    const auto particles = [&](Problem& /*same*/, const Team& /*team*/) {
+      return std::make_unique<Particles>(problem, problem.model, options);
+    };
+    return detail::finished_draws(run(problem, particles, control));
+  });
 }
 
 }  // namespace gvi

@@ -6,14 +6,25 @@
 
 namespace gvi {
 
+Distribution Distribution::of_share(const OfShare& log_density) {
+  Distribution result =
+      Distribution([=](const Tensor& x) { return log_density(x.log(), (-x).log1p()); })
+          .above(0.0)
+          .below(1);
+  result.of_share_ = log_density;
+  return result;
+}
+
 Distribution Distribution::above(const Argument& lower) const {
   Distribution result = *this;
+  result.of_share_ = {};
   result.lower_ = lower_.defined() ? torch::maximum(lower_, lower.value) : lower.value;
   return result;
 }
 
 Distribution Distribution::below(const Argument& upper) const {
   Distribution result = *this;
+  result.of_share_ = {};
   result.upper_ = upper_.defined() ? torch::minimum(upper_, upper.value) : upper.value;
   return result;
 }
@@ -35,7 +46,8 @@ namespace {
 
 /// A number is checked. A tensor may stray while a sampler explores, and the density is then NaN.
 Tensor positive(const char* where, const char* name, const Argument& argument) {
-  if (argument.value.dim() == 0) detail::positive(where, name, argument.value.item<double>());
+  if (argument.value.dim() == 0 && !argument.value.requires_grad())
+    detail::positive(where, name, argument.value.item<double>());
   return argument.value;
 }
 
@@ -110,11 +122,11 @@ Distribution gamma(const Argument& shape, const Argument& rate) {
 }
 
 Distribution beta(const Argument& a, const Argument& b) {
-  const auto log_density = [p = positive("gvi::dist::beta", "a", a),
-                            q = positive("gvi::dist::beta", "b", b)](const Tensor& x) {
-    return (p + q).lgamma() - p.lgamma() - q.lgamma() + (p - 1) * x.log() + (q - 1) * (-x).log1p();
-  };
-  return above_zero(log_density).below(1);
+  return Distribution::of_share(
+      [p = positive("gvi::dist::beta", "a", a), q = positive("gvi::dist::beta", "b", b)](
+          const Tensor& log_x, const Tensor& log_rest) {
+        return (p + q).lgamma() - p.lgamma() - q.lgamma() + (p - 1) * log_x + (q - 1) * log_rest;
+      });
 }
 
 Distribution dirichlet(const Argument& concentration) {

@@ -29,8 +29,9 @@ Tensor score_function_loss(const Draws& draws) {
 detail::BlackBoxObjective gvi_objective(const Divergence& divergence, Gradient gradient) {
   if (!divergence) detail::refuse("gvi::fit: the divergence is empty");
   const auto terms = [=](const Draws& draws) -> Terms {
-    const Tensor loss = gradient == Gradient::score_function ? score_function_loss(draws)
-                                                             : draws.losses(draws.sample()).mean();
+    const Tensor loss = gradient == Gradient::score_function
+                            ? score_function_loss(draws)
+                            : draws.mean_loss(draws.sample()).mean();
     const Pair pair(draws.block, std::max<std::int64_t>(16, draws.count));
     const Tensor penalty = divergence->forward(pair) / draws.rows;
     return {.total = loss + penalty, .loss = loss, .divergence = penalty};

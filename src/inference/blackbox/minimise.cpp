@@ -4,8 +4,11 @@
 #include "base/seed.hpp"
 #include "gvi/divergence/power.hpp"
 #include "gvi/random.hpp"
+#include "inference/algorithm/metric.hpp"
 #include "inference/blackbox/placed_family.hpp"
+#include "inference/blackbox/review.hpp"
 #include "inference/network/review.hpp"
+#include "inference/posterior/diagnostics.hpp"
 #include "inference/problem/autograd_step.hpp"
 #include "inference/problem/descent.hpp"
 #include "pieces/family/gaussian_family.hpp"
@@ -16,9 +19,43 @@ namespace {
 constexpr int most_rounds = 8;
 constexpr std::int64_t most_placed = 2000;  // a place has a dense matrix
 
-Plan checked_plan(const BlackBoxModel& model, const Data& data, const BlackBoxOptions& options,
+constexpr std::int64_t most_whole_rows = 16'384;
+
+/// A named prior through the model's tape. Its draws, which some divergences need, are a sampler's.
+struct ReplayedPrior final : PriorModule<ReplayedPrior> {
+  explicit ReplayedPrior(std::shared_ptr<const Evaluator> evaluator)
+      : evaluator(std::move(evaluator)) {}
+  void pretty_print(std::ostream& out) const override { out << evaluator->model.prior.describe(); }
+
+  Tensor log_density(const Tensor& x) const override {
+    return -evaluator->differentiable(Evaluator::Part::prior, x.squeeze(1)).view({-1, 1, 1});
+  }
+  Tensor sample(std::int64_t count, const Tensor& like) const override {
+    if (!pool->defined()) {
+      const Tensor chains = quiet_draws(evaluator, Evaluator::Part::prior, {.max_depth = 7});
+      if (!chains.defined() || diagnose_mixing(chains).r_hat.max().item<double>() > 1.05)
+        refuse("it needs draws from the prior, which is improper or too hard to sample");
+      *pool = chains.flatten(0, 1);
+    }
+    const Tensor chosen =
+        torch::special_ndtr(normal({count})).mul(pool->size(0) - 1).to(torch::kLong);
+    return beside(like, pool->index_select(0, chosen)).unsqueeze(1);
+  }
+
+  std::shared_ptr<const Evaluator> evaluator;
+  std::shared_ptr<Tensor> pool = std::make_shared<Tensor>();  // which clones share
+};
+
+std::string obstacle_to_tape(const Data& data, const BlackBoxOptions& options,
+                             const BlackBoxObjective& objective) {
+  if (objective.place) return "its loss is not used";
+  if (options.gradient == Gradient::score_function) return "its loss may have no derivative";
+  const std::int64_t batch = options.fit.batch_size > 0 ? options.fit.batch_size : most_whole_rows;
+  return rows_of(data) > batch ? "it is fitted on batches of rows" : "";
+}
+
+Plan checked_plan(const BlackBoxProblem& problem, const BlackBoxOptions& options,
                   const BlackBoxObjective& objective) {
-  check_model(model);
   if (!objective.divergence && options.gradient == Gradient::score_function) {
     refuse("gvi::discrepancy_vi: score-function gradients are for GVI only");
   }
@@ -30,12 +67,13 @@ Plan checked_plan(const BlackBoxModel& model, const Data& data, const BlackBoxOp
         "gvi::fit: a black-box model's parameters can only be drawn whole, so it takes no other "
         "estimator");
   }
-  const std::int64_t rows = rows_of(data);
+  const std::int64_t rows = rows_of(problem.data);
   Plan plan{.draws = options.fit.draws == 0 ? objective.draws : options.fit.draws,
             .batch_size = options.fit.batch_size,
             .epochs = options.fit.epochs,
-            .decisions = {{"the whole step", "the model is a black box"}}};
-  if (plan.batch_size == 0) plan.batch_size = std::min<std::int64_t>(rows, 1024);
+            .decisions = problem.decisions()};
+  if (plan.batch_size == 0)
+    plan.batch_size = problem.evaluator->is_recorded() ? rows : std::min<std::int64_t>(rows, 1024);
   if (plan.epochs == 0)
     plan.epochs = std::max<std::int64_t>(2, 3000 * std::min(plan.batch_size, rows) / rows);
   const std::int64_t least = options.gradient == Gradient::score_function ? 2 : 1;
@@ -50,12 +88,15 @@ Plan checked_plan(const BlackBoxModel& model, const Data& data, const BlackBoxOp
 class Minimiser final : public BlackBoxProblem {
  public:
   Minimiser(const BlackBoxModel& given, const Data& rows, BlackBoxOptions options,
-            BlackBoxObjective objective)
-      : BlackBoxProblem(given, rows),
+            BlackBoxObjective objective, const std::string& obstacle = {})
+      : BlackBoxProblem(given, rows, 1,
+                        obstacle.empty() ? obstacle_to_tape(rows, options, objective) : obstacle),
         options_(std::move(options)),
         objective_(std::move(objective)),
-        plan_(checked_plan(model, data, options_, objective_)),
-        rows_(rows_of(data)) {}
+        plan_(checked_plan(*this, options_, objective_)),
+        rows_(rows_of(data)),
+        prior_(has_named_prior(model) ? Prior(std::make_shared<ReplayedPrior>(evaluator))
+                                      : model.prior) {}
 
   std::unique_ptr<Energy> energy() override {
     if (objective_.divergence.as<KlDivergenceImpl>() == nullptr)
@@ -69,7 +110,7 @@ class Minimiser final : public BlackBoxProblem {
       void begin() override {}
     };
     options_.fit = fit;
-    plan_ = checked_plan(model, data, options_, objective_);
+    plan_ = checked_plan(*this, options_, objective_);
     start_once();
     auto made = std::make_unique<Ready>();
     made->plan = plan_;
@@ -88,10 +129,10 @@ class Minimiser final : public BlackBoxProblem {
   Posterior fitted() override {
     start_once();
     result_ = plain_block();
-    Posterior::Source source = source_of(model);
-    source.family = result_.ptr();
-    source.draw = [block = result_](std::int64_t count) { return block->sample(count); };
-    return Posterior(source);
+    Posterior::Source own = source();
+    own.family = result_.ptr();
+    own.draw = [block = result_](std::int64_t count) { return block->sample(count); };
+    return Posterior(own);
   }
 
   /// Runs one round of steps after another, each with a stride that suits the distance left.
@@ -126,12 +167,24 @@ class Minimiser final : public BlackBoxProblem {
       }
       break;
     }
-    return {.posterior = result_, .summary = all};
+    BlackBoxFit found{.posterior = result_, .summary = all};
+    // The paper's baselines are run for their own sake, so they only get their draws.
+    if (!objective_.divergence) {
+      found.draws = ParameterDraws(drawn(result_->sample(4000).detach().unsqueeze(0)));
+      return found;
+    }
+    review_fit(*this, found,
+               {.is_kl = objective_.divergence.as<KlDivergenceImpl>() != nullptr,
+                .has_gradient = options_.gradient != Gradient::score_function,
+                .may_sample = evaluator->is_recorded() && model.start.size(0) <= most_placed});
+    return found;
   }
 
  private:
   Terms terms(const RandomTensor& block, const Data& batch) const {
-    return objective_.terms({model, block, batch, plan_.draws, static_cast<double>(rows_)});
+    const bool replays = evaluator->is_recorded() && plan_.batch_size >= rows_;
+    return objective_.terms({model, replays ? evaluator.get() : nullptr, block, batch, plan_.draws,
+                             static_cast<double>(rows_)});
   }
 
   void start_once() {
@@ -146,8 +199,8 @@ class Minimiser final : public BlackBoxProblem {
   }
 
   RandomTensor block_of(const FamilyFactory& family, double scale) const {
-    RandomTensor block(
-        model.start, BlockOptions{.family = family, .prior = model.prior, .initial_scale = scale});
+    RandomTensor block(model.start,
+                       BlockOptions{.family = family, .prior = prior_, .initial_scale = scale});
     project(block);
     return block;
   }
@@ -211,17 +264,37 @@ class Minimiser final : public BlackBoxProblem {
     block_ = block_at({on_host(model.start.detach()), torch::eye(size, torch::kFloat64)},
                       options_.initial_scale);
     if (!locates()) return;
-    if (const auto place = locate(*BlackBoxProblem::energy())) {
-      const RandomTensor at_start = std::exchange(block_, block_at(*place, 1));
-      for (const double scale :
-           {0.3, 0.1}) {  // a skewed posterior can be far narrower than its mode says
-        if (const RandomTensor narrower = block_at(*place, scale);
-            value_of(narrower) < value_of(block_))
-          block_ = narrower;
+    try_place(locate(*BlackBoxProblem::energy()));
+    if (evaluator->is_recorded()) try_place(sampled_place());
+  }
+
+  void try_place(const std::optional<Place>& place) {
+    if (!place) return;
+    double best = value_of(block_);
+    for (const double scale : {1.0, 0.3, 0.1}) {  // a skewed posterior can be far narrower
+      const RandomTensor block = block_at(*place, scale);
+      if (const double value = value_of(block); value <= best) {
+        std::tie(block_, best) = std::tie(block, value);
+        is_located_ = true;
       }
-      is_located_ = value_of(block_) <= value_of(at_start);
-      if (!is_located_) block_ = at_start;
     }
+  }
+
+  /// From a short chain, which finds the bulk of a posterior that has no mode there.
+  std::optional<Place> sampled_place() const {
+    const std::int64_t size = model.start.size(0);
+    if (size > 300) return std::nullopt;
+    const Tensor chain = quiet_draws(evaluator, Evaluator::Part::energy,
+                                     {.chains = 1,
+                                      .warmup = 200,
+                                      .draws = 100 + 4 * size,
+                                      .max_depth = 7,
+                                      .seed = options_.fit.seed});
+    if (!chain.defined()) return std::nullopt;
+    const Tensor slopes = (*evaluator)(Evaluator::Part::energy, chain[0]).slice(1, 1);
+    Place place{chain[0].mean(0), lower_root(matched_root(chain[0], slopes))};
+    return place.root.diagonal().log().isfinite().all().item<bool>() ? std::optional(place)
+                                                                     : std::nullopt;
   }
 
   /// About how many sds the mean is from its optimum, by the objective's slope; 0 if noise could
@@ -267,6 +340,7 @@ class Minimiser final : public BlackBoxProblem {
   BlackBoxObjective objective_;
   Plan plan_;
   std::int64_t rows_;
+  Prior prior_;
   RandomTensor block_ = nullptr;
   RandomTensor result_ = nullptr;
   bool is_located_ = false;
@@ -276,7 +350,9 @@ class Minimiser final : public BlackBoxProblem {
 
 BlackBoxFit minimise(const BlackBoxModel& model, const Data& data, const BlackBoxOptions& options,
                      const BlackBoxObjective& objective) {
-  return Minimiser(model, data, options, objective).settle();
+  return with_sound_tape([&](const std::string& obstacle) {
+    return Minimiser(model, data, options, objective, obstacle).settle();
+  });
 }
 
 std::unique_ptr<Problem> problem_of(const BlackBoxModel& model, const Data& data,

@@ -9,6 +9,7 @@ namespace gvi::detail {
 /// One step's draws, with what the objectives need of them.
 struct Draws {
   const BlackBoxModel& model;
+  const Evaluator* evaluator;  // if it has a tape, and the batch is all the rows
   const RandomTensor& block;
   const Data& batch;
   std::int64_t count;
@@ -16,6 +17,11 @@ struct Draws {
 
   Tensor sample() const { return block->sample(count); }
   Tensor losses(const Tensor& theta) const { return detail::losses_of(model, theta, batch); }
+  /// Each draw's mean over the rows.
+  Tensor mean_loss(const Tensor& theta) const {
+    return evaluator != nullptr ? evaluator->differentiable(Evaluator::Part::loss, theta) / rows
+                                : losses(theta).mean(1);
+  }
   Tensor log_q(const Tensor& theta) const {
     return block->family()->log_density(theta.unsqueeze(1)).sum({1, 2});
   }
@@ -23,7 +29,7 @@ struct Draws {
     return block->prior()->log_density(theta.unsqueeze(1)).sum({1, 2}) - log_q(theta);
   }
   Tensor log_r(const Tensor& theta) const {
-    return log_prior_over_q(theta) - rows * losses(theta).mean(1);
+    return log_prior_over_q(theta) - rows * mean_loss(theta);
   }
 };
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "inference/blackbox/problem.hpp"
+#include "inference/blackbox/evaluation.hpp"
 
 namespace gvi {
 namespace {
@@ -39,20 +39,34 @@ Tensor Parameters::add(const std::string& name, const Distribution& prior, std::
             !(prior.is_ordered_ || prior.lower_.defined() || prior.upper_.defined()),
         "is a simplex, so it can have no bounds and no order");
   const std::int64_t size = count - (prior.is_simplex_ ? 1 : 0);
-  const std::int64_t first = std::exchange(used_, used_ + size);
-  check(!theta_.defined() || used_ <= theta_.size(1), "was not declared at the first call");
-  const Tensor u =
-      theta_.defined() ? theta_.narrow(1, first, size) : torch::zeros({2, size}, torch::kFloat64);
-  const auto [value, jacobian] = prior.is_simplex_   ? to_simplex(u)
-                                 : prior.is_ordered_ ? to_ordered(u, prior.lower_)
-                                                     : to_range(u, prior.lower_, prior.upper_);
-  if (log_density_.defined()) {
-    const Tensor terms = prior.log_density_(value);
+  Tensor values = add(name, size, [&](const Tensor& u) -> Mapped {
+    const auto [value, jacobian] = prior.is_simplex_   ? to_simplex(u)
+                                   : prior.is_ordered_ ? to_ordered(u, prior.lower_)
+                                                       : to_range(u, prior.lower_, prior.upper_);
+    if (!log_density_.defined()) return {value, {}};
+    const Tensor terms = prior.of_share_
+                             ? prior.of_share_(torch::log_sigmoid(u), torch::log_sigmoid(-u))
+                             : prior.log_density_(value);
     check(value.size(1) == count && terms.dim() == 2 && terms.size(1) <= count,
           "has a prior or a bound with more values than its count");
-    log_density_ =
-        log_density_ + (jacobian.defined() ? terms.sum(1) + jacobian.sum(1) : terms.sum(1));
-  }
+    return {value, jacobian.defined() ? terms.sum(1, true) + jacobian.sum(1, true) : terms};
+  });
+  for (std::int64_t k = 1; k <= size && !theta_.defined(); ++k)
+    coordinates_[used_ - k].is_log = prior.lower_.defined() != prior.upper_.defined();
+  return values;
+}
+
+Tensor Parameters::add(const std::string& name, std::int64_t size,
+                       const std::function<Mapped(const Tensor&)>& map) {
+  const std::int64_t first =
+      std::exchange(used_, used_ + detail::positive("gvi::Parameters", "size", size));
+  if (theta_.defined() && used_ > theta_.size(1))
+    detail::refuse("gvi::Parameters: \"", name, "\" was not declared at the first call");
+  for (std::int64_t k = 1; k <= size && !theta_.defined(); ++k)
+    coordinates_.push_back({size == 1 ? name : detail::text(name, "[", k, "]")});
+  const auto [value, terms] = map(theta_.defined() ? theta_.narrow(1, first, size)
+                                                   : torch::zeros({draws_, size}, torch::kFloat64));
+  if (log_density_.defined()) log_density_ = log_density_ + terms.sum(1);
   return derive(name, value);
 }
 
@@ -63,9 +77,9 @@ Tensor Parameters::derive(const std::string& name, const Tensor& value) {
         std::ranges::count(values_, name, &NamedTensors::value_type::first) > 0)
       detail::refuse("gvi::Parameters: the name \"", name,
                      "\" must be new, of letters, digits and _, and not chain or draw");
-    if (value.dim() != 2 || value.size(0) != 2)
-      detail::refuse("gvi::Parameters: \"", name, "\" is ", value.sizes(),
-                     " for 2 draws, but must be [draws, count]");
+    if (value.dim() != 2 || value.size(0) != draws_)
+      detail::refuse("gvi::Parameters: \"", name, "\" is ", value.sizes(), " for ", draws_,
+                     " draws, but must be [draws, count]");
   }
   values_.emplace_back(name, value);
   return value;
@@ -80,23 +94,56 @@ Tensor Parameters::operator[](const std::string& name) const {
 namespace detail {
 
 struct Definition {
-  /// With `theta` undefined, it only counts the coordinates.
-  Parameters at(const Tensor& theta, bool with_density) const {
+  /// With `theta` undefined, it only counts the coordinates. A model of one draw fills in `terms`.
+  Parameters at(const Tensor& theta, bool with_density, RowTerms* terms = nullptr) const {
     Parameters p;
     p.theta_ = theta;
+    p.draws_ = define ? 1 : 2;
     if (with_density) p.log_density_ = torch::zeros({}, torch::kFloat64);
-    declare(p);
+    RowTerms given;
+    define ? void(given = define(p)) : declare(p);
+    if (terms != nullptr) *terms = given;
     if (theta.defined() && p.used_ != theta.size(1))
       refuse("gvi::named_model: it declares ", p.used_, " coordinates, and was given ",
              theta.size(1));
     return p;
   }
-  std::int64_t size() const { return at({}, true).used_; }
-  static Tensor log_density(const Parameters& p) { return p.log_density_; }
-  static NamedTensors values(const Parameters& p) { return p.values_; }
 
-  std::function<void(Parameters&)> declare;
-  std::function<Tensor(const Parameters&, const Data&)> loss;
+  void count() { coordinates = at({}, true).coordinates_; }
+
+  /// A model that is written for a batch of draws leaves its losses out if there is no `data`.
+  Evaluation evaluate(const Tensor& theta, const Data* data, bool with_density) const {
+    if (!define) {
+      const Parameters p = at(theta, with_density);
+      return {.losses = data != nullptr ? loss(p, *data) : Tensor(),
+              .log_prior = p.log_density_,
+              .values = p.values_};
+    }
+    std::vector<Evaluation> each;
+    for (const Tensor& one : theta.split(1)) {
+      RowTerms terms;
+      const Parameters p = at(one, with_density, &terms);
+      if (!terms.losses.defined()) terms.losses = 0 * one.narrow(1, 0, 1);
+      each.push_back(
+          {terms.losses.reshape({1, -1}), p.log_density_, p.values_,
+           terms.log_densities.defined() ? terms.log_densities.reshape({1, -1}) : Tensor()});
+    }
+    const auto joined = [&](const auto& part) -> Tensor {
+      std::vector<Tensor> parts(each.size());
+      std::ranges::transform(each, parts.begin(), part);
+      return parts.size() > 1 && parts[0].defined() ? torch::cat(parts) : parts[0];
+    };
+    Evaluation all{joined(&Evaluation::losses), joined(&Evaluation::log_prior), each[0].values,
+                   joined(&Evaluation::log_densities)};
+    for (std::size_t k = 0; k < all.values.size(); ++k)
+      all.values[k].second = joined([&](const Evaluation& e) { return e.values[k].second; });
+    return all;
+  }
+
+  std::function<void(Parameters&)> declare = {};
+  std::function<Tensor(const Parameters&, const Data&)> loss = {};
+  std::function<RowTerms(Parameters&)> define = {};  // in place of both
+  std::vector<FreeCoordinate> coordinates = {};
 };
 
 namespace {
@@ -107,7 +154,7 @@ struct NamedPrior final : PriorModule<NamedPrior> {
   void pretty_print(std::ostream& out) const override { out << "named parameters' prior"; }
 
   Tensor log_density(const Tensor& x) const override {
-    return Definition::log_density(definition->at(x.squeeze(1), true)).view({-1, 1, 1});
+    return definition->evaluate(x.squeeze(1), nullptr, true).log_prior.view({-1, 1, 1});
   }
   Tensor sample(std::int64_t /*count*/, const Tensor& /*like*/) const override {
     refuse("it needs draws from the prior, and that of named parameters has only a density");
@@ -118,44 +165,74 @@ struct NamedPrior final : PriorModule<NamedPrior> {
 
 struct NamedLoss {
   Tensor operator()(const Tensor& theta, const Data& batch) const {
-    return definition->loss(definition->at(theta, false), batch);
+    const Tensor losses = definition->evaluate(theta, &batch, false).losses;
+    return definition->define ? losses.sum(1, true) : losses;
   }
 
   std::shared_ptr<const Definition> definition;
 };
 
-}  // namespace
-
-Tensor energy_of(const BlackBoxModel& model, const Tensor& theta, const Data& data,
-                 double prior_weight) {
+/// The model's definition, unless it has none or a part of it was replaced.
+const Definition* definition_of(const BlackBoxModel& model) {
   const auto* prior = model.prior.as<NamedPrior>();
   const auto* loss = model.loss.target<NamedLoss>();
-  if (prior == nullptr || loss == nullptr || prior->definition != loss->definition)
-    return losses_of(model, theta, data)
-        .sum(1)
-        .sub(model.prior->log_density(theta.unsqueeze(1)).sum({1, 2}), prior_weight);
-  const Parameters p = loss->definition->at(theta, true);  // once, for both
-  return checked_losses(model, loss->definition->loss(p, data), theta, data)
-      .sum(1)
-      .sub(Definition::log_density(p), prior_weight);
+  return prior != nullptr && loss != nullptr && prior->definition == loss->definition
+             ? prior->definition.get()
+             : nullptr;
+}
+
+BlackBoxModel model_of(Definition given) {
+  given.count();
+  const auto definition = std::make_shared<const Definition>(std::move(given));
+  return {.start = torch::zeros({positive("gvi::named_model", "the number of parameters",
+                                          std::ssize(definition->coordinates))},
+                                torch::kFloat64),
+          .loss = NamedLoss{definition},
+          .prior = std::make_shared<NamedPrior>(definition),
+          .named_values = [definition](const Tensor& theta) {
+            return definition->evaluate(theta, nullptr, false).values;
+          }};
+}
+
+}  // namespace
+
+Evaluation evaluate(const BlackBoxModel& model, const Tensor& theta, const Data& data) {
+  const Definition* definition = definition_of(model);
+  Evaluation found = definition != nullptr
+                         ? definition->evaluate(theta, &data, true)  // once, for both
+                         : Evaluation{model.loss(theta, data),
+                                      model.prior->log_density(theta.unsqueeze(1)).sum({1, 2})};
+  if (!is_of_one_draw(model)) found.values.clear();
+  check_losses(is_of_one_draw(model) ? found.losses.sum(1, true) : found.losses, theta, data);
+  return found;
+}
+
+bool is_of_one_draw(const BlackBoxModel& model) {
+  const Definition* definition = definition_of(model);
+  return definition != nullptr && definition->define;
+}
+
+bool has_named_prior(const BlackBoxModel& model) { return model.prior.as<NamedPrior>() != nullptr; }
+
+std::vector<FreeCoordinate> coordinates_of(const BlackBoxModel& model) {
+  if (const auto* prior = model.prior.as<NamedPrior>()) return prior->definition->coordinates;
+  std::vector<FreeCoordinate> plain;
+  for (std::int64_t j = 1; j <= model.start.size(0); ++j)
+    plain.push_back({model.start.size(0) == 1 ? "theta" : text("theta[", j, "]")});
+  return plain;
 }
 
 }  // namespace detail
 
 BlackBoxModel named_model(std::function<void(Parameters&)> declare,
                           std::function<Tensor(const Parameters&, const Data&)> loss) {
-  using detail::Definition;
   if (!declare || !loss) detail::refuse("gvi::named_model: a function is empty");
-  const auto definition =
-      std::make_shared<const Definition>(Definition{std::move(declare), std::move(loss)});
-  return {.start = torch::zeros({detail::positive("gvi::named_model", "the number of parameters",
-                                                  definition->size())},
-                                torch::kFloat64),
-          .loss = detail::NamedLoss{definition},
-          .prior = std::make_shared<detail::NamedPrior>(definition),
-          .named_values = [definition](const Tensor& theta) {
-            return Definition::values(definition->at(theta, false));
-          }};
+  return detail::model_of({.declare = std::move(declare), .loss = std::move(loss)});
+}
+
+BlackBoxModel one_draw_model(std::function<RowTerms(Parameters&)> define) {
+  if (!define) detail::refuse("gvi::one_draw_model: the function is empty");
+  return detail::model_of({.define = std::move(define)});
 }
 
 }  // namespace gvi
