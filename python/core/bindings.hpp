@@ -17,6 +17,7 @@ using WithoutGil = py::call_guard<py::gil_scoped_release>;
 
 void bind_models(py::module_& module);
 void bind_fitting(py::module_& module);
+void bind_own_models(py::module_& module);
 void bind_pieces(py::module_& module);
 void bind_posterior(py::module_& module);
 

@@ -1,52 +1,11 @@
-// Model::fit and tune, run so that Python stays responsive and keeps its own settings.
+// Model::fit and tune.
 
-#include <atomic>
-#include <future>
-#include <mutex>
-
+#include "background.hpp"
 #include "settings.hpp"
 #include "support/threads.hpp"
 
 namespace gvi::python {
 namespace {
-
-/// Starts a fit on one LibTorch thread, as the command does. The count is partly global, so only
-/// the last of the fits that overlap puts it back.
-class OneThread {
- public:
-  OneThread() {
-    const std::scoped_lock lock(mutex_);
-    const int now = at::get_num_threads();
-    if (fits_++ == 0) before_ = now;
-    at::set_num_threads(1);
-  }
-  ~OneThread() {
-    const std::scoped_lock lock(mutex_);
-    if (--fits_ == 0) at::set_num_threads(before_);
-  }
-  OneThread(const OneThread&) = delete;
-  OneThread& operator=(const OneThread&) = delete;
-
- private:
-  static inline std::mutex mutex_;
-  static inline int fits_ = 0;
-  static inline int before_ = 1;
-};
-
-/// Runs `work` on a thread of its own, out of reach of no_grad and autocast, while this one watches
-/// for signals. If a handler raises, it sets `stop`, and passes that on once the work has ended.
-Tuned interruptibly(const std::function<Tuned()>& work, std::atomic<bool>& stop) {
-  std::future<Tuned> result = std::async(std::launch::async, work);
-  const auto has_ended = [&] {
-    const py::gil_scoped_release released;
-    return result.wait_for(std::chrono::milliseconds(50)) == std::future_status::ready;
-  };
-  while (!has_ended()) {
-    if (!stop && PyErr_CheckSignals() != 0) stop = true;
-  }
-  if (stop) throw py::error_already_set();
-  return result.get();
-}
 
 EncodingOptions columns_from(const py::dict& given) {
   using Names = std::vector<std::string>;

@@ -13,6 +13,7 @@ PYBIND11_MODULE(_core, module) {
   });
   bind_models(module);
   bind_fitting(module);
+  bind_own_models(module);
   bind_pieces(module);
   bind_posterior(module);
 }

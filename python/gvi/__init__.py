@@ -2,6 +2,7 @@
 
 `Regressor` and `Classifier` fit tables, as the gvi command does. `Loss`, `Divergence` and
 `NaturalGradient` go in a PyTorch training loop, and `Posterior` serves what it learned.
+`sample_nuts` and `fit` take a model of your own.
 """
 
 import torch as _torch
@@ -22,24 +23,33 @@ except ImportError as error:
         f"environment, and cannot load here ({error}). Build it again from its source"
     ) from error
 
+from ._comparison import LeaveOneOut, compare
 from ._estimators import Classifier, Regressor, load
 from ._messages import GviNotice, GviWarning
 from ._natural import NaturalGradient
+from ._own import Fit, fit, sample_nuts
 from ._pieces import Divergence, Loss
 from ._posterior import Posterior
 from ._predictive import Predictive
+from ._program import Parameters
 
 __version__ = _built.VERSION
 __all__ = [
     "Classifier",
     "Divergence",
+    "Fit",
     "GviNotice",
     "GviWarning",
+    "LeaveOneOut",
     "Loss",
     "NaturalGradient",
     "NumericalError",
+    "Parameters",
     "Posterior",
     "Predictive",
     "Regressor",
+    "compare",
+    "fit",
     "load",
+    "sample_nuts",
 ]

@@ -165,3 +165,74 @@ class Optimiser:
     ) -> None: ...
     def probes(self) -> list[Tensor]: ...
     def note_gradients(self) -> None: ...
+
+class Parameters:
+    def add(
+        self,
+        name: str,
+        count: int,
+        log_density: Callable[[Tensor], Tensor] | None,
+        beta: tuple[Tensor, Tensor] | None,
+        lowers: list[Tensor],
+        uppers: list[Tensor],
+        ordered: bool,
+        /,
+    ) -> Tensor: ...
+    def add_mapped(
+        self, name: str, size: int, mapping: Callable[[Tensor], tuple[Tensor, Tensor]], /
+    ) -> Tensor: ...
+    def derive(self, name: str, value: Tensor, /) -> Tensor: ...
+
+class ObservedLoss:
+    def __init__(self, name: str, /) -> None: ...
+    def score(
+        self,
+        shape: str,
+        y: Tensor,
+        centre: Tensor,
+        scale: Tensor | None,
+        dof: float,
+        log_density: Callable[[Tensor], Tensor] | None,
+        lower: Tensor | None,
+        upper: Tensor | None,
+        /,
+    ) -> Tensor: ...
+
+class LeaveOneOut:
+    score: float
+    standard_error: float
+    parameters: float
+    rows: Tensor
+    k: Tensor
+    messages: list[Message]
+
+Result = tuple[Tensor, Tensor, dict[str, Tensor], dict[str, float], list[Message]]
+Progress = Callable[[float], None] | None
+
+class OwnModel:
+    def __init__(
+        self, define: Callable[[Parameters], Any], loss_weight: float, record: bool, /
+    ) -> None: ...
+    def sample(
+        self,
+        chains: int,
+        warmup: int,
+        draws: int,
+        target_acceptance: float,
+        max_depth: int,
+        seed: int,
+        threads: int,
+        progress: Progress,
+        /,
+    ) -> Result: ...
+    def fit(
+        self, divergence: str, family: str, steps: int, seed: int, progress: Progress, /
+    ) -> Result: ...
+    def log_densities(self, theta: Tensor, /) -> Tensor: ...
+    def leave_one_out(self, theta: Tensor, /) -> LeaveOneOut: ...
+    def visit(self, theta: Tensor, /) -> None: ...
+
+def summarise(values: Tensor, level: float, are_chains: bool, /) -> list[tuple[str, Tensor]]: ...
+def compare(
+    first: float, first_rows: Tensor, second: float, second_rows: Tensor, /
+) -> tuple[float, float]: ...

@@ -15,6 +15,7 @@ _ROUTINE = {
     "intervals",
     "threads",
     "chains",
+    "corrected",
     "best-epoch",
     "period",
     "inducing-added",
