@@ -1,5 +1,5 @@
-// gvi-posteriors DIR OUT [NAME...]: six posteriors from posteriordb, by NUTS and by full-covariance
-// VI. It prints a JSON line for each, and writes the draws to OUT/NAME.csv.
+// gvi-posteriors DIR NAME SEED|FAMILY: one of six posteriors from posteriordb, by NUTS with that
+// seed or by VI with that family. It prints a line of JSON.
 
 #include <ctime>
 #include <fstream>
@@ -70,15 +70,14 @@ Posterior garch(const Json& data) {
     const Tensor alpha1 = p.add("alpha1", dist::uniform(0, 1));
     p.add("beta1", dist::flat().above(0).below(1 - alpha1));
   };
-  // The series is one row, as its terms depend on each other. The recursion is a scan, by doubling.
+  // The series is one row, as its terms depend on each other.
   const auto loss = [y = column(data, "y"), first = data.at("sigma1").get<double>()](
                         const Parameters& p, const Data& /*rows*/) {
-    const Tensor shocks = p["alpha0"] + p["alpha1"] * (y - p["mu"]).square();
-    Tensor variance = torch::constant_pad_nd(shocks, {1, -1}, first * first);
-    for (std::int64_t lag = 1; lag < y.size(0); lag *= 2)
-      variance =
-          variance.addcmul(p["beta1"].pow(lag), torch::constant_pad_nd(variance, {lag, -lag}));
-    return normal_loss(y, p["mu"], variance.sqrt()).sum(1, true);
+    const Tensor shocks = p["alpha0"] + p["alpha1"] * (y.slice(0, 0, -1) - p["mu"]).square();
+    std::vector<Tensor> variances{torch::full_like(p["mu"], first * first)};
+    for (const Tensor& shock : shocks.split(1, 1))
+      variances.push_back(shock + p["beta1"] * variances.back());
+    return normal_loss(y, p["mu"], torch::cat(variances, 1).sqrt()).sum(1, true);
   };
   return {named_model(declare, loss), {}};
 }
@@ -136,28 +135,30 @@ Json compare(const ParameterDraws& draws, const Json& reference,
   return result;
 }
 
-Json measure(const Posterior& posterior, const Json& reference, const std::filesystem::path& csv) {
+Json measure(const Posterior& posterior, const Json& reference, std::uint64_t seed) {
   const auto& [model, data] = posterior;
   const std::clock_t start = std::clock();
-  const NutsFit sampled = sample_nuts(model, data);
+  const NutsFit sampled = sample_nuts(model, data, {.seed = seed});
+  const std::clock_t end = std::clock();
   Json nuts = compare(sampled.draws, reference, sampled.messages);
-  nuts["seconds"] = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
-  const Diagnostics d = diagnose(sampled.draws.values());
-  nuts["r_hat"] = d.r_hat.max().item<double>();
-  nuts["bulk_size"] = d.bulk_size.min().item<double>();
-  nuts["tail_size"] = d.tail_size.min().item<double>();
-  nuts["divergent"] = sampled.divergent_trajectories;
-  OutputFile(csv).write(sampled.draws.csv()).commit();
+  nuts["seconds"] = static_cast<double>(end - start) / CLOCKS_PER_SEC;
+  nuts["bulk_size"] = diagnose(sampled.draws.values()).bulk_size.min().item<double>();
+  nuts["steps"] = sampled.tensors.at("n_steps").mean().item<double>();
+  return nuts;
+}
 
-  const BlackBoxFit q = fit(model, KlDivergence(), data, {.family = full_covariance()});
-  const RandomScope scope(0);
-  Json vi = compare({model, q.posterior->sample(20'000)}, reference, q.summary.messages);
-  vi["seconds"] = q.summary.seconds;
-  return {{"nuts", nuts}, {"vi", vi}};
+Json measure_fit(const Posterior& posterior, const Json& reference, const std::string& family) {
+  const BlackBoxFit q =
+      fit(posterior.first, KlDivergence(), posterior.second, {.family = make_family(family)});
+  Json found = compare(q.draws, reference, q.summary.messages);
+  found["k"] = q.summary.figures.at("pareto_k");
+  found["seconds"] = q.summary.seconds;
+  return found;
 }
 
 int run(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 2) throw std::invalid_argument("usage: gvi-posteriors DIR OUT [NAME...]");
+  if (arguments.size() != 3)
+    throw std::invalid_argument("usage: gvi-posteriors DIR NAME SEED|FAMILY");
   torch::set_num_threads(1);
   const std::map<std::string, Posterior (*)(const Json&)> all{
       {"eight_schools", eight_schools},
@@ -166,18 +167,16 @@ int run(const std::vector<std::string>& arguments) {
       {"garch", garch},
       {"low_dim_gauss_mix", low_dim_gauss_mix},
       {"gp_pois_regr", gp_pois_regr}};
-  for (const auto& [name, make] : all) {
-    if (arguments.size() > 2 && std::ranges::count(arguments, name) == 0) continue;
-    std::ifstream file(arguments[0] + "/" + name + ".json");
-    if (!file)
-      throw std::invalid_argument(arguments[0] + " has no " + name +
-                                  ".json; see docs/posteriors.md");
-    const Json json = Json::parse(file);
-    Json result =
-        measure(make(json.at("data")), json.at("reference"), arguments[1] + "/" + name + ".csv");
-    result["name"] = name;
-    std::cout << result << '\n' << std::flush;
-  }
+  const std::string path = arguments[0] + "/" + arguments[1] + ".json";
+  std::ifstream file(path);
+  if (!file || !all.contains(arguments[1]))
+    throw std::invalid_argument(path + " is not one of the six; see docs/results.md");
+  const Json json = Json::parse(file);
+  const Posterior posterior = all.at(arguments[1])(json.at("data"));
+  std::cout << (std::isdigit(arguments[2][0]) != 0
+                    ? measure(posterior, json.at("reference"), std::stoull(arguments[2]))
+                    : measure_fit(posterior, json.at("reference"), arguments[2]))
+            << '\n';
   return 0;
 }
 

@@ -1,129 +1,136 @@
-"""posteriors.py GVI_POSTERIORS DIR: gvi's NUTS beside NumPyro's, on six posteriordb models.
+"""posteriors.py GVI_POSTERIORS DIR [NAME...]: gvi beside CmdStan, on six posteriordb models.
 
-Speeds are the least bulk effective size over the parameters, per second, warm-up included.
+A speed is the least bulk effective size over the parameters, for each second on one core. Stan's
+seconds are those of its warm-up and sampling, and gvi's those of the whole call, with its recording
+and its checks. Each is the median over three seeds.
 """
 
 import json
+import logging
 import os
+import re
+import shutil
 import subprocess
 import sys
-import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import Any
 
-os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
+import arviz
+import cmdstanpy
+import torch
+from torch.distributions import Beta, Gamma, HalfCauchy, HalfNormal, Normal, Poisson, Uniform
 
-import arviz as az
-import jax
-import jax.numpy as jnp
-import numpyro
-import numpyro.distributions as dist
-import pandas as pd
-from numpyro import sample
-from numpyro.distributions import constraints
+import gvi
 
 Data = dict[str, Any]
+SEEDS = (1, 2, 3)
 
 
-def flat(support: Any, shape: tuple[int, ...] = ()) -> Any:
-    return dist.ImproperUniform(support, (), shape)
+def eight_schools(p: Any, d: Data) -> None:
+    mu, tau = p.add("mu", Normal(0, 5)), p.add("tau", HalfCauchy(5))
+    theta = p.derive("theta", mu + tau * p.add("z", Normal(0, 1), 8))
+    p.observe("y", Normal(theta, d["sigma"]), d["y"])
 
 
-def eight_schools(d: Data) -> None:
-    mu, tau = sample("mu", dist.Normal(0, 5)), sample("tau", dist.HalfCauchy(5))
-    z = sample("z", dist.Normal(0, 1).expand([8]))
-    sample("y", dist.Normal(numpyro.deterministic("theta", mu + tau * z), d["sigma"]), obs=d["y"])
+def kidiq(p: Any, d: Data) -> None:
+    beta, sigma = p.add("beta", shape=2), p.add("sigma", HalfCauchy(2.5))
+    p.observe("y", Normal(beta[0] + beta[1] * d["mom_iq"], sigma), d["kid_score"])
 
 
-def kidiq(d: Data) -> None:
-    beta, sigma = (
-        sample("beta", flat(constraints.real, (2,))),
-        sample("sigma", dist.HalfCauchy(2.5)),
-    )
-    sample("y", dist.Normal(beta[0] + beta[1] * d["mom_iq"], sigma), obs=d["kid_score"])
+def kilpisjarvi(p: Any, d: Data) -> None:
+    alpha = p.add("alpha", Normal(d["pmualpha"], d["psalpha"]))
+    beta = p.add("beta", Normal(d["pmubeta"], d["psbeta"]))
+    p.observe("y", Normal(alpha + beta * d["x"], p.add("sigma", lower=0)), d["y"])
 
 
-def kilpisjarvi(d: Data) -> None:
-    alpha = sample("alpha", dist.Normal(d["pmualpha"], d["psalpha"]))
-    beta = sample("beta", dist.Normal(d["pmubeta"], d["psbeta"]))
-    sigma = sample("sigma", flat(constraints.positive))
-    sample("y", dist.Normal(alpha + beta * d["x"], sigma), obs=d["y"])
+def garch(p: Any, d: Data) -> None:
+    mu, alpha0 = p.add("mu"), p.add("alpha0", lower=0)
+    alpha1 = p.add("alpha1", Uniform(0, 1))
+    beta1 = p.add("beta1", lower=0, upper=1 - alpha1)
+    variances = [torch.full_like(mu, d["sigma1"] ** 2)]
+    for shock in alpha0 + alpha1 * (d["y"][:-1] - mu) ** 2:
+        variances.append(shock + beta1 * variances[-1])
+    p.observe("y", Normal(mu, torch.stack(variances).sqrt()), d["y"])
 
 
-def garch(d: Data) -> None:
-    mu, alpha0 = sample("mu", flat(constraints.real)), sample("alpha0", flat(constraints.positive))
-    alpha1 = sample("alpha1", dist.Uniform(0, 1))
-    beta1 = numpyro.deterministic("beta1", (1 - alpha1) * sample("share", dist.Uniform(0, 1)))
-    numpyro.factor("jacobian", jnp.log1p(-alpha1))
-    _, variances = jax.lax.scan(
-        lambda v, y: (alpha0 + alpha1 * (y - mu) ** 2 + beta1 * v, v), d["sigma1"] ** 2, d["y"]
-    )
-    sample("y", dist.Normal(mu, jnp.sqrt(variances)), obs=d["y"])
+def low_dim_gauss_mix(p: Any, d: Data) -> torch.Tensor:
+    mu, sigma = p.add("mu", Normal(0, 2), 2, ordered=True), p.add("sigma", HalfNormal(2), 2)
+    theta = p.add("theta", Beta(5, 5))
+    each = Normal(mu, sigma).log_prob(d["y"][:, None]) + torch.stack([theta, 1 - theta]).log()
+    return -each.logsumexp(1)
 
 
-def low_dim_gauss_mix(d: Data) -> None:
-    mu = sample("mu", flat(constraints.ordered_vector, (2,)))
-    numpyro.factor("mu_prior", dist.Normal(0, 2).log_prob(mu).sum())
-    sigma, theta = sample("sigma", dist.HalfNormal(2).expand([2])), sample("theta", dist.Beta(5, 5))
-    shares = dist.Categorical(jnp.stack([theta, 1 - theta]))
-    sample("y", dist.MixtureSameFamily(shares, dist.Normal(mu, sigma)), obs=d["y"])
+def gp_pois_regr(p: Any, d: Data) -> None:
+    rho, alpha = p.add("rho", Gamma(25, 4)), p.add("alpha", HalfNormal(2))
+    gram = alpha**2 * torch.exp(-0.5 * (d["x"][:, None] - d["x"]) ** 2 / rho**2)
+    root = torch.linalg.cholesky(gram + 1e-10 * torch.eye(11, dtype=gram.dtype))
+    f = p.derive("f", root @ p.add("z", Normal(0, 1), 11))
+    p.observe("k", Poisson(f.exp()), d["k"])
 
 
-def gp_pois_regr(d: Data) -> None:
-    rho, alpha = sample("rho", dist.Gamma(25, 4)), sample("alpha", dist.HalfNormal(2))
-    gram = alpha**2 * jnp.exp(-0.5 * ((d["x"][:, None] - d["x"]) / rho) ** 2) + 1e-10 * jnp.eye(11)
-    f = jnp.linalg.cholesky(gram) @ sample("z", dist.Normal(0, 1).expand([11]))
-    sample("k", dist.Poisson(jnp.exp(numpyro.deterministic("f", f))), obs=d["k"])
-
-
-def least(sizes: Any) -> float:
+def least_size(draws: Data) -> float:
+    sizes = arviz.ess(arviz.from_dict({"posterior": draws}))
     return min(float(sizes[name].min()) for name in sizes.data_vars)
 
 
-def by_numpyro(model: Callable[[Data], None], data: Data) -> Data:
-    """With gvi's lengths and NumPyro's other defaults. A second run has nothing to compile."""
-    kernel = numpyro.infer.NUTS(lambda: model(data))
-
-    @jax.jit
-    def chain(key: jax.Array) -> Data:
-        mcmc = numpyro.infer.MCMC(kernel, num_warmup=500, num_samples=1000, progress_bar=False)
-        mcmc.run(key)
-        return mcmc.get_samples()
-
-    seconds = []
-    for _ in range(2):
-        start = time.process_time()
-        chains = jax.block_until_ready([chain(jax.random.key(k)) for k in range(4)])
-        seconds.append(time.process_time() - start)
-    draws = {name: jax.device_get(jnp.stack([c[name] for c in chains])) for name in chains[0]}
-    size = least(az.ess(az.from_dict({"posterior": draws})))
-    return {"bulk_size": size, "seconds": seconds[0], "compiled_seconds": seconds[1]}
+def stan_speed(name: str, data: Data, seed: int) -> float:
+    built = Path(sys.prefix, "models", f"{name}.stan")  # where its program is kept too
+    source = Path(__file__).parent / "stan" / built.name
+    if not built.exists() or built.read_text() != source.read_text():
+        built.parent.mkdir(exist_ok=True)
+        shutil.copy(source, built)
+    rows = len(data.get("y", data.get("k", data.get("kid_score"))))
+    fit = cmdstanpy.CmdStanModel(stan_file=built).sample(
+        data | dict.fromkeys("NJT", rows), parallel_chains=1, seed=seed, show_progress=False
+    )
+    logs = "".join(Path(path).read_text() for path in fit.runset.csv_files)
+    seconds = sum(map(float, re.findall(r"([\d.]+) seconds \(Total\)", logs)))
+    draws = fit.stan_variables()
+    return least_size({k: v.reshape(4, -1, *v.shape[1:]) for k, v in draws.items()}) / seconds
 
 
-def by_arviz(path: Path) -> Data:
-    table = pd.read_csv(path, index_col=[".chain", ".iteration"]).drop(columns=".draw")
-    draws = table.rename_axis(["chain", "draw"]).to_xarray()
-    r_hat = az.rhat(draws)
-    return {
-        "r_hat": max(float(r_hat[name]) for name in r_hat.data_vars),
-        "bulk_size": least(az.ess(draws)),
-        "tail_size": least(az.ess(draws, method="tail", prob=(0.05, 0.95))),
-    }
+def python_run(model: Callable[..., Any], data: Data, seed: int) -> tuple[float, float]:
+    """The speed, and how far the leave-one-out score is from ArviZ's."""
+    start = time.process_time()
+    fit = gvi.sample_nuts(model, data, seed=seed, threads=1)
+    seconds = time.process_time() - start
+    gap = fit.leave_one_out().score - float(arviz.loo(fit.to_arviz()).elpd) if seed == 1 else 0
+    return least_size(fit.draws) / seconds, abs(gap)
 
 
 def main() -> None:
-    command, folder = sys.argv[1:]
-    numpyro.enable_x64()
-    for model in (eight_schools, kidiq, kilpisjarvi, garch, low_dim_gauss_mix, gp_pois_regr):
+    command, folder, *names = sys.argv[1:]
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    logging.disable(logging.CRITICAL)
+    warnings.simplefilter("ignore")
+
+    def in_cpp(name: str, how: int | str) -> Data:
+        return json.loads(subprocess.check_output([command, folder, name, str(how)]))
+
+    models: list[Callable[..., Any]] = [eight_schools, kidiq, kilpisjarvi, garch]
+    for model in [*models, low_dim_gauss_mix, gp_pois_regr]:
         name = model.__name__
-        with tempfile.TemporaryDirectory() as scratch:
-            result = json.loads(subprocess.check_output([command, folder, scratch, name]))
-            result["arviz"] = by_arviz(Path(scratch, f"{name}.csv"))
+        if names and name not in names:
+            continue
         data = json.loads(Path(folder, f"{name}.json").read_text())["data"]
-        result["numpyro"] = by_numpyro(model, {k: jnp.array(v, float) for k, v in data.items()})
-        print(json.dumps(result), flush=True)
+        runs = [
+            (stan_speed(name, data, s), in_cpp(name, s), python_run(model, data, s)) for s in SEEDS
+        ]
+        result = {
+            "name": name,
+            "stan": median(run[0] for run in runs),
+            "cpp": median(run[1]["bulk_size"] / run[1]["seconds"] for run in runs),
+            "python": median(run[2][0] for run in runs),
+            "mean_error": max(run[1]["mean_error"] for run in runs),
+            "sd_error": max(run[1]["sd_error"] for run in runs),
+            "gap_from_arviz": runs[0][2][1],
+        }
+        fits = {family: in_cpp(name, family) for family in ("full", "mean-field")}
+        print(json.dumps(result | fits), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,9 @@
+data { int J; vector[J] y; vector[J] sigma; }
+parameters { real mu; real<lower=0> tau; vector[J] z; }
+transformed parameters { vector[J] theta = mu + tau * z; }
+model {
+  mu ~ normal(0, 5);
+  tau ~ cauchy(0, 5);
+  z ~ std_normal();
+  y ~ normal(theta, sigma);
+}

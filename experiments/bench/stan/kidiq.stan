@@ -1,0 +1,6 @@
+data { int N; vector[N] kid_score; vector[N] mom_iq; }
+parameters { vector[2] beta; real<lower=0> sigma; }
+model {
+  sigma ~ cauchy(0, 2.5);
+  kid_score ~ normal(beta[1] + beta[2] * mom_iq, sigma);
+}
