@@ -12,5 +12,6 @@ dependencies:
   - arviz>=1
   - cmdstan
   - cmdstanpy
+  - gxx  # for Stan's models
   - r-lme4
   - r-survival
