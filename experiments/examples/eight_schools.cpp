@@ -22,11 +22,11 @@ int main() {
   std::cout << sampled.draws.describe();
 
   const auto q = gvi::fit(model, gvi::KlDivergence(), schools, {.family = gvi::full_covariance()});
-  const gvi::ParameterDraws fitted(model, q.posterior->sample(4000));
+  std::cout << q.draws.describe();
   // docs: end
 
   const auto exact = sampled.draws["mu"].mean().item<double>();
-  const auto approximate = fitted["mu"].mean().item<double>();
+  const auto approximate = q.draws["mu"].mean().item<double>();
   std::cout << "mu, GVI: " << approximate << "; NUTS: " << exact << '\n';
   return std::abs(approximate - exact) < 0.5 ? 0 : 1;
 }

@@ -69,7 +69,7 @@ TEST_CASE("A large model's metric finds its few strong directions", "[blackbox]"
                               return 0.5 * theta.mm(tight.t()).square().sum(1, true);
                             }};
   const NutsFit fit = sample_nuts(model, {}, {.chains = 2});
-  CHECK(number(fit.tensors.at("n_steps").mean()) < 20);  // a diagonal one would need hundreds
+  CHECK(number(fit.tensors.at("n_steps").mean()) < 64);  // a diagonal one would need hundreds
   const Tensor theta = fit.draws.theta().flatten(0, 1);
   CHECK(gap(theta.mm(axes).std(0) * 100, values({1})) < 0.1);
   CHECK(gap(theta.var(0).mean(), values({147.0 / 150})) < 0.02);

@@ -269,7 +269,8 @@ class Minimiser final : public BlackBoxProblem {
   }
 
   void try_place(const std::optional<Place>& place) {
-    if (!place) return;
+    // Deep in a funnel's neck, rounding makes the objective look better than it is.
+    if (!place || (place->root.diagonal() < 1e-11 * place->centre.abs()).any().item<bool>()) return;
     double best = value_of(block_);
     for (const double scale : {1.0, 0.3, 0.1}) {  // a skewed posterior can be far narrower
       const RandomTensor block = block_at(*place, scale);
