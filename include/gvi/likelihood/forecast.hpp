@@ -24,6 +24,11 @@ class Forecast {
 
   /// log ∫ p^power, a sum when discrete.
   virtual Tensor log_power_integral(double /*power*/) const { detail::lacks("power integral"); }
+  /// What the beta and gamma losses take for log p(y), and for that integral. Override it if the
+  /// integral depends on the row, or if some rows have a density and others a probability.
+  virtual std::pair<Tensor, Tensor> power_terms(const Tensor& y, double power) const {
+    return {log_density(y), log_power_integral(power)};
+  }
   virtual Tensor cdf(const Tensor& /*y*/) const { detail::lacks("distribution function"); }
   virtual Tensor quantile(double /*level*/) const { detail::lacks("quantiles"); }
   /// E|Y - y|.

@@ -24,6 +24,10 @@ class LikelihoodBase {
   /// The columns of y, and of f.
   virtual std::int64_t targets() const = 0;
   virtual std::int64_t outputs() const { return targets(); }
+  /// The columns that a forecast describes. They are fewer than targets() if several columns of y
+  /// make one observation, as successes and trials do. A row's log density is then in its first
+  /// cell, and only the log, beta and gamma losses apply.
+  virtual std::int64_t predicted() const { return targets(); }
 
   /// Throws if an observed target is impossible.
   virtual void check(const Targets& /*y*/) const {}
@@ -35,6 +39,9 @@ class LikelihoodBase {
   /// Gives its parameters starting values that suit a table. Returns what to add to the model's
   /// outputs, `[outputs()]`, or nothing.
   virtual Tensor start(const TargetFacts& /*facts*/) { return {}; }
+  /// If the outputs are on another scale than the targets: roughly the output that suits each row,
+  /// `[rows]`. An exact fit starts from those.
+  virtual Tensor linked(const Targets& /*y*/) const { return {}; }
   /// If y is f plus noise, and so may be any number: the parameter that is the log of the noise's
   /// squared scale, `[targets]`. A table's model can then fix it, and remember it in updates.
   virtual Tensor noise_log_variance() const { return {}; }
@@ -42,7 +49,7 @@ class LikelihoodBase {
   virtual bool is_gaussian() const { return false; }
   /// Whether the first outputs are the targets' means, or a link of them, so that a linear model's
   /// coefficients can be read.
-  virtual bool has_means_first() const { return outputs() == targets(); }
+  virtual bool has_means_first() const { return outputs() == predicted(); }
   /// Fitted values that are free of the targets' units, for `gvi inspect`.
   virtual NamedTensors summary() const { return {}; }
 

@@ -35,6 +35,9 @@ class Predictive {
 
   /// The log of the mean density, jointly over a row's observed targets: `[rows]`.
   Tensor log_density(const Tensor& y) const;
+  /// Whether a row of y holds just the values that are predicted. If it holds more, as trials or
+  /// the bounds of a time, then only log_density() can read it.
+  bool predicts_targets() const { return targets_ == shape_[2]; }
   Tensor cdf(const Tensor& y) const;
   Tensor quantile(double level) const;
   /// The central interval's lower and upper ends.
@@ -64,11 +67,12 @@ class Predictive {
   Tensor average(const std::function<Tensor(const Forecast&)>& method) const;
   /// The mean of method(forecast, y') over draws, with y' drawn from another draw's forecast.
   Tensor pairwise(const std::function<Tensor(const Forecast&, const Tensor&)>& method) const;
-  Tensor unscaled(const Tensor& y) const;
+  Tensor unscaled(const Tensor& y, std::int64_t columns) const;
   Tensor draw_probabilities() const;
 
   std::vector<Part> parts_;
-  std::vector<std::int64_t> shape_;  // the draws of all the parts, the rows and the targets
+  std::vector<std::int64_t> shape_;  // the draws of all the parts, the rows and what is predicted
+  std::int64_t targets_;             // the columns of y
   Tensor shift_;
   Tensor scale_;
 };

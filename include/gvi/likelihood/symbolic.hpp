@@ -31,6 +31,9 @@ class SymbolicForecast {
   virtual Symbol mean() const { return {}; }
   virtual Symbol variance() const { return {}; }
   virtual Symbol log_power_integral(double /*power*/) const { return {}; }
+  std::pair<Symbol, Symbol> power_terms(const Symbol& y, double power) const {
+    return {log_density(y), log_power_integral(power)};
+  }
   virtual Symbol cdf(const Symbol& /*y*/) const { return {}; }
   virtual Symbol quantile(double /*level*/) const { return {}; }
   virtual Symbol distance(const Symbol& /*y*/) const { return {}; }

@@ -22,12 +22,10 @@ class PowerLoss : public FormulaLoss<Derived> {
   template <class T>
   T formula(const T& f, const auto& y) const {
     const auto p = this->likelihood_for(f)->forecast(f);
-    if (is_by_cell())
-      return y.sum(Derived::combine((power_ - 1) * p->log_density(y.values),
-                                    p->log_power_integral(power_), power_));
-    const T log_p = y.sum(p->log_density(y.values));
-    if (power_ == 1) return -log_p;
-    return Derived::combine((power_ - 1) * log_p, y.sum(p->log_power_integral(power_)), power_);
+    if (power_ == 1) return -y.sum(p->log_density(y.values));
+    const auto [log_p, log_integral] = p->power_terms(y.values, power_);
+    if (is_by_cell()) return y.sum(Derived::combine((power_ - 1) * log_p, log_integral, power_));
+    return Derived::combine((power_ - 1) * y.sum(log_p), y.sum(log_integral), power_);
   }
 
   auto expected(const auto& f, const auto& y) const {

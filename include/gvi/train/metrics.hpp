@@ -8,6 +8,7 @@
 namespace gvi {
 
 /// Means over the observed targets, in their own units. `nll` is per row, jointly over its targets.
+/// For successes out of trials, and for censored times, the others are NaN.
 struct RegressionMetrics {
   std::int64_t rows = 0;  // those with an observed target
   double rmse = 0;

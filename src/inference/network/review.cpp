@@ -243,7 +243,7 @@ std::vector<Message> judge_classes(const Fitted& fit, std::int64_t classes) {
 
 std::vector<Message> check_noise(const Fitted& fit) {
   const Likelihood& likelihood = fit.loss->likelihood();
-  if (!likelihood || likelihood->noise_floor() == 0) return {};
+  if (!likelihood || likelihood->noise_floor() == 0 || has_compound_rows(likelihood)) return {};
   for (const Column& column : columns_of(fit)) {
     if (column.y.numel() == 0 || is_far_worse_than_constant(column)) continue;
     const double noise = number(column.noise_sd.median());
@@ -263,6 +263,11 @@ std::vector<Message> check_noise(const Fitted& fit) {
 }
 
 std::vector<Message> review_predictions(const Fitted& fit) {
+  if (const Likelihood& likelihood = fit.loss->likelihood()) {  // residuals say little of these
+    const Tensor ones = torch::ones({1, likelihood->targets()});
+    if (has_compound_rows(likelihood) || likelihood->linked({ones, ones.options()}).defined())
+      return {};
+  }
   const TargetKind kind = kind_of(fit.loss->likelihood());
   if (kind.classes > 0 && fit.loss->likelihood()->targets() == 1)
     return judge_classes(fit, kind.classes);

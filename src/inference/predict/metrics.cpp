@@ -8,14 +8,18 @@ namespace gvi {
 void RegressionScorer::add(const Predictive& predictive, const Tensor& y) {
   const Tensor log_density = predictive.log_density(y);
   const Targets targets(y, log_density.options());
+  sums_.rows += targets.observed.amax(1).sum().item<std::int64_t>();
+  sums_.nll -= log_density.sum().item<double>();
+  if (!predictive.predicts_targets()) {
+    cells_ = NAN;
+    return;
+  }
   const auto total = [&](const Tensor& cells) { return targets.sum(cells).sum().item<double>(); };
   const Tensor error = targets.values - predictive.mean();
   const auto [lower, upper] = predictive.interval(level_);
   cells_ += targets.observed.sum().item<double>();
-  sums_.rows += targets.observed.amax(1).sum().item<std::int64_t>();
   sums_.rmse += total(error.square());
   sums_.mae += total(error.abs());
-  sums_.nll -= log_density.sum().item<double>();
   sums_.crps += total(predictive.crps(targets.values));
   sums_.coverage += total((targets.values >= lower) & (targets.values <= upper));
   sums_.interval_width += total(upper - lower);

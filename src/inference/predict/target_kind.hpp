@@ -26,6 +26,11 @@ inline TargetKind kind_of(const Likelihood& likelihood) {
   }
 }
 
+/// Whether several columns of y make one observation.
+inline bool has_compound_rows(const Likelihood& likelihood) {
+  return likelihood && likelihood->predicted() != likelihood->targets();
+}
+
 /// Whether calibration multiplies the logits, and not the spread. Counts have neither.
 inline bool calibrates_logits(const Likelihood& likelihood) {
   const TargetKind kind = kind_of(likelihood);

@@ -44,7 +44,8 @@ detail::Components components_of(const auto& parts) {
 }  // namespace
 
 Predictive::Predictive(const LikelihoodBase& likelihood, const Latent& latent, std::int64_t draws)
-    : shift_(torch::zeros({}, latent.mean.options())),
+    : targets_(likelihood.targets()),
+      shift_(torch::zeros({}, latent.mean.options())),
       scale_(torch::ones({}, latent.mean.options())) {
   detail::require(latent.mean.size(2) == likelihood.outputs(), "gvi::Predictive",
                   "the number of model outputs", latent.mean.size(2),
@@ -53,7 +54,7 @@ Predictive::Predictive(const LikelihoodBase& likelihood, const Latent& latent, s
   const std::int64_t count = detail::draws_for_each(latent.mean.size(0), draws);
   const Tensor f = marginal ? latent.mean : latent.sample(count, /*same_for_rows=*/true);
   const ForecastPtr given_f = likelihood.forecast(f);
-  shape_ = {f.size(0), f.size(1), likelihood.targets()};
+  shape_ = {f.size(0), f.size(1), likelihood.predicted()};
   parts_.push_back(
       {.forecast = marginal ? marginal : given_f, .given_latent = given_f, .draws = f.size(0)});
 }
@@ -98,11 +99,11 @@ Tensor Predictive::average(const std::function<Tensor(const Forecast&)>& method)
   return total / static_cast<double>(shape_[0]);
 }
 
-Tensor Predictive::unscaled(const Tensor& y) const {
+Tensor Predictive::unscaled(const Tensor& y, std::int64_t columns) const {
   const Tensor cells = y.dim() == 1 ? y.unsqueeze(1) : y;
-  if (cells.sizes() != at::IntArrayRef(shape_).slice(1)) {
+  if (cells.sizes() != at::IntArrayRef{shape_[1], columns}) {
     detail::refuse("gvi::Predictive: the targets' shape is ", y.sizes(), ", but must be ",
-                   at::IntArrayRef(shape_).slice(1));
+                   at::IntArrayRef{shape_[1], columns});
   }
   return (cells.to(shift_.options()) - shift_) / scale_;
 }
@@ -124,13 +125,14 @@ Tensor Predictive::model_variance() const {
 }
 
 Tensor Predictive::log_density(const Tensor& y) const {
-  const Targets targets(unscaled(y), shift_.options());
-  const Tensor cells = each([&](const Forecast& p) { return p.log_density(targets.values); });
-  return detail::log_mean_exp(targets.sum(cells - scale_.log()), 0);
+  const Targets targets(unscaled(y, targets_), shift_.options());
+  const auto own = [&](const Tensor& cells) { return cells.slice(-1, 0, shape_[2]); };
+  const Tensor cells = each([&](const Forecast& p) { return own(p.log_density(targets.values)); });
+  return detail::log_mean_exp(((cells - scale_.log()) * own(targets.observed)).sum(-1), 0);
 }
 
 Tensor Predictive::cdf(const Tensor& y) const {
-  const Tensor t = unscaled(y);
+  const Tensor t = unscaled(y, shape_[2]);
   return average([&](const Forecast& p) { return p.cdf(t); });
 }
 
@@ -150,6 +152,8 @@ Tensor Predictive::quantile(double level) const {
     return shift_ + scale_ * mixture_quantile(mixture, all, level, /*over_draws=*/true);
   const Tensor means = each(&Forecast::mean).detach();
   const Tensor variances = each(&Forecast::variance).detach();
+  if (!predicts_targets() && !variances.any().item<bool>())  // each draw forecasts a chance
+    return shift_ + scale_ * each(&Forecast::mean).quantile(level, 0);
   const Tensor mean = means.mean(0);
   const Tensor inner = variances.mean(0);
   const Tensor sd = (inner + (means - mean).square_().mean(0)).sqrt();
@@ -197,7 +201,7 @@ Tensor Predictive::pairwise(
 }
 
 Tensor Predictive::crps(const Tensor& y) const {
-  const Tensor t = unscaled(y);
+  const Tensor t = unscaled(y, shape_[2]);
   const Tensor distance = each([&](const Forecast& p) { return p.distance(t); });
   const detail::Components all = components_of(parts_);
   const Tensor spread = !all.empty()            ? spread_over_draws(all)

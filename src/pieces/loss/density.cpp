@@ -11,6 +11,11 @@ double checked_power(const char* where, const char* name, double power) {
   return detail::require(power >= 1 && std::isfinite(power), where, name, power, "at least 1");
 }
 
+void probe_power(const char* where, const LossBase& loss) {
+  detail::probe(where, loss.likelihood(),
+                [&](const Tensor& f, const Targets& y) { loss.evaluate(f, y); });
+}
+
 }  // namespace
 
 NllLossImpl::NllLossImpl(const Likelihood& likelihood) : FormulaLoss(likelihood) {
@@ -26,12 +31,12 @@ Tensor NllLossImpl::score(const Predictive& predictive, const Targets& y) const 
 
 BetaLossImpl::BetaLossImpl(const Likelihood& likelihood, double beta)
     : PowerLoss(likelihood, checked_power("gvi::BetaLoss", "beta", beta)) {
-  detail::probe("gvi::BetaLoss", *this);
+  probe_power("gvi::BetaLoss", *this);
 }
 
 GammaLossImpl::GammaLossImpl(const Likelihood& likelihood, double gamma)
     : PowerLoss(likelihood, checked_power("gvi::GammaLoss", "gamma", gamma)) {
-  detail::probe("gvi::GammaLoss", *this);
+  probe_power("gvi::GammaLoss", *this);
 }
 
 }  // namespace gvi

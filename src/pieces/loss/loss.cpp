@@ -100,7 +100,12 @@ void probe(std::string_view where, const Likelihood& likelihood,
 }
 
 void probe(std::string_view where, const LossBase& loss) {
-  probe(where, loss.likelihood(), [&](const Tensor& f, const Targets& y) { loss.evaluate(f, y); });
+  const Likelihood& likelihood = loss.likelihood();
+  probe(where, likelihood, [&](const Tensor& f, const Targets& y) {
+    if (likelihood->predicted() != likelihood->targets())
+      refuse("its targets are not single values, so it takes the log, beta or gamma loss");
+    loss.evaluate(f, y);
+  });
 }
 
 void require_continuous(std::string_view where, const Likelihood& likelihood, const char* reason) {
