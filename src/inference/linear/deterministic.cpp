@@ -151,22 +151,22 @@ class Deterministic final : public Algorithm {
     add_start([&](const Tensor& y) { return least_trimmed_squares(design_, y, rows); });
   }
 
-  /// `fit` is given each target: as it is, or a count's log. Classes start at even odds.
+  /// `fit` is given each target: on the scale of the outputs. Classes start at even odds.
   void add_start(const std::function<PlainFit(const Tensor& y)>& fit) {
     const Tensor mean = whitening_.new_zeros({design_.size(), losses_.outputs});
     const Tensor variance = whitening_.new_full({losses_.outputs}, 4);
     const std::int64_t targets = losses_.kind.classes > 0 ? 0 : model_->y.size(1);
+    const bool has_trials = has_compound_rows(model_->objective->loss()->likelihood());
     for (std::int64_t k = 0; k < std::min(targets, losses_.outputs); ++k) {
-      const Tensor given = model_->y.select(1, k);
-      const Tensor y = given.isnan().any().item<bool>()
-                           ? torch::where(given.isnan(), given.nanmedian().nan_to_num(), given)
-                           : given;
-      const PlainFit plain = fit(losses_.kind.discrete ? (y + 0.5).log() : y);
+      const Tensor y = losses_.linked(k);
+      const PlainFit plain = fit(y);
       mean.select(1, k).copy_(plain.coefficients);
       // With few rows, least squares fits them all and says nothing of the noise.
       const double least = (penalty_.learns_scale ? 0.25 : 1e-12) * penalty_.unit * penalty_.unit;
-      variance[k] = losses_.kind.discrete ? 1 / (y.mean().item<double>() + 0.5)
-                                          : std::max(plain.variance, least);
+      variance[k] =
+          losses_.kind.discrete
+              ? 1 / model_->y.select(1, has_trials ? 1 : k).nanmean().add(0.5).item<double>()
+              : std::max(plain.variance, least);
     }
     losses_.set_variance(variance.slice(0, 0, targets));
     const Tensor own = (design_.is_seen.outer(losses_.weights.sum() / variance)).flatten();

@@ -45,7 +45,10 @@ Penalty::Penalty(const LinearModel& model, const Design& design, const RowLosses
     take_given(block);
     return;
   }
-  if (const auto sd = model.y.masked_select(model.y.isfinite()).std(false).item<double>();
+  const Tensor y = model.y.size(1) == 1 || has_compound_rows(model.objective->loss()->likelihood())
+                       ? losses.linked(0)
+                       : model.y;
+  if (const auto sd = y.masked_select(y.isfinite()).std(false).item<double>();
       !losses.kind.discrete && sd > 0)
     unit = sd;
   mean = model.y.new_zeros({design.size() * losses.outputs});
