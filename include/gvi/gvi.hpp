@@ -30,6 +30,7 @@
 #include "gvi/likelihood/forecast.hpp"
 #include "gvi/likelihood/likelihood.hpp"
 #include "gvi/likelihood/predictive.hpp"
+#include "gvi/likelihood/times.hpp"
 #include "gvi/loss/criterion.hpp"
 #include "gvi/loss/density.hpp"
 #include "gvi/loss/formula.hpp"

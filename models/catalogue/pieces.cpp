@@ -8,6 +8,7 @@
 #include "gvi/divergence/power.hpp"
 #include "gvi/likelihood/continuous.hpp"
 #include "gvi/likelihood/discrete.hpp"
+#include "gvi/likelihood/times.hpp"
 #include "gvi/loss/density.hpp"
 #include "gvi/loss/residual.hpp"
 #include "gvi/loss/scores.hpp"
@@ -52,6 +53,12 @@ std::int64_t whole_parameter(const char* where, double value) {
   require(value == std::floor(value) && std::abs(value) < 1e9, where, "the parameter", value,
           "a small whole number");
   return static_cast<std::int64_t>(value);
+}
+
+TimeOptions times_for(const char* where, const LikelihoodSetup& setup) {
+  require(setup.targets <= 2, where, "the number of targets", setup.targets,
+          "1, or 2 for a time's bounds");
+  return {.censored = setup.targets == 2};
 }
 
 auto matern(double nu) {
@@ -128,61 +135,87 @@ Registry<DivergenceEntry>& divergences() {
 Registry<LikelihoodEntry>& likelihoods() {
   using Setup = const LikelihoodSetup&;
   static Registry<LikelihoodEntry> registry(
-      "likelihood", {
-                        {"gaussian",
-                         "constant noise",
-                         [](Setup s, double) { return GaussianLikelihood(noise_for(s, 1)); },
-                         {},
-                         {.is_smooth = true}},
-                        {"heteroscedastic",
-                         "noise that depends on the inputs",
-                         [](Setup s, double) { return HeteroscedasticLikelihood(s.targets); },
-                         {},
-                         {.is_smooth = true}},
-                        {"mixture:K",
-                         "K Gaussians, whose weights, means and scales depend on the inputs",
-                         [](Setup s, double k) {
-                           return MixtureLikelihood(whole_parameter("likelihood mixture", k),
-                                                    s.targets);
-                         },
-                         3,
-                         {.fits_tails = true}},
-                        {"student-t:DOF",
-                         "heavy-tailed noise",
-                         [](Setup s, double dof) {
-                           return StudentTLikelihood(dof, noise_for(s, std::sqrt(1 - 2 / dof)));
-                         },
-                         4,
-                         {.robust = true, .is_smooth = true}},
-                        {"laplace", "noise with exponential tails",
-                         [](Setup s, double) {
-                           return LaplaceLikelihood(noise_for(s, 1 / std::numbers::sqrt2));
-                         }},
-                        {"bernoulli",
-                         "two classes",
-                         [](Setup s, double) {
-                           require(s.classes == 2, "likelihood bernoulli", "the number of classes",
-                                   s.classes, "2");
-                           return BernoulliLikelihood();
-                         },
-                         {},
-                         {.outcome = Outcome::classes, .is_smooth = true}},
-                        {"categorical",
-                         "any number of classes",
-                         [](Setup s, double) { return CategoricalLikelihood(s.classes); },
-                         {},
-                         {.outcome = Outcome::classes, .is_smooth = true}},
-                        {"poisson",
-                         "counts",
-                         [](Setup s, double) { return PoissonLikelihood(s.targets); },
-                         {},
-                         {.outcome = Outcome::counts, .is_smooth = true}},
-                        {"negative-binomial",
-                         "counts that vary more than Poisson ones",
-                         [](Setup s, double) { return NegativeBinomialLikelihood(s.targets); },
-                         {},
-                         {.outcome = Outcome::counts, .is_smooth = true}},
-                    });
+      "likelihood",
+      {
+          {"gaussian",
+           "constant noise",
+           [](Setup s, double) { return GaussianLikelihood(noise_for(s, 1)); },
+           {},
+           {.is_smooth = true}},
+          {"heteroscedastic",
+           "noise that depends on the inputs",
+           [](Setup s, double) { return HeteroscedasticLikelihood(s.targets); },
+           {},
+           {.is_smooth = true}},
+          {"mixture:K",
+           "K Gaussians, whose weights, means and scales depend on the inputs",
+           [](Setup s, double k) {
+             return MixtureLikelihood(whole_parameter("likelihood mixture", k), s.targets);
+           },
+           3,
+           {.fits_tails = true}},
+          {"student-t:DOF",
+           "heavy-tailed noise",
+           [](Setup s, double dof) {
+             return StudentTLikelihood(dof, noise_for(s, std::sqrt(1 - 2 / dof)));
+           },
+           4,
+           {.robust = true, .is_smooth = true}},
+          {"laplace", "noise with exponential tails",
+           [](Setup s, double) {
+             return LaplaceLikelihood(noise_for(s, 1 / std::numbers::sqrt2));
+           }},
+          {"bernoulli",
+           "two classes",
+           [](Setup s, double) {
+             require(s.classes == 2, "likelihood bernoulli", "the number of classes", s.classes,
+                     "2");
+             return BernoulliLikelihood();
+           },
+           {},
+           {.outcome = Outcome::classes, .is_smooth = true}},
+          {"categorical",
+           "any number of classes",
+           [](Setup s, double) { return CategoricalLikelihood(s.classes); },
+           {},
+           {.outcome = Outcome::classes, .is_smooth = true}},
+          {"ordered",
+           "classes that have an order, such as ratings",
+           [](Setup s, double) { return OrderedLikelihood(s.classes); },
+           {},
+           {.outcome = Outcome::classes, .is_smooth = true}},
+          {"binomial",
+           "successes out of trials, as two targets",
+           [](Setup s, double) {
+             require(s.targets == 2, "likelihood binomial", "the number of targets", s.targets,
+                     "2: the successes, and then the trials");
+             return BinomialLikelihood();
+           },
+           {},
+           {.outcome = Outcome::amounts, .fits_tails = true, .is_smooth = true}},
+          {"log-normal",
+           "a positive time, or as two targets its bounds",
+           [](Setup s, double) {
+             return LogNormalLikelihood(times_for("likelihood log-normal", s));
+           },
+           {},
+           {.outcome = Outcome::amounts, .fits_tails = true, .is_smooth = true}},
+          {"weibull",
+           "the same, with a hazard that is a power of the time",
+           [](Setup s, double) { return WeibullLikelihood(times_for("likelihood weibull", s)); },
+           {},
+           {.outcome = Outcome::amounts, .fits_tails = true, .is_smooth = true}},
+          {"poisson",
+           "counts",
+           [](Setup s, double) { return PoissonLikelihood(s.targets); },
+           {},
+           {.outcome = Outcome::counts, .is_smooth = true}},
+          {"negative-binomial",
+           "counts that vary more than Poisson ones",
+           [](Setup s, double) { return NegativeBinomialLikelihood(s.targets); },
+           {},
+           {.outcome = Outcome::counts, .is_smooth = true}},
+      });
   return registry;
 }
 

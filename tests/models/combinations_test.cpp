@@ -44,6 +44,13 @@ Data lesson(std::int64_t rows, bool is_binary = false) {
   return {.x = x, .y = is_binary ? (x > 0).flatten().to(torch::kLong) : x.flatten()};
 }
 
+/// Trials and times have targets of their own.
+Data lesson_for(const std::string& likelihood) {
+  const auto [x, y] = lesson(8, /*is_binary=*/true);
+  if (likelihood == "binomial") return {x, torch::stack({y, torch::ones_like(y)}, 1)};
+  return {x, likelihood == "log-normal" || likelihood == "weibull" ? 1 + y : y};
+}
+
 /// Takes a few long steps, in which the loss outweighs the prior. If they are allowed, the fit must
 /// learn. A refusal must come before the first, and give a reason.
 bool learns(const Data& data, Settings settings) {
@@ -67,15 +74,19 @@ bool learns(const Data& data, Settings settings) {
     const bool is_mean = settings.model == "mean";
     std::vector<double> weights(data.y.size(0), 1);
     weights.back() = 20;
-    const Model model =
-        is_mean ? Model::fit(table_of(data.x, data.y), {.row_weights = weights}, settings, run)
-                : Model::fit(data, settings, run);
+    const bool has_trials = data.y.dim() == 2;
+    const Tensor y = has_trials ? data.y.select(1, 0) : data.y;
+    const EncodingOptions columns{.target = has_trials ? Names{"y", "a"} : Names(),
+                                  .row_weights = weights};
+    const Model model = is_mean ? Model::fit(table_of(has_trials ? data.y.slice(1, 1) : data.x, y),
+                                             columns, settings, run)
+                                : Model::fit(data, settings, run);
     CHECK(heard.text("retry").empty());
     const Tensor x = is_mean ? data.x.slice(1, 0, 0) : data.x;
     const Tensor f = model.predict(x, {.draws = 2}).mean().select(1, -1);
     // With no steps, this is 0 or less. A noise that is learned may move before the mean does, so
     // there a lower loss will do.
-    const double rise = number(is_mean ? f[0] - data.y.to(f64).mean() : f[-1] - f[0]);
+    const double rise = number(is_mean ? f[0] - y.to(f64).mean() : f[-1] - f[0]);
     const double fall =
         (model.history().front().loss - model.history().back().loss) / settings.loss_weight;
     const bool may_learn_spread =
@@ -149,11 +160,11 @@ TEST_CASE("Every loss that scores one draw can be sampled", "[combinations]") {
 }
 
 TEST_CASE("Every loss and likelihood combine as the docs say", "[combinations]") {
-  const Data data = lesson(8, /*is_binary=*/true);
   for (const auto& [pair, works] : DocumentedTable("Loss\\likelihood").works) {
     for (const std::string& model : built_in("model")) {
       CAPTURE(model, pair.first, pair.second);
-      CHECK(learns(data, {.model = model, .likelihood = pair.second, .loss = pair.first}) == works);
+      CHECK(learns(lesson_for(pair.second),
+                   {.model = model, .likelihood = pair.second, .loss = pair.first}) == works);
     }
   }
 }

@@ -41,6 +41,48 @@ class CategoricalLikelihoodImpl final : public LikelihoodModule<CategoricalLikel
 };
 TORCH_MODULE(CategoricalLikelihood);
 
+/// The target is the index of an ordered class, from 0. It exceeds k with probability
+/// sigmoid(f - cutpoint k), which is the proportional odds model (McCullagh 1980).
+class OrderedLikelihoodImpl final : public LikelihoodModule<OrderedLikelihoodImpl> {
+ public:
+  explicit OrderedLikelihoodImpl(std::int64_t classes);
+  void reset() override {
+    if (log_gaps.defined()) own("log_gaps", log_gaps);
+  }
+  void pretty_print(std::ostream& out) const override {
+    out << "gvi::OrderedLikelihood(classes=" << classes_ << ")";
+  }
+
+  ForecastPtr forecast(const Tensor& f) const override;
+  std::int64_t targets() const override { return 1; }
+  NamedTensors summary() const override { return {{"cutpoints", cutpoints()}}; }
+  void check(const Targets& y) const override;
+
+  /// `[classes - 1]`. Their mean is 0, so that the model's intercept places them.
+  Tensor cutpoints() const;
+
+  Tensor log_gaps;  // between the cutpoints; undefined for two classes
+
+ private:
+  std::int64_t classes_;
+};
+TORCH_MODULE(OrderedLikelihood);
+
+/// The two targets are a number of successes and of trials, and f is the logit of each trial's
+/// chance. That chance is what it predicts.
+class BinomialLikelihoodImpl final : public LikelihoodModule<BinomialLikelihoodImpl> {
+ public:
+  void pretty_print(std::ostream& out) const override { out << "gvi::BinomialLikelihood()"; }
+
+  ForecastPtr forecast(const Tensor& f) const override;
+  std::int64_t targets() const override { return 2; }
+  std::int64_t outputs() const override { return 1; }
+  std::int64_t predicted() const override { return 1; }
+  Tensor linked(const Targets& y) const override;
+  void check(const Targets& y) const override;
+};
+TORCH_MODULE(BinomialLikelihood);
+
 /// Each target is a count, and f is the log of its rate.
 class PoissonLikelihoodImpl final : public LikelihoodModule<PoissonLikelihoodImpl> {
  public:

@@ -157,6 +157,51 @@ class SymbolicCounts final : public detail::SymbolicForecast {
   Symbol log_rate_;
 };
 
+/// The chance of a success. Works in float64, as Counts does.
+class Chance final : public Forecast {
+ public:
+  explicit Chance(const Tensor& logit)
+      : dtype_(logit.scalar_type()), logit_(logit.to(torch::kFloat64)) {}
+
+  bool discrete() const override { return true; }
+  Tensor mean() const override { return logit_.sigmoid().to(dtype_); }
+  Tensor variance() const override { return torch::zeros_like(logit_, dtype_); }
+  Tensor sample() const override { return mean(); }
+  Tensor quantile(double /*level*/) const override { return mean(); }
+  Tensor cdf(const Tensor& y) const override { return (y >= mean()).to(dtype_); }
+  Tensor log_density(const Tensor& y) const override {
+    return in_first_cell(log_mass(y.narrow(-1, 0, 1), y.narrow(-1, 1, 1)));
+  }
+  /// The sum is taken as Counts takes it.
+  std::pair<Tensor, Tensor> power_terms(const Tensor& y, double power) const override {
+    const Tensor trials = y.narrow(-1, 1, 1).to(torch::kFloat64);
+    const Tensor chance = logit_.detach().sigmoid();
+    const Tensor sd = (trials * chance * (1 - chance)).sqrt();
+    const Tensor stride = ((12 * sd + 12) / most_terms).ceil();
+    const Tensor first = (trials * chance - 6 * sd - 6).floor().clamp_min(0);
+    const Tensor counts =
+        first + stride * torch::arange(most_terms, sd.options()).view({-1, 1, 1, 1});
+    const Tensor terms =
+        (power * log_mass(counts.minimum(trials), trials)).masked_fill(counts > trials, -1e300);
+    return {log_density(y), in_first_cell(terms.logsumexp(0) + stride.log())};
+  }
+
+ private:
+  static constexpr int most_terms = 40;
+
+  Tensor in_first_cell(const Tensor& rows) const {
+    return torch::constant_pad_nd(rows.to(dtype_), {0, 1});
+  }
+  Tensor log_mass(const Tensor& successes, const Tensor& trials) const {
+    const auto log_factorial = [](const Tensor& n) { return (n.to(torch::kFloat64) + 1).lgamma(); };
+    return log_factorial(trials) - log_factorial(successes) - log_factorial(trials - successes) +
+           successes * logit_ + trials * torch::log_sigmoid(-logit_);
+  }
+
+  torch::ScalarType dtype_;
+  Tensor logit_;
+};
+
 void check_whole(const char* where, const Targets& y, double most, const std::string& requirement) {
   const Tensor bad =
       y.values.masked_select((y.values < 0) | (y.values > most) | (y.values != y.values.floor()));
@@ -201,6 +246,54 @@ detail::SymbolicLikelihoodPtr CategoricalLikelihoodImpl::symbolic() const {
 void CategoricalLikelihoodImpl::check(const Targets& y) const {
   check_whole("gvi::CategoricalLikelihood", y, static_cast<double>(classes_ - 1),
               detail::text("a class from 0 to ", classes_ - 1));
+}
+
+OrderedLikelihoodImpl::OrderedLikelihoodImpl(std::int64_t classes)
+    : classes_(detail::require(classes >= 2 && classes <= 100, "gvi::OrderedLikelihood", "classes",
+                               classes, "from 2 to 100")) {
+  // At f = 0, every class starts as likely as the others.
+  const Tensor even = (torch::arange(1, classes, torch::kFloat64) / classes).logit();
+  if (classes > 2) log_gaps = even.diff().log().requires_grad_();
+  reset();
+}
+
+Tensor OrderedLikelihoodImpl::cutpoints() const {
+  if (!log_gaps.defined()) return torch::zeros({1});
+  const Tensor places = torch::constant_pad_nd(log_gaps.clamp(-12, 4).exp().cumsum(0), {1, 0});
+  return places - places.mean();
+}
+
+// A class's probability is sigmoid(f - low) sigmoid(high - f) (1 - exp(low - high)), in which
+// nothing cancels.
+ForecastPtr OrderedLikelihoodImpl::forecast(const Tensor& f) const {
+  const Tensor cuts = detail::beside(f, cutpoints());
+  const Tensor above = f.unsqueeze(-1) - cuts;
+  const Tensor widths = (-(cuts.slice(0, 0, -1) - cuts.slice(0, 1)).expm1()).log();
+  return std::make_shared<Classes>(torch::constant_pad_nd(torch::log_sigmoid(above), {1, 0}) +
+                                   torch::constant_pad_nd(torch::log_sigmoid(-above), {0, 1}) +
+                                   torch::constant_pad_nd(widths, {1, 1}));
+}
+
+void OrderedLikelihoodImpl::check(const Targets& y) const {
+  check_whole("gvi::OrderedLikelihood", y, static_cast<double>(classes_ - 1),
+              detail::text("a class from 0 to ", classes_ - 1));
+}
+
+ForecastPtr BinomialLikelihoodImpl::forecast(const Tensor& f) const {
+  return std::make_shared<Chance>(f);
+}
+
+Tensor BinomialLikelihoodImpl::linked(const Targets& y) const {
+  return ((y.values.select(1, 0) + 0.5) / (y.values.select(1, 1) + 1)).logit();
+}
+
+void BinomialLikelihoodImpl::check(const Targets& y) const {
+  constexpr const char* where = "gvi::BinomialLikelihood";
+  check_whole(where, y, std::numeric_limits<double>::infinity(), "a count");
+  if ((y.observed.select(1, 0) > y.observed.select(1, 1)).any().item<bool>())
+    detail::refuse(where, ": the number of trials is missing");
+  if ((y.values.select(1, 0) > y.values.select(1, 1)).any().item<bool>())
+    detail::refuse(where, ": there are more successes than trials");
 }
 
 PoissonLikelihoodImpl::PoissonLikelihoodImpl(std::int64_t targets)
