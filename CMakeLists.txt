@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(gvi VERSION 0.2.0 DESCRIPTION "Generalized Variational Inference on LibTorch" LANGUAGES CXX)
+project(gvi VERSION 0.3.0 DESCRIPTION "Generalized Variational Inference on LibTorch" LANGUAGES CXX)
 
 option(GVI_BUILD_CLI "Build the gvi command" ${PROJECT_IS_TOP_LEVEL})
 option(GVI_BUILD_EXPERIMENTS "Build the demo, examples and experiments" ${PROJECT_IS_TOP_LEVEL})
@@ -51,6 +51,7 @@ endforeach()
 # The table reader sees no Torch header, but must share Torch's string ABI.
 target_compile_options(gvi_table_layer PRIVATE $<TARGET_PROPERTY:torch,INTERFACE_COMPILE_OPTIONS>)
 target_link_libraries(gvi_table_layer PRIVATE ${gvi_text_libraries} nlohmann_json::nlohmann_json)
+target_include_directories(gvi_inference_layer SYSTEM PRIVATE ${GVI_EIGEN_DIR})
 target_link_libraries(gvi_models_layer PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(gvi_models_layer PRIVATE models)
 

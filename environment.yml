@@ -16,5 +16,6 @@ dependencies:
   - nlohmann_json=3.12
   - indicators=2.3
   - openmpi=5.0
+  - eigen=5.0
   - zlib=1.3
   - libutf8proc=2

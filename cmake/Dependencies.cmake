@@ -22,3 +22,13 @@ if(NOT TARGET nlohmann_json::nlohmann_json)
     FIND_PACKAGE_ARGS 3.11)
   FetchContent_MakeAvailable(nlohmann_json)
 endif()
+
+# Only one source file reads Eigen's headers, for a sparse Cholesky factor.
+find_path(GVI_EIGEN_DIR Eigen/SparseCholesky PATH_SUFFIXES eigen3)
+if(NOT GVI_EIGEN_DIR)
+  include(FetchContent)
+  FetchContent_Declare(eigen
+    GIT_REPOSITORY https://gitlab.com/libeigen/eigen.git GIT_TAG 5.0.1 GIT_SHALLOW ON SOURCE_SUBDIR Eigen)
+  FetchContent_MakeAvailable(eigen)
+  set(GVI_EIGEN_DIR ${eigen_SOURCE_DIR})
+endif()

@@ -18,5 +18,6 @@ dependencies:
   - ninja=1.13
   - ccache=4.14
   - nlohmann_json=3.12
+  - eigen=5.0
   - zlib=1.3
   - libutf8proc=2

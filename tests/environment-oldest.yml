@@ -13,5 +13,6 @@ dependencies:
   - cli11
   - nlohmann_json
   - indicators
+  - eigen=3.4
   - zlib=1.3
   - libutf8proc=2
