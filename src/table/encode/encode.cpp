@@ -1,6 +1,7 @@
 // Applies an encoding to a table.
 
 #include "table/encode/column.hpp"
+#include "table/io/archive.hpp"
 #include "table/read/limits.hpp"
 
 namespace gvi::detail {
@@ -101,6 +102,10 @@ Matrix encode(const Schema& schema, const std::vector<ColumnCode>& codes, size_t
     const ColumnView column{table, columns[i], rows};
     if (codes[i].kind == ColumnCode::Kind::number) check_conventions(schema, codes[i], column);
     check(column, codes[i], held.emplace_back(offset, read_column(column, codes[i])).second);
+    for (size_t row = 0; codes[i].numbers_new && row < rows.size(); ++row) {
+      if (double& value = held.back().second[row]; value == unseen)
+        value = -2.0 - crc32(spelling_key(column, row));
+    }
     offset += &codes == &schema.targets ? 1 : codes[i].width();
     if (held.size() < 8 && i + 1 < codes.size()) continue;  // enough to fill a line of the cache
     for (const size_t row : rows) {
@@ -122,7 +127,7 @@ constexpr auto write_input = [](const ColumnCode& code, double value, double* ou
     const size_t index = value >= 0 ? static_cast<size_t>(value) : code.categories.size() - 1;
     out[code.is_numbered ? 0 : index] = code.is_numbered ? static_cast<double>(index) : 1;
   } else if (code.is_numbered) {
-    *out = -1;
+    *out = std::isnan(value) ? -1 : value;
   } else {
     std::ranges::transform(code.categories, out, &Category::share);
   }
@@ -151,6 +156,19 @@ void report(const ColumnView& column, const ColumnCode& code, const std::vector<
 }
 
 }  // namespace
+
+std::vector<bool> complete_rows(const Encoding& encoding, const Table& table) {
+  std::vector<bool> is_complete(table.rows(), true);
+  const auto check = [&](const auto& /*column*/, const auto& /*code*/, const auto& values) {
+    for (size_t row = 0; row < values.size(); ++row)
+      is_complete[row] = is_complete[row] && !is_nan(values[row]);
+  };
+  const Schema& schema = schema_of(encoding);
+  encode(schema, schema.inputs, schema.width(), data_of(table), check,
+         [](const auto&... /*unused*/) {});
+  return is_complete;
+}
+
 }  // namespace gvi::detail
 
 namespace gvi {

@@ -179,6 +179,31 @@ struct Learner : ColumnView {
         return category_input();
     }
     if (least == most) return leave_out("it is constant");
+    code.fill = typical_of(std::move(values));
+    return code;
+  }
+
+  [[nodiscard]] ColumnCode named(NamedColumn::Use use, bool is_input) const {
+    using Use = NamedColumn::Use;
+    ColumnCode code = infer_kind(*this);
+    const bool is_label = is_exact() || code.kind == Kind::category || code.kind == Kind::boolean;
+    if (use == Use::levels || (use == Use::as_it_is && is_label)) {
+      if (!is_input) return target(Task::classification, true);
+      check_not_amounts();
+      code = category_code(categories(rows), " categories", /*numbers=*/true);
+      if (code.categories.size() < 2) refuse("has under two categories, so no formula can use it");
+      code.numbers_new = true;
+      return code;
+    }
+    if (code.kind == Kind::category) code.kind = Kind::number;  // which refuses its first word
+    std::vector<double> values = read_column(*this, code);
+    std::erase_if(values, is_nan);
+    if (values.empty()) refuse("has no values");
+    if (is_input) code.fill = typical_of(std::move(values));
+    return code;
+  }
+
+  [[nodiscard]] double typical_of(std::vector<double> values) const {
     std::vector<double> some;  // enough to tell the spread
     for (size_t k = 0; k < values.size(); k += 1 + (values.size() / 1000))
       some.push_back(values[k]);
@@ -186,8 +211,7 @@ struct Learner : ColumnView {
     const double spread = some[3 * (some.size() - 1) / 4] - some[(some.size() - 1) / 4];
     const auto middle = values.begin() + ((std::ssize(values) - 1) / 2);
     std::ranges::nth_element(values, middle);
-    code.fill = coarsened(*middle, as_format_2 ? 0 : spread / 10);
-    return code;
+    return coarsened(*middle, as_format_2 ? 0 : spread / 10);
   }
 };
 
@@ -208,13 +232,41 @@ void keep_rows_with_targets(const TableData& table, const Schema& schema,
   std::erase_if(rows, [&](size_t row) { return !has_target[row]; });
 }
 
+Schema empty_schema(const TableData& table, const EncodingOptions& options) {
+  if (options.missing != "impute" && options.missing != "error")
+    refuse("--missing is ", in_quotes(options.missing), ", but must be impute or error");
+  return {table.names.size(), table.has_header, options.missing == "impute", table.decimal,
+          table.na};
+}
+
 }  // namespace
+
+Schema learn_named_schema(const Table& given, const std::vector<NamedColumn>& inputs,
+                          const std::vector<NamedColumn>& targets, const EncodingOptions& options,
+                          const OnMessage& tell) {
+  const TableData& table = data_of(given);
+  Schema schema = empty_schema(table, options);
+  const NameIndex names(table.source, table.names);
+  const std::vector<size_t> categorical = names.choose(options.categorical, "--categorical");
+  const std::vector<size_t> rows = table.every_row();
+  std::set<size_t> taken;
+  for (const bool is_input : {false, true}) {
+    for (const auto& [name, use] : is_input ? inputs : targets) {
+      const size_t column = names.choose(name, "--formula");
+      const Learner learner{
+          {table, column, rows}, std::ranges::count(categorical, column) > 0, false, true, tell};
+      if (!taken.insert(column).second) learner.refuse("is spelled in two ways in the formula");
+      (is_input ? schema.inputs : schema.targets).emplace_back(learner.named(use, is_input)).name =
+          name;
+    }
+  }
+  return schema;
+}
 
 Schema learn_schema(const Table& given, const EncodingOptions& options, const OnMessage& tell,
                     bool as_format_2) {
-  if (options.missing != "impute" && options.missing != "error")
-    refuse("--missing is ", in_quotes(options.missing), ", but must be impute or error");
   const TableData& table = data_of(given);
+  Schema schema = empty_schema(table, options);
   const NameIndex names(table.source, table.names);
   const auto set_of = [](const auto& columns) { return std::set(columns.begin(), columns.end()); };
   std::set taken = set_of(names.choose(options.ignore, "--ignore"));
@@ -230,8 +282,6 @@ Schema learn_schema(const Table& given, const EncodingOptions& options, const On
                    tell};
   };
 
-  Schema schema{table.names.size(), table.has_header, options.missing == "impute", table.decimal,
-                table.na};
   std::vector<size_t> targets = names.choose(options.target, "--target");
   for (size_t column = schema.columns; targets.empty() && column-- > 0;) {
     if (!taken.contains(column)) targets = {column};

@@ -38,6 +38,8 @@ struct ColumnCode {
   std::string label_type = {};  ///< Of labels that came with one: see `Column::Type`.
   bool marks_missing = false;   ///< By one more input, after the others.
   bool is_numbered = false;     ///< See `EncodingOptions::number_levels`.
+  /// Whether a numbered category that it does not list gets a number of its own, below -1.
+  bool numbers_new = false;
   std::shared_ptr<const CategoryIndex> index = {};  ///< An `Encoding` makes it once.
 
   [[nodiscard]] bool is_one_hot() const { return !categories.empty() && !is_numbered; }
@@ -71,6 +73,21 @@ struct Schema {
 /// with. `as_format_2` gives those: every spelling is merged, and nothing is pooled or rounded.
 Schema learn_schema(const Table& table, const EncodingOptions& options, const OnMessage& tell,
                     bool as_format_2 = false);
+
+/// A column that a formula names, and how the formula uses it.
+struct NamedColumn {
+  enum class Use : uint8_t { levels, as_it_is, numbers };
+
+  std::string name;
+  Use use;
+};
+
+/// Every one of the columns is kept, with all its categories, and an input's are numbered.
+Schema learn_named_schema(const Table& table, const std::vector<NamedColumn>& inputs,
+                          const std::vector<NamedColumn>& targets, const EncodingOptions& options,
+                          const OnMessage& tell);
+/// For each row, whether none of its inputs is missing.
+std::vector<bool> complete_rows(const Encoding& encoding, const Table& table);
 
 // These read a column that says how rows belong together or count, and refuse a missing cell.
 std::vector<double> group_keys(const Table& table, const std::string& column);

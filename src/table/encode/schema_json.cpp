@@ -50,6 +50,7 @@ nlohmann::json column_to_json(const ColumnCode& code) {
   if (code.kind != ColumnCode::Kind::category) column["fill"] = code.fill;
   if (code.marks_missing) column["marks_missing"] = true;
   if (code.is_numbered) column["numbered"] = true;
+  if (code.numbers_new) column["numbers_new"] = true;
   if (!code.unit.empty()) column["unit"] = code.unit;
   if (code.has_zone) column["zone"] = *code.has_zone;
   if (!code.label_type.empty()) column["type"] = code.label_type;
@@ -82,6 +83,7 @@ ColumnCode column_from_json(const nlohmann::json& column, size_t columns, bool i
   }
   std::unordered_set<std::string> labels;
   code.is_numbered = column.value("numbered", false);
+  code.numbers_new = column.value("numbers_new", false);
   for (const nlohmann::json& item :
        json_list(column, "categories", code.is_numbered ? max_numbered : max_categories)) {
     Category& category = code.categories.emplace_back(item.at("key"), item.at("label"),
