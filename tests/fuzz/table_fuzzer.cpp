@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "formula/terms.hpp"
 #include "gvi/data/encoding.hpp"
 
 namespace {
@@ -67,8 +68,14 @@ void read_and_encode(std::string_view text, uint8_t choices) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0) return 0;
+  const std::string_view text(reinterpret_cast<const char*>(data) + 1, size - 1);
   try {
-    read_and_encode({reinterpret_cast<const char*>(data) + 1, size - 1}, data[0]);
+    if (text.starts_with("y ~")) {
+      require(
+          !gvi::detail::ExpandedFormula(std::string(text), {"a", "b"}).response.written().empty());
+    } else {
+      read_and_encode(text, data[0]);
+    }
   } catch (const std::invalid_argument&) {
     return 0;
   }
