@@ -122,6 +122,9 @@ std::vector<SettingInfo> all_settings() {
        "Whether row weights count copies of a row, or are only relative. By default they count "
        "copies, unless they are not whole numbers and the model is linear or the default network",
        {"auto", "frequency", "sampling"}},
+      {"formula", &S::formula, model,
+       "The target and the terms, as in 'y ~ x + (x | subject)'. The model is then linear by "
+       "default"},
   };
 }
 
@@ -130,6 +133,12 @@ std::vector<SettingInfo> all_settings() {
 bool SettingInfo::applies_to(const std::string& model) const {
   return models.empty() ||
          std::ranges::count(detail::model_kinds().find(model).entry.traits.settings, name) > 0;
+}
+
+std::string model_for(const Settings& settings) {
+  const bool is_open = settings.model == Settings().model && !settings.fixed.contains("model") &&
+                       settings.hidden.empty();
+  return is_open && !settings.formula.empty() ? "linear" : settings.model;
 }
 
 bool detail::reads_setting(const Settings& settings, std::string_view name) {

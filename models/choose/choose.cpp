@@ -19,8 +19,8 @@ struct LinearSize {
     const Likelihood likelihood =
         make_likelihood(settings.likelihood, {.targets = std::ssize(encoding.target_names()),
                                               .classes = std::ssize(encoding.classes())});
-    outputs =
-        encoding.classes().empty() ? likelihood->outputs() : std::ssize(encoding.classes()) - 1;
+    outputs = encoding.classes().empty() ? likelihood->outputs()
+                                         : std::max<std::int64_t>(likelihood->outputs() - 1, 1);
     const auto inputs = std::ssize(encoding.input_names());
     coefficients = (inputs * (1 + Treatments(settings).bins) + 1) * outputs;
     is_readable = likelihood->has_means_first();
@@ -114,11 +114,61 @@ void choose_for_linear(Settings& settings, const Dataset& data, const RunOptions
     settings.intervals = is_stated && !data.groups.defined() ? "posterior" : "jackknife";
 }
 
+/// Why the group effects' algorithm cannot fit these settings, or nothing if it can.
+std::string obstacle_to_mixed(const Settings& settings, const Dataset& data,
+                              const RunOptions& run) {
+  if (settings.model != "linear") return "--model " + settings.model;
+  const Settings resolved = resolve(settings, data.encoding);
+  const bool samples = chains_of(resolved) > 0;
+  const Likelihood likelihood =
+      make_likelihood(resolved.likelihood,
+                      {.targets = data.y.size(1), .classes = std::ssize(data.encoding.classes())});
+  const std::vector<std::pair<bool, std::string>> obstacles{
+      {likelihood->outputs() != 1, text("the ", likelihood->outputs(), " outputs of this ",
+                                        resolved.likelihood, " likelihood")},
+      {settings.loss == "energy", "the loss energy; for one target, crps is the same"},
+      {samples && !make_loss(settings.loss, likelihood)->likelihood(),
+       "a sampler and the loss " + settings.loss},
+      {settings.algorithm != "auto" && settings.algorithm != (samples ? "nuts" : "deterministic"),
+       "the algorithm " + settings.algorithm},
+      {settings.divergence != Settings().divergence || settings.divergence_weight.size() != 1,
+       "a divergence other than kl"},
+      {(settings.prior != "auto" && settings.prior != "weak") || settings.prior_mean != 0,
+       "a prior other than the weak one"},
+      {settings.intervals == "jackknife", "the jackknife"},
+      {settings.calibrate, "--calibrate"},
+      {has_features(settings), "--features"}};
+  const auto found = std::ranges::find(obstacles, true, &std::pair<bool, std::string>::first);
+  if (found != obstacles.end()) return found->second;
+  Settings rest = settings;  // corners do no harm here, and a sampler starts from the exact fit
+  Settings smooth = resolved;
+  rest.loss = "nll";
+  smooth.likelihood = "gaussian";
+  if (samples) std::tie(rest.family, rest.draws) = std::pair("full", 0);
+  return obstacle_to(rest, smooth, LinearSize(resolved, data.encoding), run);
+}
+
+void choose_for_mixed(Settings& settings, const Dataset& data, const RunOptions& run) {
+  if (const std::string obstacle = obstacle_to_mixed(settings, data, run); !obstacle.empty())
+    refuse("a formula with group terms, smooths, an offset or no intercept cannot be fitted with ",
+           obstacle);
+  const std::int64_t chains = chains_of(settings);
+  if (settings.family == "auto") settings.family = chains > 0 ? "unrestricted" : "full";
+  settings.algorithm = chains > 0 ? "nuts" : "deterministic";
+  settings.prior = "weak";
+  settings.dtype = "float64";
+  settings.intervals = "posterior";
+  const MixedLayout& layout = data.formula->layout;
+  if (chains > 0 && settings.draws == 0)  // the file keeps every draw of every effect
+    settings.draws = std::clamp<std::int64_t>(
+        4'000'000 / (chains * (layout.dense() + layout.effects())), 100, 1000);
+}
+
 void choose_weight_kind(Settings& settings, const Dataset& data, const RunOptions& run) {
   const OnMessage tell = listener(run.on_message);
   const bool are_whole = data.weights.equal(data.weights.round());
-  if (settings.weight_kind == "auto" &&
-      (is_deterministic(settings) || leaves_network_open(settings, run, data.rules)))
+  if (settings.weight_kind == "auto" && (is_deterministic(settings) || data.is_mixed() ||
+                                         leaves_network_open(settings, run, data.rules)))
     settings.weight_kind = are_whole ? "frequency" : "sampling";
   const auto total = data.weights.sum().item<double>();
   if (settings.weight_kind == "sampling") {
@@ -137,8 +187,12 @@ void choose_weight_kind(Settings& settings, const Dataset& data, const RunOption
 }  // namespace
 
 Settings choose(Settings settings, const Dataset& data, const RunOptions& run) {
-  // A checkpoint of an earlier release goes on under the defaults that it began with.
-  if (reads_setting(settings, "intervals") && data.rules >= 3) {
+  if (data.formula && settings.likelihood == "auto" && data.encoding.classes().size() == 2)
+    settings.likelihood = "bernoulli";
+  if (data.is_mixed()) {
+    choose_for_mixed(settings, data, run);
+  } else if (reads_setting(settings, "intervals") && data.rules >= 3) {
+    // A checkpoint of an earlier release goes on under the defaults that it began with.
     choose_for_linear(settings, data, run);
     if (data.groups.defined() && settings.intervals != "jackknife")
       listener(run.on_message)(warning("groups-unused",

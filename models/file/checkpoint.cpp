@@ -157,10 +157,11 @@ void Checkpoint::read() {
 }
 
 std::optional<TrainingState> Checkpoint::state(std::int64_t member,
-                                               const ObjectiveImpl& objective) const {
+                                               const ObjectiveImpl* objective) const {
   const auto found = states_.find(member);
   if (found == states_.end()) return std::nullopt;
-  return found->second.names.empty() ? migrated(found->second, objective) : found->second;
+  return found->second.names.empty() && objective != nullptr ? migrated(found->second, *objective)
+                                                             : found->second;
 }
 
 std::optional<Message> Checkpoint::write(std::int64_t member, const TrainingState& state) {

@@ -20,8 +20,8 @@ class Checkpoint {
   /// Does nothing without a path. To resume, reads the file, and refuses other data or settings.
   Checkpoint(const RunOptions& run, const Settings& settings, const PreparedTable& table);
 
-  /// One of format 1 is migrated to the member's `objective`.
-  std::optional<TrainingState> state(std::int64_t member, const ObjectiveImpl& objective) const;
+  /// One of format 1 is migrated to the member's `objective`, if it has one.
+  std::optional<TrainingState> state(std::int64_t member, const ObjectiveImpl* objective) const;
   /// A fit can go on without its checkpoint, so a failure is only a warning, given the first time.
   std::optional<Message> write(std::int64_t member, const TrainingState& state);
 

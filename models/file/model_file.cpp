@@ -4,7 +4,6 @@
 #include "file/serialise.hpp"
 #include "gvi/data/output.hpp"
 #include "gvi/models/names.hpp"
-#include "gvi/models/setting_list.hpp"
 #include "gvi/random.hpp"
 #include "model/coefficients.hpp"
 #include "model/sampling.hpp"
@@ -14,34 +13,6 @@
 namespace gvi {
 namespace detail {
 namespace {
-
-/// Every tensor of a model but its curves and discounted rows, by its name in the file.
-std::map<std::string, Tensor> named_tensors(const ModelState& state) {
-  std::map<std::string, Tensor> all{{"inputs.shift", state.inputs.shift},
-                                    {"inputs.scale", state.inputs.scale},
-                                    {"targets.shift", state.targets.shift},
-                                    {"targets.scale", state.targets.scale},
-                                    {"calibration", state.calibration}};
-  const auto add = [&](const std::string& prefix, const torch::nn::Module& module) {
-    for (const auto& items : {module.named_parameters(), module.named_buffers()}) {
-      for (const auto& item : items) all[prefix + item.key()] = item.value().detach();
-    }
-  };
-  for (std::size_t k = 0; k < state.members.size(); ++k) {
-    add(text("members.", k, ".network."), *state.members[k].network);
-    add(text("members.", k, ".likelihood."), *state.members[k].likelihood.ptr());
-    for (const auto& [name, draws] : state.members[k].draws.network)
-      all[text("members.", k, ".draws.network.", name)] = draws;
-    for (const auto& [name, draws] : state.members[k].draws.likelihood)
-      all[text("members.", k, ".draws.likelihood.", name)] = draws;
-  }
-  return all;
-}
-
-std::vector<double> list(const Tensor& tensor) {
-  const Tensor values = tensor.to(torch::kFloat64).contiguous();
-  return {values.data_ptr<double>(), values.data_ptr<double>() + values.numel()};
-}
 
 Tensor from_list(const Json& json, std::size_t size) {
   const auto values = json.get<std::vector<double>>();
@@ -95,7 +66,16 @@ void read_extras(const Json& description, ModelState& state) {
   }
   state.named = {description.value("group", ""), description.value("time", ""),
                  description.value("weight", "")};
+  state.members[0].loss_weight = description.value("found_loss_weight", 1.0);
   state.is_replayed = description.value("replayed", false);
+  for (const Json& group : description.value("unusual_groups", Json::array())) {
+    const UnusualGroup& own = state.unusual.emplace_back(
+        UnusualGroup{whole_field(group, "term"), whole_field(group, "level"),
+                     group.at("discounted"), group.at("distance")});
+    if (!state.is_mixed() || own.term < 0 || own.term >= std::ssize(state.formula->layout.groups) ||
+        own.level < 0 || own.level >= state.formula->layout.groups[own.term].levels)
+      refuse("an unusual group is impossible");
+  }
   if (description.contains("checksum")) whole_field(description, "checksum").get_to(state.checksum);
   if (description.contains("regions")) {
     const std::size_t width = 1 + 2 * shift.numel();
@@ -112,8 +92,8 @@ void read_extras(const Json& description, ModelState& state) {
 }
 
 Json coarse_range(const Extent& extent) {
-  std::vector<double> low = list(extent.low);
-  std::vector<double> high = list(extent.high);
+  std::vector<double> low = to_list(extent.low);
+  std::vector<double> high = to_list(extent.high);
   for (std::size_t j = 0; j < low.size(); ++j) {
     const double width = high[j] - low[j];
     low[j] = coarsened(low[j], width, Round::down);
@@ -127,34 +107,41 @@ Json description_of(const ModelState& state) {
             {"rows", state.rows},
             {"settings", settings_to_json(state.settings)},
             {"prior_family", state.prior_family},
-            {"encoding", Json::parse(state.encoding.to_json())},
+            {"encoding",
+             Json::parse((state.formula ? state.formula->encoding : state.encoding).to_json())},
             {"input_range", coarse_range(state.input_extent)},
             {"earlier_rows", state.earlier_rows}};
   if (state.counted_rows != state.rows) json["counted_rows"] = state.counted_rows;
   if (!state.validation.empty())
     json.update({{"validation", state.validation}, {"best_epoch", state.best_epoch}});
   if (state.exact.defined() && state.exact.isfinite().all().item<bool>())
-    json["exact"] = list(state.exact);
+    json["exact"] = to_list(state.exact);
   if (state.posterior_sd.defined())
-    json.update({{"posterior_sd", list(state.posterior_sd)},
+    json.update({{"posterior_sd", to_list(state.posterior_sd)},
                  {"degrees_of_freedom", state.degrees_of_freedom}});
   for (const auto& [key, column] : {std::pair("group", state.named.group),
                                     {"time", state.named.time},
                                     {"weight", state.named.weight}}) {
     if (!column.empty()) json[key] = column;
   }
+  if (state.is_mixed()) json["found_loss_weight"] = state.members[0].loss_weight;
+  if (state.formula) json["formula"] = state.formula->to_json();
+  for (const auto& [term, level, discounted, distance] : state.unusual)
+    json["unusual_groups"].push_back(
+        {{"term", term}, {"level", level}, {"discounted", discounted}, {"distance", distance}});
   if (state.is_replayed) json["replayed"] = true;
   if (state.checksum != 0) json["checksum"] = state.checksum;
-  if (state.regions.defined()) json["regions"] = list(state.regions);
+  if (state.regions.defined()) json["regions"] = to_list(state.regions);
   for (const ModelState& partner : state.partners) {
     json["partners"].push_back(description_of(partner));
     json["partners"].back().erase("encoding");
+    json["partners"].back().erase("formula");
   }
   if (!state.features.empty()) json["features"] = state.features.to_json();
   for (const Member& member : state.members) {
     if (chains_of(state.settings) > 0) json["disagreement"].push_back(member.disagreement);
     if (member.loss_log_variance.defined())
-      json["loss_log_variance"].push_back(list(member.loss_log_variance));
+      json["loss_log_variance"].push_back(to_list(member.loss_log_variance));
   }
   return json;
 }
@@ -186,10 +173,29 @@ void build_members(ModelState& state, double stored_numbers) {
   }
 }
 
+void build_mixed_member(ModelState& state, const Archive& archive, double stored_numbers) {
+  const MixedLayout& layout = state.formula->layout;
+  const std::int64_t draws = chains_of(state.settings) * draws_per_chain(state.settings);
+  const auto precision = archive.tensors.find("members.0.mixed.precision");
+  const std::int64_t entries =
+      precision != archive.tensors.end() ? std::ssize(precision->second.bytes) / 16 : 0;
+  const double needed = static_cast<double>(layout.effects() + layout.dense()) *
+                        static_cast<double>(draws > 0 ? draws : 1 + layout.dense());
+  if (needed > stored_numbers) refuse("it holds fewer numbers than its formula needs");
+  Member& member = state.members.emplace_back(build_member(state, {}));
+  if (member.likelihood->outputs() != 1 || state.settings.ensemble != 1 ||
+      !state.features.empty() || !state.prior_family.empty())
+    refuse("its settings do not suit its formula");
+  member.mixed = std::make_shared<MixedPosterior>(layout, draws, entries);
+  if (draws > 0) make_room_for_draws(member, state.settings);
+}
+
 /// One fit. `archive` holds its tensors, and no others.
-ModelState fit_from(const Json& description, const Archive& archive, const Encoding& encoding) {
+ModelState fit_from(const Json& description, const Archive& archive, const Encoding& encoding,
+                    const std::shared_ptr<const Formula>& formula) {
   ModelState state;
-  state.encoding = encoding;
+  state.formula = formula;
+  state.encoding = formula ? formula->design_encoding : encoding;
   state.settings = resolve(settings_from_json(description.at("settings")), state.encoding);
   state.format_version = archive.version;
   state.rows = whole_field(description, "rows");
@@ -209,9 +215,9 @@ ModelState fit_from(const Json& description, const Archive& archive, const Encod
   double numbers = 0;
   for (const auto& [name, stored] : archive.tensors)
     numbers += static_cast<double>(stored.bytes.size()) / 4;
-  build_members(state, numbers);
+  state.is_mixed() ? build_mixed_member(state, archive, numbers) : build_members(state, numbers);
   for (const Member& member : state.members) {
-    if (has_offsets(archive.tensors))
+    if (!member.mixed && has_offsets(archive.tensors))
       shift_outputs(member.network, torch::zeros({member.likelihood->outputs()}));
   }
 
@@ -235,6 +241,7 @@ ModelState fit_from(const Json& description, const Archive& archive, const Encod
   }
   if (archive.tensors.size() != wanted.size() + 2)
     refuse("it holds tensors that its architecture lacks");
+  if (state.is_mixed()) state.members[0].mixed->check();
   read_extras(description, state);
   state.history = history_from_tensor(read("history"));
   const Tensor discounted = read("discounted").to(torch::kFloat64);
@@ -252,6 +259,11 @@ ModelState fit_from(const Json& description, const Archive& archive, const Encod
 ModelState state_from(Archive archive) {
   const Json description = parse_description(archive);
   const Encoding encoding = Encoding::from_json(description.at("encoding").dump());
+  const Settings settings = settings_from_json(description.at("settings"));
+  const auto formula =
+      settings.formula.empty()
+          ? nullptr
+          : std::make_shared<const Formula>(description.at("formula"), encoding, settings);
   std::vector<ModelState> partners;
   for (const Json& each : description.value("partners", Json::array())) {
     const std::string prefix = text("partners.", partners.size(), ".");
@@ -260,11 +272,12 @@ ModelState state_from(Archive archive) {
          item != archive.tensors.end() && item->first.starts_with(prefix);
          item = archive.tensors.erase(item))
       own.tensors[item->first.substr(prefix.size())] = std::move(item->second);
-    partners.push_back(fit_from(each, own, encoding));
+    partners.push_back(fit_from(each, own, encoding, formula));
   }
-  ModelState state = fit_from(description, archive, encoding);
+  ModelState state = fit_from(description, archive, encoding, formula);
   for (const ModelState& partner : partners) {
-    if (!can_mix(state.settings, partner.settings)) refuse("its fits cannot be mixed");
+    if (state.is_mixed() || !can_mix(state.settings, partner.settings))
+      refuse("its fits cannot be mixed");
   }
   state.partners = std::move(partners);
   return state;
@@ -312,66 +325,6 @@ void Model::save(const std::filesystem::path& path) const {
     detail::store_fit(state_->partners[k], detail::text("partners.", k, "."), archive);
   detail::model_from_archive(archive, "the model to save");
   OutputFile(path).write(detail::encode_archive(archive, "model")).commit();
-}
-
-std::string Model::describe() const {
-  using detail::Json;
-  using detail::list;
-  Json json{{"format_version", state_->format_version}, {"rows", state_->rows}};
-  json["inputs"] = encoding().input_names();
-  json["targets"] = encoding().target_names();
-  if (!encoding().classes().empty()) json["classes"] = encoding().classes();
-  json["settings"] = detail::settings_to_json(settings());
-  if (!state_->prior_family.empty())
-    json["settings"]["prior"] = "a fitted " + state_->prior_family + " posterior";
-  for (const SettingInfo& setting : setting_list()) {
-    Json& shown = json["settings"];
-    if (setting.zero_is_auto && shown[setting.name] == 0) shown[setting.name] = "auto";
-    if (!setting.applies_to(settings().model)) shown.erase(setting.name);
-  }
-  std::int64_t parameters = 0;
-  for (const auto& [name, tensor] : detail::named_tensors(*state_)) {
-    if (name.starts_with("members.") && name.find(".prior.") == std::string::npos)
-      parameters += tensor.numel();
-  }
-  json["parameters"] = parameters;
-  if (encoding().classes().empty()) {  // at the centre of the training inputs
-    json["noise_sd"] = list(predict(state_->inputs.shift.unsqueeze(0)).noise_sd());
-  }
-  if (state_->members[0].draws.likelihood.empty()) {
-    for (const auto& [name, values] : state_->members[0].likelihood->summary())
-      json["likelihood_" + name] = list(values.detach());
-  }
-  if (settings().calibrate) json["calibration"] = list(state_->calibration);
-  if (detail::chains_of(settings()) > 0) {
-    json["chain_disagreement"] =
-        std::ranges::max(state_->members, {}, &detail::Member::disagreement).disagreement;
-  } else {
-    json["epochs_run"] = history().size();
-  }
-  for (const auto& [column, share] : detail::column_relevance(*state_))
-    json["relevance"].push_back({{"column", column}, {"share", share}});
-  if (!state_->named.group.empty()) json["group"] = state_->named.group;
-  for (const Settings& partner : partners())
-    json["mixed_with"].push_back({{"likelihood", partner.likelihood},
-                                  {"hidden", partner.hidden},
-                                  {"features", partner.features},
-                                  {"ensemble", partner.ensemble}});
-  if (state_->degrees_of_freedom > 0) json["degrees_of_freedom"] = state_->degrees_of_freedom;
-  if (detail::coefficient_count(*state_) > 0)
-    json["posterior"] = detail::describe_coefficients(*state_);
-  if (!history().empty()) {
-    json["objective"] = {{"loss", history().back().loss},
-                         {"divergence", history().back().divergence}};
-  }
-  if (!validation_scores().empty()) {
-    json["best_epoch"] = state_->best_epoch;
-    json["validation_score"] = validation_scores()[state_->best_epoch - 1];
-  }
-  json["discounted_rows"] = Json::array();
-  for (const auto& [line, weight] : discounted_rows())
-    json["discounted_rows"].push_back({{"line", line}, {"weight", weight}});
-  return json.dump(2);
 }
 
 }  // namespace gvi

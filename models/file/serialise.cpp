@@ -51,6 +51,38 @@ Settings settings_from_json(const Json& json) {
   return settings;
 }
 
+std::map<std::string, Tensor> named_tensors(const ModelState& state) {
+  std::map<std::string, Tensor> all{{"inputs.shift", state.inputs.shift},
+                                    {"inputs.scale", state.inputs.scale},
+                                    {"targets.shift", state.targets.shift},
+                                    {"targets.scale", state.targets.scale},
+                                    {"calibration", state.calibration}};
+  const auto add = [&](const std::string& prefix, const torch::nn::Module& module) {
+    for (const auto& items : {module.named_parameters(), module.named_buffers()}) {
+      for (const auto& item : items) all[prefix + item.key()] = item.value().detach();
+    }
+  };
+  for (std::size_t k = 0; k < state.members.size(); ++k) {
+    if (const auto& mixed = state.members[k].mixed) {
+      for (const auto& [name, values] : mixed->named())
+        all[text("members.", k, ".mixed.", name)] = values;
+    } else {
+      add(text("members.", k, ".network."), *state.members[k].network);
+    }
+    add(text("members.", k, ".likelihood."), *state.members[k].likelihood.ptr());
+    for (const auto& [name, draws] : state.members[k].draws.network)
+      all[text("members.", k, ".draws.network.", name)] = draws;
+    for (const auto& [name, draws] : state.members[k].draws.likelihood)
+      all[text("members.", k, ".draws.likelihood.", name)] = draws;
+  }
+  return all;
+}
+
+std::vector<double> to_list(const Tensor& tensor) {
+  const Tensor values = tensor.to(torch::kFloat64).contiguous();
+  return {values.data_ptr<double>(), values.data_ptr<double>() + values.numel()};
+}
+
 Tensor history_to_tensor(const std::vector<Epoch>& history) {
   std::vector<double> values;
   for (const Epoch& epoch : history) values.insert(values.end(), {epoch.loss, epoch.divergence});

@@ -12,6 +12,10 @@ Json settings_to_json(const Settings& settings);
 /// have a newer version.
 Settings settings_from_json(const Json& json);
 
+/// Every tensor of a model but its curves and discounted rows, by its name in the file.
+std::map<std::string, Tensor> named_tensors(const ModelState& state);
+std::vector<double> to_list(const Tensor& tensor);
+
 /// [epochs, 2]: the loss and the divergence.
 Tensor history_to_tensor(const std::vector<Epoch>& history);
 std::vector<Epoch> history_from_tensor(const Tensor& tensor);

@@ -5,8 +5,10 @@
 #include "fit/fit.hpp"
 #include "gvi/loss/density.hpp"
 #include "inference/network/review.hpp"
+#include "inference/predict/predict.hpp"
 #include "inference/predict/rows.hpp"
 #include "inference/run/cluster.hpp"
+#include "model/group_effects.hpp"
 #include "table/cell/text.hpp"
 
 namespace gvi::detail {
@@ -15,6 +17,24 @@ namespace {
 Extent widened(const Extent& extent, double widths) {
   const Tensor margin = widths * (extent.high - extent.low);
   return {.low = extent.low - margin, .high = extent.high + margin, .median = extent.median};
+}
+
+/// A mixed model's own rows are judged at its means, since its variances would cost one more
+/// factor.
+PredictOptions for_training_rows(const ModelState& state, std::int64_t draws) {
+  return {.estimator = state.is_mixed() ? Estimator::mean : Estimator::automatic, .draws = draws};
+}
+
+/// What each row would have had, had it been fitted perfectly.
+Tensor best_log_density(const ModelState& state, const Predictive& p, const Tensor& y) {
+  const Likelihood& likelihood = state.members[0].likelihood;
+  if (const Tensor f = likelihood->linked({y, y.options()}); f.defined())
+    return predictive_of(likelihood, f, {}).log_density(y);
+  const Outcome outcome = outcome_of(state.settings);
+  const Tensor best =
+      outcome == Outcome::classes ? p.probabilities().argmax(1, true).to(y.dtype()) : p.mean();
+  return p.log_density(
+      torch::where(y.isnan(), y, outcome == Outcome::counts ? best.floor() : best));
 }
 
 /// Under the beta and gamma losses a row's gradient is the log loss's times p^(parameter - 1).
@@ -32,14 +52,13 @@ std::vector<DiscountedRow> find_discounted(const ModelState& state, const Datase
   const Tensor each = torch::empty({data.rows(), 2}, torch::kFloat64);
   const auto discount = [&](const Predictive& p, std::int64_t start, std::int64_t end) {
     const Tensor y = data.y.slice(0, start, end);
-    Tensor best = data.has_classes() ? p.probabilities().argmax(1, true).to(y.dtype()) : p.mean();
-    if (outcome_of(state.settings) == Outcome::counts) best = best.floor();
-    const Tensor gap = p.log_density(y) - p.log_density(torch::where(y.isnan(), y, best));
-    const Tensor weights = (power * gap).exp();
+    const Tensor weights = (power * (p.log_density(y) - best_log_density(state, p, y))).exp();
     const Tensor lines = data.lines.slice(0, start, end).to(torch::kFloat64);
     each.slice(0, start, end).copy_(torch::stack({lines, weights}, 1));
   };
-  together(cluster, [&] { state.predict_in_chunks(data.x, {}, discount); });
+  together(cluster, [&] {
+    state.predict_in_chunks(data.x, for_training_rows(state, PredictOptions().draws), discount);
+  });
   const Tensor all =
       gather_rows(cluster, each.index({(each.select(1, 1) < threshold) & (data.lines > 0)}));
   const auto cells = all.accessor<double, 2>();
@@ -86,6 +105,7 @@ void report_wild_cells(const PreparedTable& table, const Settings& settings,
       settings.scaling != "standard")
     return;
   for (const WildCells& cells : wild_cells(data.x, inputs)) {
+    if (data.is_mixed() && cells.column >= data.formula->layout.fixed) continue;
     const std::string& name = data.encoding.input_names()[cells.column];
     if (tames) {
       tell(about(name, info("wild-input-imputed", place(cells, data.x, name),
@@ -95,7 +115,7 @@ void report_wild_cells(const PreparedTable& table, const Settings& settings,
                                remedy, "; if it is real, take the column's log")));
     }
   }
-  if (data.has_classes()) return;
+  if (data.has_classes() || settings.likelihood == "binomial") return;
   const bool is_safe = claims_robustness(settings) &&
                        (settings.scaling != "standard" || outcome_of(settings) == Outcome::counts);
   const bool fits_tails = likelihoods().find(settings.likelihood).entry.traits.fits_tails;
@@ -117,15 +137,17 @@ void review_model(ModelState& state, const PreparedTable& table, const RunOption
   data.x = table.tame_inputs(state.settings);
   const Cluster cluster = table.is_shard ? run.cluster : Cluster();
   state.discounted = find_discounted(state, data, cluster);
+  if (state.is_mixed() && claims_robustness(state.settings))
+    state.unusual = find_unusual_groups(state, data);
   const Fitted fitted{
-      .predict = [&](const Tensor& x) { return state.predict(x, {.draws = 16}); },
+      .predict = [&](const Tensor& x) { return state.predict(x, for_training_rows(state, 16)); },
       .rows = by_weight({data.x, data.y}, data.weights),
       .loss = loss_of(state.settings, state.members[0].likelihood),
       .cluster = cluster,
       .cost_per_row = parameter_count(state.settings, state.encoding, state.first_width()),
       .is_update = run.prior_from != nullptr,
       .is_calibrated = state.settings.calibrate,
-      .is_exact = is_deterministic(state.settings),
+      .is_exact = is_deterministic(state.settings) || state.is_mixed(),
       .may_interpolate = chains_of(state.settings) > 0 && !state.settings.noise,
       .target_names = state.encoding.target_names(),
       .class_names = state.encoding.classes()};

@@ -57,8 +57,9 @@ CrossValidation cross_validate(const Model& model, const Table& table,
   for (const auto field : {&RowColumns::group, &RowColumns::time, &RowColumns::weight}) {
     if ((named.*field).empty()) named.*field = state.named.*field;
   }
-  check_targets(table, state.encoding, state.settings);
-  const Dataset data = encode_rows(table, state.encoding, named, run.on_message);
+  model.targets(table);
+  const Dataset data = state.formula ? encode_rows(table, state.formula, named, run.on_message)
+                                     : encode_rows(table, state.encoding, named, run.on_message);
   const std::vector<Fold> folds = every_fold(data, state.settings, options.folds);
   const RunOptions quiet{
       .on_progress = run.on_progress, .device = run.device, .workers = run.workers};
@@ -69,19 +70,28 @@ CrossValidation cross_validate(const Model& model, const Table& table,
     for (Settings& settings : all) {  // steps that took every row still do
       if (settings.batch_size >= state.rows) settings.batch_size = rows.rows();
     }
-    return ModelState::of(fit_mixed(rows, all, part));
+    return ModelState::of(fit_with_partners(rows, all, part));
   };
   const auto linear = [&](const Dataset& rows, const RunOptions& part) {
-    const Settings given{.model = model_traits(state.settings).has_inputs ? "linear" : "mean",
-                         .prior = "gaussian:1",
-                         .intervals = "posterior",
-                         .weight_kind = state.settings.weight_kind};
+    const Settings given{
+        .model = model_traits(state.settings).has_inputs ? "linear" : "mean",
+        .likelihood = model.predicted_names().size() < state.encoding.target_names().size()
+                          ? state.settings.likelihood
+                          : "auto",
+        .prior = "gaussian:1",
+        .intervals = "posterior",
+        .weight_kind = state.settings.weight_kind};
     const Settings settings = resolve(choose(given, rows, part), rows.encoding);
     return fit_members(prepare(rows, settings), settings, part);
   };
+  Dataset plain = data;  // a mixed model is compared with one that knows no groups
+  if (data.is_mixed()) {
+    plain.formula = nullptr;
+    (plain.x = data.x.clone()).slice(1, data.formula->layout.dense() + 1).zero_();
+  }
   return {
       .model = held_out_scores(data, folds, options.level, within_share(quiet, 0, 0.9), refit),
-      .linear = held_out_scores(data, folds, options.level, within_share(quiet, 0.9, 1), linear),
+      .linear = held_out_scores(plain, folds, options.level, within_share(quiet, 0.9, 1), linear),
       .folds = std::ssize(folds)};
 }
 

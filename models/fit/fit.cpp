@@ -32,10 +32,11 @@ void record_rows(ModelState& state, const PreparedTable& table) {
   const auto given = (data.lines > 0).sum().item<std::int64_t>();
   RowChecksum checksum;
   checksum.add(data.x.slice(0, 0, given), data.y.slice(0, 0, given));
-  state.checksum = checksum.value();
+  state.checksum = data.formula ? data.checksum : checksum.value();
   state.rows -= data.rows() - given;
   state.is_replayed = data.is_replayed();
-  if (chains_of(state.settings) > 0 && data.x.size(1) > 0) state.regions = regions_of(table);
+  if (chains_of(state.settings) > 0 && data.x.size(1) > 0 && !data.is_mixed())
+    state.regions = regions_of(table);
 }
 
 /// The settings, with what an earlier model or a checkpoint has settled, and the rules for the
@@ -56,8 +57,8 @@ Model fit_with_sound_noise(const PreparedTable& table, Settings settings, const 
       RunOptions held = run;
       held.on_message = [&](const Message& message) { messages.push_back(message); };
       Model model = fit_model(table, settings, held);
-      const Tensor noise =
-          model.predict(table.data.x.slice(0, 0, 1)).noise_sd() / table.whole.targets.scale;
+      const Tensor noise = ModelState::of(model).predict(table.data.x.slice(0, 0, 1)).noise_sd() /
+                           table.whole.targets.scale;
       if (noise.min().item<double>() > 0.5 * least_sound_noise(settings, noise.numel())) {
         std::ranges::for_each(messages, tell);
         return model;
@@ -114,8 +115,8 @@ Model fit_model(const PreparedTable& table, const Settings& settings, const RunO
   return ModelState::wrap(std::move(state));
 }
 
-Model fit_mixed(const Dataset& data, const std::vector<Settings>& all, const RunOptions& run,
-                const Tensor& calibration) {
+Model fit_with_partners(const Dataset& data, const std::vector<Settings>& all,
+                        const RunOptions& run, const Tensor& calibration) {
   double members = 0;
   for (const Settings& settings : all) members += static_cast<double>(settings.ensemble);
   double done = static_cast<double>(all[0].ensemble) / members;
@@ -151,6 +152,7 @@ Model Model::fit(const std::filesystem::path& file, const ReadOptions& read,
   if (file == "-" && run.cluster.size > 1)
     refuse("a distributed fit needs a file that every rank can read, not standard input");
   if (run.cluster.size > 1 && chains_of(chosen) == 0 && !replays(run)) {
+    if (!chosen.formula.empty()) refuse("the rows of a fit with a formula cannot be distributed");
     const PreparedTable shard = prepare_shard(file, how, columns, chosen, run, rules);
     const RunOptions quiet{.prior_from = run.prior_from, .cluster = run.cluster};
     return fit_model(shard, resolve(choose(chosen, shard.data, quiet), shard.data.encoding), run);

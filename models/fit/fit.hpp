@@ -14,8 +14,8 @@ PreparedTable prepare_shard(const std::filesystem::path& file, const ReadOptions
 Model fit_model(const PreparedTable& table, const Settings& settings, const RunOptions& run,
                 const Tensor& calibration = {});
 /// The first settings' fit, with the others' as its partners. They must be resolved.
-Model fit_mixed(const Dataset& data, const std::vector<Settings>& all, const RunOptions& run,
-                const Tensor& calibration = {});
+Model fit_with_partners(const Dataset& data, const std::vector<Settings>& all,
+                        const RunOptions& run, const Tensor& calibration = {});
 /// The members alone: no calibration and no discounted rows.
 ModelState fit_members(const PreparedTable& table, const Settings& settings, const RunOptions& run);
 /// The plan that fit_members would follow.

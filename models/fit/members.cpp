@@ -12,6 +12,7 @@
 #include "fit/counts.hpp"
 #include "fit/fit.hpp"
 #include "fit/losses.hpp"
+#include "fit/mixed.hpp"
 #include "fit/update.hpp"
 #include "gvi/gp/layer.hpp"
 #include "gvi/random.hpp"
@@ -84,7 +85,7 @@ void set_noise_from_residuals(const Member& member, const ModelState& state, con
 Loss training_loss(Member& member, const ModelState& state, const Dataset& data) {
   const Settings& settings = state.settings;
   Loss loss = loss_of(settings, member.likelihood);
-  const Tensor like = member.network->parameters().front();
+  const Tensor like = state.is_mixed() ? data.y : member.network->parameters().front();
   move_beside(like, *loss.ptr());
   Tensor remembered;
   const Tensor earlier_scale = std::exchange(member.loss_log_variance, {});
@@ -113,6 +114,7 @@ ModelState untrained_state(const Dataset& data, const Overview& whole, const Set
           text("at least ", least));
   ModelState state;
   state.settings = settings;
+  state.formula = data.formula;
   state.encoding = data.encoding;
   state.named = data.named;
   state.rows = whole.rows;
@@ -195,6 +197,10 @@ class MemberFits {
   }
 
   ModelState fit_all() && {
+    if (state_.is_mixed()) {
+      fit_mixed_member();
+      return std::move(state_);
+    }
     if (run_.prior_from != nullptr) report_update(run_.prior_from->settings());
     run_jobs(
         settings_.ensemble,
@@ -247,7 +253,7 @@ class MemberFits {
     return options;
   }
 
-  RunControl control_for(std::int64_t k, const Objective& objective) {
+  RunControl control_for(std::int64_t k, const ObjectiveImpl* objective) {
     RunControl control{.checkpoint_seconds = run_.checkpoint_seconds,
                        .workers = run_.workers,
                        .cluster = run_.cluster};
@@ -259,7 +265,7 @@ class MemberFits {
     };
     if (run_.checkpoint.empty()) return control;
     const std::scoped_lock lock(mutex_);
-    control.resume = checkpoint_.state(k, *objective);
+    control.resume = checkpoint_.state(k, objective);
     control.on_checkpoint = [this, k](const TrainingState& training) {
       std::unique_lock inner(mutex_);
       const auto failure = run_.cluster.rank == 0 ? checkpoint_.write(k, training) : std::nullopt;
@@ -278,7 +284,7 @@ class MemberFits {
     NetworkProblem problem(member.network, objective, rows_, table_.data.weights, 0, run_.cluster);
     problem.review = NetworkProblem::Review::noise;
     FitSummary summary =
-        run(problem, algorithm_of(settings_).make(setup), control_for(k, objective));
+        run(problem, algorithm_of(settings_).make(setup), control_for(k, objective.get()));
     if (summary.stop == FitSummary::Stop::callback) throw Stopped("the fit was stopped");
     for (const Message& message : summary.messages) {
       if (message.code != "chains" || (k == 0 && (setup.chains > 1 || settings_.ensemble == 1)))
@@ -295,16 +301,31 @@ class MemberFits {
     member.network->to(torch::kCPU);
     member.likelihood.ptr()->to(torch::kCPU);
     member.network->eval();
+    settle_noise(k, objective->loss());
+    if (k == 0) record(summary, setup);
+  }
+
+  void fit_mixed_member() {
+    Member& member = state_.members[0] = build_member(state_, {});
+    const Loss loss = training_loss(member, state_, table_.data);
+    const FitSummary summary =
+        solve_mixed(member, state_, rows_, table_.data.weights, loss, control_for(0, nullptr));
+    if (summary.stop == FitSummary::Stop::callback) throw Stopped("the fit was stopped");
+    for (const Message& message : summary.messages) tell(message);
+    settle_noise(0, loss);
+    record(summary, {.fit = {}, .chains = chains_of(settings_)});
+  }
+
+  void settle_noise(std::int64_t k, const Loss& loss) {
+    Member& member = state_.members[k];
     if (member.loss_log_variance.defined())
       member.loss_log_variance = on_host(member.loss_log_variance.detach());
-    if (!objective->loss()->likelihood() && !settings_.noise) {
-      set_noise_from_residuals(member, state_, table_.whole, by_weight(rows_, table_.data.weights),
-                               cluster_);
-      if (k == 0)
-        tell(info("residual-noise",
-                  "this loss fits no noise, so intervals use the training residuals' spread"));
-    }
-    if (k == 0) record(summary, setup);
+    if (loss->likelihood() || settings_.noise) return;
+    set_noise_from_residuals(member, state_, table_.whole, by_weight(rows_, table_.data.weights),
+                             cluster_);
+    if (k == 0)
+      tell(info("residual-noise",
+                "this loss fits no noise, so intervals use the training residuals' spread"));
   }
 
   /// The first member speaks for them all.

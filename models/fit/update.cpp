@@ -66,8 +66,16 @@ bool replays(const RunOptions& run) {
 }
 
 Settings settings_after(Settings settings, const RunOptions& run) {
-  if (run.prior_from == nullptr) return settings;
+  if (run.prior_from == nullptr) return with_formula_defaults(settings);
   const Settings& was = run.prior_from->settings();
+  if (ModelState::of(*run.prior_from).is_mixed())
+    refuse(
+        "a model with group terms, smooths, an offset or no intercept cannot be updated; fit all "
+        "the rows together");
+  if (!settings.formula.empty() && settings.formula != was.formula)
+    refuse("the model that supplies the prior also supplies the formula");
+  if (!was.formula.empty() && !settings.fixed.contains("model")) settings.model = was.model;
+  settings.formula = was.formula;
   if (replays(run)) {  // replay_earlier_rows() settles the rest
     if (outcome_of(was) != Outcome::numbers && settings.likelihood == "auto")
       settings.likelihood = was.likelihood;

@@ -223,6 +223,8 @@ Settings resolve(Settings settings, const Encoding& encoding) {
     refuse(
         "the spread of a predictive of counts follows from its mean, so it cannot be calibrated");
   }
+  if (settings.calibrate && likelihood->predicted() != likelihood->targets())
+    refuse("a model of trials or of censored times cannot be calibrated");
   if (chains_of(settings) > 0) check_sampled(settings);
   const auto inputs =
       std::ssize(Treatments(settings).levels ? encoding.target_names() : encoding.input_names());
@@ -242,6 +244,7 @@ Member build_member(const ModelState& state, const Tensor& x) {
   if (settings.noise) {
     member.likelihood->noise_log_variance().sub_(2 * state.targets.scale.log());
   }
+  if (state.is_mixed()) return member;
   const std::int64_t outputs = member.likelihood->outputs();
   const std::vector<Prior> priors = priors_of(settings);
   const BlockOptions block{.family = families().find(settings.family).make(), .prior = priors[0]};

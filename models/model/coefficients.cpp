@@ -8,30 +8,30 @@
 #include "base/numerics.hpp"
 #include "catalogue/catalogue.hpp"
 #include "gvi/random.hpp"
-#include "gvi/train/posterior.hpp"
+#include "model/figures.hpp"
 #include "pieces/family/gaussian_algebra.hpp"
-#include "pieces/likelihood/location_scale.hpp"
 #include "table/encode/schema.hpp"
 #include "table/io/json.hpp"
 
 namespace gvi::detail {
 namespace {
 
-/// Beyond this, Student's t is taken for a normal, whose 95% interval is under 0.02% narrower.
-constexpr std::int64_t most_freedom = 10'000;
-
 /// What each set of coefficients belongs to: a target's mean or log rate, or a class's log odds
 /// against the first.
 std::vector<std::string> output_names(const ModelState& state) {
   const std::vector<std::string>& classes = state.encoding.classes();
-  if (classes.empty()) return state.encoding.target_names();
+  if (classes.empty() || state.settings.likelihood == "ordered") {
+    std::vector<std::string> names = state.encoding.target_names();
+    names.resize(state.members[0].likelihood->predicted());
+    return names;
+  }
   std::vector<std::string> names(classes.begin() + 1, classes.end());
   for (std::string& name : names) name += " against " + classes[0];
   return names;
 }
 
 /// Output `k`'s coefficients are `offset + map w`, for its column `w` of the block. The intercept
-/// is last.
+/// is last, but under a formula first.
 struct Units {
   Units(const ModelState& state, std::int64_t k) {
     const auto& [shift, scale] = state.inputs;
@@ -58,8 +58,10 @@ struct Units {
       }
       first = end;
     }
-    shown.push_back(inputs);
-    names.emplace_back(inputs == 0 ? "mean" : "intercept");
+    shown.insert(state.formula ? shown.begin() : shown.end(), inputs);
+    names.insert(state.formula ? names.begin() : names.end(), state.formula ? "(Intercept)"
+                                                              : inputs == 0 ? "mean"
+                                                                            : "intercept");
     map = map.index_select(0, torch::tensor(shown));
     offset = offset.index_select(0, torch::tensor(shown));
   }
@@ -84,8 +86,10 @@ struct AllUnits {
           has_classes && outputs > 1 ? identity[k + 1] - identity[0] : identity[k];
       maps.push_back(torch::kron(units.map, output.unsqueeze(0)));
       offsets.push_back(units.offset);
+      const bool is_against =
+          has_classes && !state.formula && state.settings.likelihood != "ordered";
       for (const std::string& name : units.names)
-        names.push_back(owners.size() > 1 || has_classes ? owners[k] + ": " + name : name);
+        names.push_back(owners.size() > 1 || is_against ? owners[k] + ": " + name : name);
     }
     map = torch::cat(maps);
     offset = torch::cat(offsets);
@@ -125,30 +129,10 @@ NamedTensors summary_of(const ModelState& state, const AllUnits& units) {
   const auto q = only_gaussian(state);
   if (!q) {
     const RandomScope scope(0);
-    const Tensor draws = units.offset + block_draws(state, 10'000).mm(units.map.t());
-    const DrawSummary s = summarise(draws);
-    return {{"mean", s.mean},
-            {"sd", s.sd},
-            {"lower", s.lower},
-            {"upper", s.upper},
-            {"p_negative", on_host(draws < 0).mean(0)},
-            {"p_positive", on_host(draws > 0).mean(0)}};
+    return figures_of_draws(units.offset + block_draws(state, 10'000).mm(units.map.t()));
   }
-  const Tensor mean = units.offset + units.map.mv(q->mean[0]);
-  const Tensor sd = variance_along(*q, units.map).flatten().sqrt();
-  const auto with_shape = [&](const auto& shape) -> NamedTensors {
-    const Tensor reach = shape.quantile(0.975) * sd;
-    return {{"mean", mean},
-            {"sd", sd},
-            {"lower", mean - reach},
-            {"upper", mean + reach},
-            {"p_negative", shape.cdf(-mean / sd).clamp(0, 1)},
-            {"p_positive", shape.cdf(mean / sd).clamp(0, 1)}};
-  };
-  const std::int64_t freedom = state.degrees_of_freedom;
-  return freedom > 0 && freedom <= most_freedom
-             ? with_shape(StudentShape{static_cast<double>(freedom)})
-             : with_shape(NormalShape());
+  return figures_of(units.offset + units.map.mv(q->mean[0]),
+                    variance_along(*q, units.map).flatten().sqrt(), state.degrees_of_freedom);
 }
 
 }  // namespace
@@ -164,6 +148,7 @@ std::vector<std::int64_t> first_levels(const Encoding& encoding) {
 }
 
 std::int64_t coefficient_count(const ModelState& state) {
+  if (state.is_mixed()) return 0;
   const std::int64_t count = std::ssize(output_names(state)) * (state.inputs.shift.size(0) + 1);
   const bool has_draws = chains_of(state.settings) == 0 ||
                          chains_of(state.settings) * draws_per_chain(state.settings) > 1;
@@ -261,19 +246,10 @@ Json describe_coefficients(const ModelState& state) {
                                    {"exact_sd", state.exact.select(1, 1)},
                                    {"shrinkage", state.exact.select(1, 2)}});
   }
-  if (const Outcome outcome = outcome_of(state.settings);
-      outcome == Outcome::classes || outcome == Outcome::counts) {
-    columns.insert(columns.end(), {{"ratio", columns[0].second.exp()},
-                                   {"ratio_lower", columns[2].second.exp()},
-                                   {"ratio_upper", columns[3].second.exp()}});
-  }
+  add_ratios(columns, state.settings);
   Json list = Json::array();
-  for (std::int64_t j = 0; j < std::ssize(units.names); ++j) {
-    Json entry{{"name", units.names[j]}};
-    for (const auto& [key, values] : columns) entry[key] = values[j].item<double>();
-    list.push_back(std::move(entry));
-  }
-  return list;
+  for (const std::string& name : units.names) list.push_back({{"name", name}});
+  return with_figures(std::move(list), columns);
 }
 
 }  // namespace gvi::detail

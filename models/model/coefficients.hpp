@@ -12,7 +12,7 @@ constexpr std::int64_t most_coefficients = 1000;
 /// The input from which each column of categories is measured.
 std::vector<std::int64_t> first_levels(const Encoding& encoding);
 
-/// How many there are; 0 if the model has none that can be read.
+/// How many there are; 0 if the model has none that can be read, or is a mixed one.
 std::int64_t coefficient_count(const ModelState& state);
 
 /// ModelState::exact, given the fitted noise and the scaled rows; undefined unless the model is

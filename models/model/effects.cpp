@@ -94,7 +94,9 @@ std::vector<Effect> effects(const Model& model, const Tensor& x, const EffectOpt
   const Tensor rows = on_host(x).index_select(0, normal({x.size(0)}).argsort().slice(0, 0, 20'000));
   const auto predicted = [&](const Tensor& some) {
     const Predictive p = model.predict(some, {.draws = 16});
-    return encoding.classes().empty() ? p.mean() / model.target_scaling().scale : p.probabilities();
+    return encoding.classes().empty() ? p.mean() / model.target_scaling().scale.slice(
+                                                       0, 0, std::ssize(model.predicted_names()))
+                                      : p.probabilities();
   };
   // Jansen's (1999) estimate: half the mean square change when the column comes from another row.
   const Tensor some = rows.slice(0, 0, std::clamp<std::int64_t>(100'000 / (width + 1), 64, 1000));

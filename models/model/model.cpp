@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numbers>
 
 #include "base/memory.hpp"
 #include "base/messages.hpp"
@@ -11,6 +12,7 @@
 #include "inference/predict/draws.hpp"
 #include "inference/predict/predict.hpp"
 #include "model/coefficients.hpp"
+#include "model/group_effects.hpp"
 #include "model/state.hpp"
 #include "prepare/scaling.hpp"
 #include "table/cell/text.hpp"
@@ -25,6 +27,7 @@ void report_far_inputs(const ModelState& state, const Tensor& x,
                        const OnMessage& tell) {
   const Extent& seen = state.input_extent;
   const Tensor width = seen.high - seen.low;
+  if (state.is_mixed()) width.slice(0, state.formula->layout.fixed).fill_(1e100);
   for (const WildCells& cells :
        wild_cells(x, {seen.low - width, seen.high + width, (seen.low + seen.high) / 2})) {
     const std::string& name = state.encoding.input_names()[cells.column];
@@ -35,6 +38,34 @@ void report_far_inputs(const ModelState& state, const Tensor& x,
                              ". Such predictions are extrapolations; check the units, and any "
                              "codes for a missing value")));
   }
+}
+
+/// Evenly spaced quantiles of a normal, with a variance of 1, in an order that has no trend.
+Tensor even_normals(std::int64_t count) {
+  const Tensor steps = torch::arange(count, torch::kFloat64);
+  const Tensor z = torch::special_ndtri((steps + 0.5) / count);
+  return (z / z.square().mean().sqrt().clamp_min(1e-300))
+      .take((steps * std::numbers::phi).frac().argsort())
+      .view({-1, 1, 1});
+}
+
+Predictive mixed_predictive(const Member& member, const Tensor& rows,
+                            const PredictOptions& options) {
+  const MixedPosterior& posterior = *member.mixed;
+  const std::int64_t kept = posterior.coefficients.size(0);
+  const std::int64_t count = posterior.is_sampled() ? std::min(kept, options.draws) : options.draws;
+  const Tensor chosen =
+      posterior.is_sampled() ? (torch::arange(count) * kept).floor_divide(count) : Tensor();
+  if (options.estimator == Estimator::mean)
+    return predictive_of(member.likelihood, posterior.means(rows, chosen).mean(0), options);
+  const Latent latent = posterior.latent(rows, chosen);
+  check_rows((latent.mean + latent.covariance).sum(at::IntArrayRef{0, 2}).isfinite());
+  NetworkDraws some = member.draws;
+  for (auto& [name, values] : some.likelihood) values = values.index_select(0, chosen);
+  if (!posterior.is_sampled() && member.likelihood->is_gaussian())
+    return predictive_of(member.likelihood, latent, options);
+  return sampled_predictive(member.likelihood, some,
+                            latent.mean + safe_sqrt(latent.covariance) * even_normals(count));
 }
 
 /// The numbers that a predictive holds for each row.
@@ -58,6 +89,7 @@ void ModelState::predict_in_chunks(
 
 Predictive Member::predict(const Tensor& rows, const PredictOptions& options,
                            const std::function<Latent(const Latent&)>& adjust) const {
+  if (mixed) return mixed_predictive(*this, rows, options);
   if (draws.network.empty())
     return predictive_of(likelihood, adjust(predict_latent(network, rows, options)), options);
   const NetworkDraws some = thinned(draws, options.draws);
@@ -66,6 +98,11 @@ Predictive Member::predict(const Tensor& rows, const PredictOptions& options,
 
 Tensor ModelState::network_inputs(const Tensor& x, torch::ScalarType dtype, const Extent* extent,
                                   std::optional<std::int64_t> first_row) const {
+  if (is_mixed()) {  // the offset takes up the target's shift
+    Tensor rows = x.to(torch::kFloat64, false, /*copy=*/true);
+    rows.select(1, formula->layout.dense()).sub_(targets.shift[0]).div_(targets.scale[0]);
+    return rows;
+  }
   if (x.size(1) == 0) return torch::ones({x.size(0), 1}, dtype);
   return features.empty() ? scaled(x, inputs, dtype, extent)
                           : features.of(x, dtype, extent, first_row);
@@ -115,7 +152,7 @@ Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
     }
   }
   Predictive all = Predictive::mixture(parts);
-  if (classes) return all;
+  if (classes || !all.predicts_targets()) return all;
   if (settings.calibrate) all = with_spread_times(all, calibration);
   return all.rescaled(targets.shift, targets.scale);
 }
@@ -124,10 +161,12 @@ Predictive ModelState::predict(const Tensor& x, PredictOptions options) const {
 
 Predictive Model::predict(const Tensor& x, const PredictOptions& options,
                           const OnMessage& on_message) const {
-  Predictive predictive = state_->predict(x, options);
+  const Tensor design = state_->design(x);
+  Predictive predictive = state_->predict(design, options);
   const auto place = [](std::int64_t row) { return detail::text("row ", row, " (from 0)"); };
   if (on_message)
-    detail::report_far_inputs(*state_, x.detach().cpu().to(torch::kFloat64), place, on_message);
+    detail::report_far_inputs(*state_, design.detach().cpu().to(torch::kFloat64), place,
+                              on_message);
   return predictive;
 }
 
@@ -135,7 +174,7 @@ Predictive Model::predict(const Table& table, const PredictOptions& options,
                           const OnMessage& on_message) const {
   const Tensor x = inputs(table, on_message);
   try {
-    return state_->predict(x, options);
+    return state_->predict(state_->design(x), options);
   } catch (const detail::RowOutOfRange& error) {
     detail::refuse(detail::at_line(table.source(), table.line(error.row)),
                    ": an input is so far out of range that the prediction overflows");
@@ -146,22 +185,37 @@ Tensor Model::inputs(const Table& table, const OnMessage& on_message) const {
   const auto place = [&](std::int64_t row) {
     return detail::at_line(table.source(), table.line(row));
   };
-  Tensor x = detail::to_tensor(encoding().inputs(table, on_message));
-  if (on_message) detail::report_far_inputs(*state_, x, place, on_message);
+  Tensor x = state_->formula ? state_->formula->inputs(table, on_message)
+                             : detail::to_tensor(encoding().inputs(table, on_message));
+  try {
+    const Tensor design = state_->design(x);
+    if (on_message) detail::report_far_inputs(*state_, design, place, on_message);
+  } catch (const detail::UndefinedTerm& error) {
+    error.refuse_in(table);
+  }
   return x;
 }
 
 Tensor Model::targets(const Table& table) const {
-  detail::check_targets(table, encoding(), settings());
-  return detail::to_tensor(encoding().targets(table));
+  Tensor y = detail::targets_of(table, encoding(), state_->formula.get());
+  detail::check_targets(table, y, state_->encoding, settings());
+  return y;
 }
 
 const Settings& Model::settings() const { return state_->settings; }
 const RowColumns& Model::row_columns() const { return state_->named; }
-const Encoding& Model::encoding() const { return state_->encoding; }
+const Encoding& Model::encoding() const {
+  return state_->formula ? state_->formula->encoding : state_->encoding;
+}
 const std::vector<Epoch>& Model::history() const { return state_->history; }
 const std::vector<double>& Model::validation_scores() const { return state_->validation; }
 const std::vector<DiscountedRow>& Model::discounted_rows() const { return state_->discounted; }
+
+std::vector<std::string> Model::predicted_names() const {
+  std::vector<std::string> names = state_->encoding.target_names();
+  names.resize(state_->members[0].likelihood->predicted());
+  return names;
+}
 
 std::vector<Settings> Model::partners() const {
   std::vector<Settings> all(state_->partners.size());
@@ -194,6 +248,8 @@ void RowChecksum::add(const Tensor& x, const Tensor& y) {
 }
 
 torch::nn::Sequential Model::network(std::int64_t member) const {
+  if (state_->is_mixed())
+    detail::refuse("gvi::Model::network: this formula's model is not a network");
   return std::static_pointer_cast<torch::nn::SequentialImpl>(
       state_->member(member).network->clone());
 }
@@ -203,7 +259,8 @@ Likelihood Model::likelihood(std::int64_t member) const {
 }
 
 Tensor Model::coefficient_draws(std::int64_t draws, std::uint64_t seed) const {
-  return detail::draw_coefficients(*state_, draws, seed);
+  return state_->is_mixed() ? detail::draw_fixed_effects(*state_, draws, seed)
+                            : detail::draw_coefficients(*state_, draws, seed);
 }
 
 Scaling Model::input_scaling() const {

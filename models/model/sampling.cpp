@@ -32,14 +32,14 @@ void make_room_for_draws(Member& member, const Settings& settings) {
     }
     return all;
   };
-  member.draws.network = blank(sampled_parameters(member.network.ptr()));
+  if (!member.mixed) member.draws.network = blank(sampled_parameters(member.network.ptr()));
   if (loss_of(settings, member.likelihood)->likelihood())
     member.draws.likelihood = blank(trainable_parameters(*member.likelihood.ptr()));
 }
 
 std::vector<std::pair<std::string, double>> column_relevance(const ModelState& state) {
   // Whitening mixes the columns, and an update's scales are only those of its change.
-  if (Treatments(state.settings).whiten || state.is_replayed) return {};
+  if (Treatments(state.settings).whiten || state.is_replayed || state.is_mixed()) return {};
   std::vector<Tensor> first;
   std::vector<Tensor> last;
   for (const Member& member : state.members) {

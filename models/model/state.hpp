@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gvi/train/sample.hpp"
+#include "inference/mixed/posterior.hpp"
 #include "prepare/prepare.hpp"
 #include "table/io/archive.hpp"
 
@@ -15,10 +16,20 @@ struct Member {
   Tensor loss_log_variance = {};  // [targets], if the loss has no likelihood and learns a scale
   NetworkDraws draws = {};        // if it was sampled; the two modules then hold only one of them
   double disagreement = 0;
+  std::shared_ptr<const MixedPosterior> mixed = {};  // in place of the network
+  double loss_weight = 1;  // that a mixed model found, beside the settings' own
 
   /// In scaled units. The latent is passed through `adjust`.
   Predictive predict(const Tensor& rows, const PredictOptions& options = {},
                      const std::function<Latent(const Latent&)>& adjust = std::identity()) const;
+};
+
+/// A level of a group term that a robust loss found odd.
+struct UnusualGroup {
+  std::int64_t term;
+  std::int64_t level;
+  double discounted;  // the share of its rows
+  double distance;    // of its effects from 0, in their sds
 };
 
 struct ModelState {
@@ -27,6 +38,9 @@ struct ModelState {
     return Model(std::make_shared<ModelState>(std::move(state)));
   }
 
+  bool is_mixed() const { return formula && formula->is_mixed(); }
+  /// What the rest of this takes for a Model's rows `x`.
+  Tensor design(const Tensor& x) const { return formula ? formula->design(x) : x; }
   const Member& member(std::int64_t k) const;
   /// What the network is given for unscaled rows. The last two are as for Features::of.
   Tensor network_inputs(const Tensor& x, torch::ScalarType dtype, const Extent* extent = nullptr,
@@ -53,6 +67,7 @@ struct ModelState {
 
   int format_version = newest_format_version;  // of the file that it came from, if any
   Settings settings;
+  std::shared_ptr<const Formula> formula;  // if there is one, the encoding is that of its design
   Encoding encoding;
   Scaling inputs;
   Scaling targets;
@@ -68,6 +83,7 @@ struct ModelState {
   std::vector<double> validation;  // each epoch's score, if rows were held out
   std::int64_t best_epoch = 0;
   std::vector<DiscountedRow> discounted;
+  std::vector<UnusualGroup> unusual;
   Tensor exact =
       {};  // [coefficients, 3], if the model is conjugate: the mean, the sd and the shrinkage
   Tensor posterior_sd = {};  // [coefficients], if the jackknife has replaced the family's own
@@ -93,7 +109,8 @@ std::int64_t draws_per_chain(const Settings& settings);
 /// Whether the members of two fits can be mixed, given the same rows.
 bool can_mix(const Settings& a, const Settings& b);
 
-/// An untrained member for `state`'s settings. `x` holds scaled inputs, for a GP's inducing points.
+/// An untrained member for `state`'s settings; a mixed model's has only its likelihood. `x` holds
+/// scaled inputs, for a GP's inducing points.
 Member build_member(const ModelState& state, const Tensor& x);
 /// The loss that the settings name.
 Loss loss_of(const Settings& settings, const Likelihood& likelihood);

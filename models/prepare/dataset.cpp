@@ -6,8 +6,10 @@
 #include "base/memory.hpp"
 #include "base/messages.hpp"
 #include "base/numerics.hpp"
+#include "base/parse.hpp"
 #include "catalogue/catalogue.hpp"
 #include "gvi/models/names.hpp"
+#include "model/state.hpp"
 #include "table/cell/text.hpp"
 #include "table/encode/schema.hpp"
 
@@ -43,6 +45,57 @@ Dataset with_targets(const Dataset& data) {
   return labelled.numel() == data.rows() ? data : data.select(labelled);
 }
 
+/// The rows that have every input, with the formula's targets and not yet its design.
+Dataset formula_rows(const Table& table, const Formula& formula, const Tensor& y,
+                     const RowColumns& named, const Tensor& weights, const OnMessage& tell) {
+  Dataset data = all_rows(table, formula.encoding, named, [&](const Message& message) {
+    if (tell && message.code != "imputed") tell(message);
+  });
+  if (weights.defined()) data.weights = weights;
+  const std::vector<bool> is_complete = complete_rows(formula.encoding, table);
+  const Tensor lacks = torch::tensor(std::vector<int>(is_complete.begin(), is_complete.end())) == 0;
+  data.y = y.masked_fill(lacks.unsqueeze(1), NAN);
+  if (const auto count = data.y.isnan().all(1).sum().item<std::int64_t>(); count > 0 && tell)
+    tell(info("incomplete-rows", table.source(), ": skipped ", counted(count, "row"),
+              " in which a column of the formula is missing"));
+  data = with_targets(data);
+  if (data.rows() == 0)
+    refuse(table.source(), ": no row has a weight and every column of the formula");
+  RowChecksum checksum;
+  checksum.add(data.x, data.y);
+  data.checksum = checksum.value();
+  return data;
+}
+
+/// `learning` is the same formula, if these rows are to settle its design.
+Dataset with_design(Dataset data, const std::shared_ptr<const Formula>& formula,
+                    Formula* learning = nullptr) {
+  try {
+    if (learning != nullptr) learning->learn(data.x);
+    data.x = formula->design(data.x);
+  } catch (const UndefinedTerm& error) {
+    refuse(at_line(data.source, data.lines[error.row].item<std::int64_t>()), ": ", error.term,
+           " is not a finite number");
+  }
+  data.encoding = formula->design_encoding;
+  data.formula = formula;
+  return data;
+}
+
+/// Text has no order but the alphabet's, unless a formula gives one.
+void check_order(const Encoding& encoding, const Settings& settings) {
+  const std::vector<std::string>& classes = encoding.classes();
+  const auto is_number = [](const std::string& label) { return parse_double(label).has_value(); };
+  if (settings.likelihood != "ordered" || classes.size() < 3 ||
+      std::ranges::all_of(classes, is_number) ||
+      (!settings.formula.empty() &&
+       parse_formula(settings.formula).arguments[0].arguments.size() > 1))
+    return;
+  refuse("the classes ", listed(classes),
+         " have no known order; give it in a formula, as in ordered(", encoding.target_names()[0],
+         R"(, c("low", "middle", "high")) ~ .)");
+}
+
 Tensor checked_weights(const EncodingOptions& columns, std::int64_t rows) {
   if (!columns.weight.empty()) refuse("give either a column of weights or row weights, not both");
   Tensor weights = torch::tensor(columns.row_weights, torch::kFloat64);
@@ -69,7 +122,58 @@ void require_memory_for(const Table& table, const Encoding& encoding, const Sett
                  "leave out columns of many categories with --ignore, or use fewer rows");
 }
 
+void report_reading(const Table& table, const Encoding& encoding, std::int64_t inputs,
+                    const OnMessage& tell) {
+  std::string names;
+  for (const std::string& name : encoding.target_names())
+    names += text(names.empty() ? "" : ", ", '"', name, '"');
+  const std::size_t classes = encoding.classes().size();
+  tell(info("read", "read ", table.rows(), " rows from ", table.source(), "; the target is column ",
+            names, classes > 0 ? text(", with ", classes, " classes") : "", "; there are ", inputs,
+            " inputs"));
+}
+
+Dataset make_formula_dataset(const Table& table, const EncodingOptions& columns,
+                             const Settings& settings, const RunOptions& run) {
+  const OnMessage tell = listener(run.on_message);
+  const auto fresh = run.prior_from == nullptr
+                         ? std::make_shared<Formula>(table, columns, settings, tell)
+                         : nullptr;
+  const std::shared_ptr<const Formula> formula =
+      fresh ? fresh : ModelState::of(*run.prior_from).formula;
+  report_reading(table, formula->encoding, std::ssize(formula->encoding.input_names()), tell);
+  check_order(formula->encoding, settings);
+  Tensor y;
+  try {
+    y = fresh ? fresh->learn_targets(table) : formula->targets(table);
+  } catch (const UndefinedTerm& error) {
+    error.refuse_in(table);
+  }
+  const Tensor weights =
+      columns.row_weights.empty() ? Tensor() : checked_weights(columns, table.rows());
+  Dataset data =
+      with_design(formula_rows(table, *formula, y, {columns.group, columns.time, columns.weight},
+                               weights, tell),
+                  formula, fresh.get());
+  check_targets(table, y, data.encoding, settings);
+  return data;
+}
+
 }  // namespace
+
+Tensor targets_of(const Table& table, const Encoding& encoding, const Formula* formula) {
+  try {
+    return formula != nullptr ? formula->targets(table) : to_tensor(encoding.targets(table));
+  } catch (const UndefinedTerm& error) {
+    error.refuse_in(table);
+  }
+}
+
+Dataset encode_rows(const Table& table, const std::shared_ptr<const Formula>& formula,
+                    const RowColumns& named, const OnMessage& tell) {
+  const Tensor y = targets_of(table, formula->encoding, formula.get());
+  return with_design(formula_rows(table, *formula, y, named, {}, tell), formula);
+}
 
 Dataset Dataset::select(const Tensor& rows) const {
   Dataset part = *this;
@@ -79,10 +183,10 @@ Dataset Dataset::select(const Tensor& rows) const {
   return part;
 }
 
-void check_targets(const Table& table, const Encoding& encoding, const Settings& settings) {
+void check_targets(const Table& table, const Tensor& y, const Encoding& encoding,
+                   const Settings& settings) {
   const Outcome outcome = settings.likelihood == "auto" ? Outcome::numbers : outcome_of(settings);
   if (outcome != Outcome::counts && outcome != Outcome::amounts) return;
-  const Tensor y = to_tensor(encoding.targets(table));
   const auto refuse_row = [&](std::int64_t row, const auto&... what) {
     refuse(at_line(table.source(), table.line(row)), what...);
   };
@@ -140,6 +244,7 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
         "the model that supplies the prior also supplies the columns, so they cannot be chosen "
         "again");
   }
+  if (!settings.formula.empty()) return make_formula_dataset(table, columns, settings, run);
   columns.targets_only = columns.targets_only || !model_traits(settings).has_inputs;
   columns.mark_missing = columns.mark_missing || Treatments(settings).missing;
   columns.number_levels = columns.number_levels || Treatments(settings).levels;
@@ -147,14 +252,9 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
   const bool learns = run.prior_from == nullptr;
   const Encoding encoding = learns ? encoding_of(learn_schema(table, columns, tell, rules < 3))
                                    : run.prior_from->encoding();
-  std::string names;
-  for (const std::string& name : encoding.target_names())
-    names += text(names.empty() ? "" : ", ", '"', name, '"');
-  const std::size_t classes = encoding.classes().size();
-  tell(info("read", "read ", table.rows(), " rows from ", table.source(), "; the target is column ",
-            names, classes > 0 ? text(", with ", classes, " classes") : "", "; there are ",
-            encoding.input_names().size(), " inputs"));
-  check_targets(table, encoding, settings);
+  report_reading(table, encoding, std::ssize(encoding.input_names()), tell);
+  check_order(encoding, settings);
+  check_targets(table, targets_of(table, encoding, nullptr), encoding, settings);
   require_memory_for(table, encoding, settings);
   Dataset data = all_rows(table, encoding, {columns.group, columns.time, columns.weight},
                           [&](const Message& message) {
@@ -179,6 +279,8 @@ Dataset encode_rows(const Table& table, const Encoding& encoding, const RowColum
 }
 
 Dataset make_dataset(Data data, const Settings& settings, const RunOptions& run, int rules) {
+  if (!settings.formula.empty())
+    refuse("gvi::Model::fit: a formula names columns, so it needs a Table");
   if (!model_traits(settings).has_inputs && data.y.defined() && data.y.dim() > 0)
     data.x = torch::empty({data.y.size(0), 0});
   if (!data.x.defined() || !data.y.defined())

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formula/formula.hpp"
 #include "gvi/models/model.hpp"
 #include "prepare/features.hpp"
 #include "table/io/archive.hpp"
@@ -22,7 +23,11 @@ struct Dataset {
 
   Tensor weights = {};  // [rows], all positive, if they were named
   RowColumns named = {};
+  /// If there is one, the encoding and the inputs are those of its design.
+  std::shared_ptr<const Formula> formula = {};
+  std::uint32_t checksum = 0;  // of the rows before that
 
+  bool is_mixed() const { return formula && formula->is_mixed(); }
   std::int64_t rows() const { return x.size(0); }
   bool has_classes() const { return !encoding.classes().empty(); }
   /// Whether its last rows were made up by an earlier model, and so have no line.
@@ -34,9 +39,15 @@ struct Dataset {
 
 Tensor to_tensor(Matrix matrix);
 /// Refuses, by its line, an unscaled target that the likelihood cannot give.
-void check_targets(const Table& table, const Encoding& encoding, const Settings& settings);
+void check_targets(const Table& table, const Tensor& y, const Encoding& encoding,
+                   const Settings& settings);
+/// A table's targets, by the formula if there is one.
+Tensor targets_of(const Table& table, const Encoding& encoding, const Formula* formula);
 Dataset encode_rows(const Table& table, const Encoding& encoding, const RowColumns& named,
                     const OnMessage& tell = {});
+/// Rows that lack an input are left out.
+Dataset encode_rows(const Table& table, const std::shared_ptr<const Formula>& formula,
+                    const RowColumns& named, const OnMessage& tell);
 Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
                      const RunOptions& run, int rules = newest_format_version);
 Dataset make_dataset(Data data, const Settings& settings, const RunOptions& run,

@@ -81,7 +81,7 @@ bool claims_robustness(const Settings& settings) {
 }
 
 bool PreparedTable::tames_inputs(const Settings& settings) const {
-  return trims_inputs(data, settings) && !is_deterministic(settings);
+  return trims_inputs(data, settings) && !is_deterministic(settings) && !data.is_mixed();
 }
 
 Tensor PreparedTable::tame_inputs(const Settings& settings) const {

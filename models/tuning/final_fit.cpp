@@ -71,14 +71,14 @@ Model fit_in_time(const Trials& trials, std::vector<Settings> mix, const RunOpti
       return !run.on_progress || run.on_progress(share);
     };
     try {
-      Model model = fit_mixed(trials.data, mix, watched, calibration);
+      Model model = fit_with_partners(trials.data, mix, watched, calibration);
       std::ranges::for_each(messages, listener(run.on_message));
       return model;
     } catch (const OutOfTime&) {
       if (!shorten(trials, mix, std::clamp(affordable, 0.01, 0.9), calibration.defined())) break;
     }
   }
-  return fit_mixed(trials.data, mix, run, calibration);
+  return fit_with_partners(trials.data, mix, run, calibration);
 }
 
 }  // namespace gvi::detail

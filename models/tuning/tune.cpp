@@ -5,6 +5,7 @@
 #include "catalogue/catalogue.hpp"
 #include "choose/choose.hpp"
 #include "fit/update.hpp"
+#include "gvi/models/names.hpp"
 #include "gvi/models/setting_list.hpp"
 #include "tuning/trials.hpp"
 
@@ -51,7 +52,16 @@ Tuned tune_dataset(Dataset data, const TuneOptions& options, RunOptions run,
           "a number of seconds, or 0");
   if (run.cluster.size > 1) refuse("a distributed fit cannot be tuned");
   Settings given = settings_after(options.settings, run);
+  if (data.is_mixed())
+    refuse(
+        "a formula with group terms, smooths, an offset or no intercept has nothing to tune; fit "
+        "it");
+  if (data.y.size(1) > 1 && given.likelihood != "auto" &&
+      make_likelihood(given.likelihood, {.targets = data.y.size(1)})->predicted() == 1)
+    refuse(
+        "tuning compares forecasts with single values, so it cannot take trials or censored times");
   std::set<std::string> fixed = fixed_names(options, run);
+  if (data.formula && given.likelihood != "auto") fixed.insert("likelihood");
   given.fixed = fixed;
   if (replays(run) && given.likelihood != "auto") fixed.insert("likelihood");
   replay_earlier_rows(data, given, run, /*may_go_on=*/false);

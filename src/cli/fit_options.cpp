@@ -186,9 +186,9 @@ void add_fit_options(CLI::App& app, FitArguments& arguments) {
 
 void refuse_unread_settings(const CLI::App& app, const Settings& settings) {
   for (const SettingInfo& setting : setting_list()) {
-    if (app.count(flag_of(setting)) > 0 && !setting.applies_to(settings.model)) {
+    if (app.count(flag_of(setting)) > 0 && !setting.applies_to(model_for(settings))) {
       refuse("{}: it is for --model {}, and the model is {}", flag_of(setting),
-             fmt::join(setting.models, " or "), settings.model);
+             fmt::join(setting.models, " or "), model_for(settings));
     }
   }
 }

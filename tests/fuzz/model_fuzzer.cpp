@@ -70,7 +70,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const gvi::Model model =
         detail::model_from_archive(detail::decode_archive(bytes, "model", "fuzz"), "fuzz");
     model.describe();
-    const gvi::Tensor x = model.input_scaling().shift.unsqueeze(0);
+    const gvi::Tensor x = model.settings().formula.empty()
+                              ? model.input_scaling().shift.unsqueeze(0)
+                              : torch::ones({1, std::ssize(model.encoding().input_names())});
     model.predict(x, {.draws = 2}, [](const gvi::Message& /*unread*/) {}).mean();
     model.predict_joint({.draws = 1}).function(x);
   } catch (const std::invalid_argument&) {

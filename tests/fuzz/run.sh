@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# run.sh WORK_DIR [SECONDS]: fuzzes the table reader and the model file side by side, under the address
-# and undefined-behaviour sanitizers. Build the library first. Findings are left in WORK_DIR.
+# run.sh WORK_DIR [SECONDS]: fuzzes the table reader and the formula parser, and beside them the model
+# file, under the address and undefined-behaviour sanitizers. Build the library first. Findings are left in WORK_DIR.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 seconds=${2:-600}
@@ -16,8 +16,8 @@ compile() {
   ccache "$CXX" "${flags[@]}" -c "$1.cpp" -o "$1.o"
 }
 # The code that reads a file is instrumented; the rest comes from the ordinary library.
-compile readers "$root"/src/table/*/*.cpp &
-compile loader "$root"/models/{catalogue,file,model,prepare}/*.cpp "$root/tests/fuzz/model_fuzzer.cpp"
+compile readers "$root"/src/table/*/*.cpp "$root"/models/formula/{syntax,terms}.cpp &
+compile loader "$root"/models/{catalogue,file,formula,model,prepare}/*.cpp "$root/tests/fuzz/model_fuzzer.cpp"
 wait $!
 "$CXX" "${flags[@]}" "$root/tests/fuzz/table_fuzzer.cpp" readers.o -liconv -lutf8proc -lz -o table-fuzzer
 "$CXX" "${flags[@]}" -fuse-ld=lld -Wl,--allow-multiple-definition loader.o readers.o \
@@ -27,6 +27,7 @@ for file in "$root"/tests/fixtures/v*/*.gvi; do
   cp "$file" "model/$(basename "$(dirname "$file")")-$(basename "$file")"
 done
 (printf '\0' && head -n 8 "$root/tests/fixtures/houses.csv") >table/houses
+printf '\0y ~ (a + b)^2 + s(x, k = 5) + offset(log(`n 1`)) + (1 + x || g/h) - 1' >table/formula
 printf '\0;size;1.5;;3\nday;2024-01-31;13/02/2024;NA\nkind;a;B;a\n' >table/columns
 ./table-fuzzer table -max_len=1024 -max_total_time="$seconds" >table.log 2>&1 &
 # LibTorch is not instrumented, and keeps some memory until exit.

@@ -11,6 +11,7 @@
 #include "gvi/data/encoding.hpp"
 #include "gvi/models/settings.hpp"
 #include "gvi/train/fit.hpp"
+#include "gvi/train/importance.hpp"
 #include "gvi/train/joint.hpp"
 #include "gvi/train/predict.hpp"
 
@@ -110,11 +111,17 @@ class Model {
   /// that the likelihood cannot give.
   Tensor targets(const Table& table) const;
 
+  /// Scores each of the training rows as if it had been left out, with no further fit. It is for
+  /// linear models, and holds their noise and their groups' scales as they were fitted.
+  LeaveOneOut leave_one_out(const Table& table) const;
+
   /// With what was chosen for the table. What each step chose stays "auto" or 0.
   const Settings& settings() const;
   /// The settings of each fit that tune() mixed with that one.
   std::vector<Settings> partners() const;
   const Encoding& encoding() const;
+  /// The columns of a predictive: the targets, or what a formula makes of them.
+  std::vector<std::string> predicted_names() const;
   const RowColumns& row_columns() const;
   /// Whether these are all the training rows, and no others.
   bool was_fitted_to(const RowChecksum& rows) const;
@@ -125,9 +132,9 @@ class Model {
   const std::vector<double>& validation_scores() const;
   /// Lowest weight first. Empty unless the loss is beta or gamma.
   const std::vector<DiscountedRow>& discounted_rows() const;
-  /// A deep copy of one member's network, which works on scaled values. If Settings::features are
-  /// in use, it reads those, and not the scaled columns. A sampled network is left at one of its
-  /// draws.
+  /// A deep copy of one member's network, which works on scaled values. If Settings::features or a
+  /// formula are in use, it reads those, and not the scaled columns. A sampled network is left at
+  /// one of its draws.
   torch::nn::Sequential network(std::int64_t member = 0) const;
   /// A deep copy of one member's likelihood, which does too.
   Likelihood likelihood(std::int64_t member = 0) const;

@@ -34,4 +34,7 @@ struct SettingInfo {
 
 const std::vector<SettingInfo>& setting_list();
 
+/// The kind of model that a fit will take, which a formula may settle.
+std::string model_for(const Settings& settings);
+
 }  // namespace gvi

@@ -58,6 +58,9 @@ struct Settings {
   std::string weight_kind = "auto";  // of the rows' weights: frequency or sampling
   /// The names of settings, such as "learning_rate", that must stand even at their defaults.
   std::set<std::string> fixed = {};
+  /// In lme4's notation, such as "y ~ x + (x | subject)"; see docs/formulas.md. The model is then
+  /// linear, unless "model" is fixed or there are `hidden` widths.
+  std::string formula = {};
 };
 
 }  // namespace gvi

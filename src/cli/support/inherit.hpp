@@ -8,7 +8,7 @@ namespace gvi::cli {
 
 /// An update is the same model under the same objective, but for the settings that are fixed.
 inline void inherit(const Settings& prior, Settings& settings) {
-  const std::set<std::string>& given = settings.fixed;
+  const std::set<std::string> given = settings.fixed;
   std::set<std::string> inherited{
       "model", "hidden",      "layers",     "kernel",     "likelihood",        "noise",
       "loss",  "loss_weight", "predictive", "divergence", "divergence_weight", "family",
@@ -18,6 +18,7 @@ inline void inherit(const Settings& prior, Settings& settings) {
     if (prior.likelihood == "gaussian" || prior.likelihood == "mixture:3")
       inherited.erase("likelihood");
   }
+  if (!prior.formula.empty()) settings.fixed.insert("model");
   for (const SettingInfo& setting : setting_list()) {
     if (!inherited.contains(setting.name) || given.contains(setting.name)) continue;
     if (setting.name == "predictive" && given.contains("loss")) continue;

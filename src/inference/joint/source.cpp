@@ -41,6 +41,22 @@ FunctionSource::FunctionSource(const Network& network, const Likelihood& likelih
       has_classes_(kind_of(likelihood).classes > 0) {
   positive("gvi::predict_joint", "draws", options.draws);
   if (!sampled.network.empty()) sampled_ = shuffled(sampled, options.draws, options.seed);
+  take_likelihood(likelihood);
+}
+
+FunctionSource::FunctionSource(std::function<Tensor(const Tensor&)> functions,
+                               const Likelihood& likelihood, const NamedTensors& drawn,
+                               const JointOptions& options)
+    : network_(torch::nn::Sequential()),
+      functions_(std::move(functions)),
+      sampled_{.network = drawn, .likelihood = drawn},  // the first only counts the draws
+      options_(options),
+      logit_factor_(1),
+      has_classes_(kind_of(likelihood).classes > 0) {
+  take_likelihood(likelihood);
+}
+
+void FunctionSource::take_likelihood(const Likelihood& likelihood) {
   if (likelihood) likelihoods_ = likelihoods_under(likelihood, sampled_);
   for (const Likelihood& own : likelihoods_) {
     own.ptr()->to(torch::kCPU, torch::kFloat64);
@@ -50,6 +66,7 @@ FunctionSource::FunctionSource(const Network& network, const Likelihood& likelih
 
 // A run of draws has one seed, whatever the rows, and so the same functions.
 Tensor FunctionSource::outputs(const Network& network, const Tensor& x, std::int64_t draws) const {
+  if (functions_) return functions_(x);
   if (!sampled_.network.empty())
     return sampled_latent(network, sampled_, x, {.differentiable = torch::GradMode::is_enabled()})
         .mean;
@@ -72,19 +89,23 @@ Tensor FunctionSource::outputs(const Network& network, const Tensor& x, std::int
   return all;
 }
 
-Tensor FunctionSource::forecasts(const Tensor& x,
-                                 const std::function<Tensor(const Forecast&)>& method) const {
+Tensor FunctionSource::by_draw(
+    const Tensor& x, const std::function<Tensor(const Likelihood&, const Tensor&)>& use) const {
   if (likelihoods_.empty())
     refuse("gvi::Joint: the noise needs a likelihood, and this one is empty");
   const Latent latent = outputs(network_, x, options_.draws) * logit_factor_;
   const Tensor f =
       positions_for(network_, {x.detach(), {}}, latent, *likelihoods_[0], {}).as_rows(latent).mean;
   std::vector<Tensor> parts = f.chunk(std::ssize(likelihoods_));
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    const Tensor like = parts[i].narrow(2, 0, 1);
-    parts[i] = torch::broadcast_tensors({method(*likelihoods_[i]->forecast(parts[i])), like})[0];
-  }
+  for (std::size_t i = 0; i < parts.size(); ++i) parts[i] = use(likelihoods_[i], parts[i]);
   return torch::cat(parts);
+}
+
+Tensor FunctionSource::forecasts(const Tensor& x,
+                                 const std::function<Tensor(const Forecast&)>& method) const {
+  return by_draw(x, [&](const Likelihood& likelihood, const Tensor& f) {
+    return torch::broadcast_tensors({method(*likelihood->forecast(f)), f.narrow(2, 0, 1)})[0];
+  });
 }
 
 Tensor FunctionSource::function(const Tensor& x) const {
@@ -106,6 +127,7 @@ Tensor FunctionSource::noise_variance(const Tensor& x) const {
 }
 
 std::pair<Tensor, Tensor> FunctionSource::moments(const Tensor& x) const {
+  if (functions_) return {function(x), {}};
   const torch::nn::Module& module = *network_.ptr();
   const auto* chain =
       !network_.has_own_call() && typeid(module) == typeid(torch::nn::SequentialImpl)

@@ -12,6 +12,13 @@ class FunctionSource {
   FunctionSource(const Network& network, const Likelihood& likelihood, const NetworkDraws& sampled,
                  const JointOptions& options, double logit_factor = 1);
 
+  /// For functions that no network gives. `drawn` holds the likelihood's draws, if it has any.
+  FunctionSource(std::function<Tensor(const Tensor&)> functions, const Likelihood& likelihood,
+                 const NamedTensors& drawn, const JointOptions& options);
+
+  /// What `use` makes of each likelihood and the outputs that go with it, joined by draw.
+  Tensor by_draw(const Tensor& x,
+                 const std::function<Tensor(const Likelihood&, const Tensor& f)>& use) const;
   /// Each is `[draws, rows, targets]`, but for the noise's variance, whose draws are averaged.
   Tensor function(const Tensor& x) const;
   Tensor targets(const Tensor& x) const;
@@ -27,8 +34,11 @@ class FunctionSource {
   Tensor outputs(const Network& network, const Tensor& x, std::int64_t draws) const;
   Tensor forecasts(const Tensor& x, const std::function<Tensor(const Forecast&)>& method) const;
 
+  void take_likelihood(const Likelihood& likelihood);
+
   Network network_;
-  std::vector<Likelihood> likelihoods_;  // none, one, or one for each draw
+  std::function<Tensor(const Tensor&)> functions_;  // in its place
+  std::vector<Likelihood> likelihoods_;             // none, one, or one for each draw
   NetworkDraws sampled_;
   JointOptions options_;
   double logit_factor_;
