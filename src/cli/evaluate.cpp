@@ -35,6 +35,22 @@ Json cross_validated(const Model& model, const ApplyArguments& arguments,
   return scores;
 }
 
+std::string left_out(const Model& model, const ApplyArguments& arguments, bool as_json) {
+  const LeaveOneOut found = model.leave_one_out(
+      read_table(arguments.data, model.encoding().read_options(arguments.read)));
+  std::ranges::for_each(found.messages, log_message);
+  Json scores{{"rows", found.rows.numel()},
+              {"score", found.score},
+              {"standard_error", found.standard_error},
+              {"parameters", found.parameters},
+              {"largest_k", found.k.max().item<double>()}};
+  if (!as_json) return aligned(scores);
+  for (const auto& [key, values] : {std::pair("row_scores", found.rows), {"k", found.k}})
+    scores[key] =
+        std::vector(values.data_ptr<double>(), values.data_ptr<double>() + values.numel());
+  return scores.dump() + "\n";
+}
+
 }  // namespace
 
 void evaluate_command(CLI::App& app, const Parse& parse) {
@@ -54,6 +70,10 @@ void evaluate_command(CLI::App& app, const Parse& parse) {
   column("--group", options.columns.group, "Rows that share its value stay in one fold");
   column("--time", options.columns.time, "Each fold is predicted from earlier rows");
   column("--weight", options.columns.weight, "How much each row counts");
+  const CLI::Option* leaves_out = app.add_flag("--leave-one-out",
+                                               "Score a linear model's training rows as if each "
+                                               "had been left out, with no further fit")
+                                      ->excludes(folds);
   int threads = available_cores();
   app.add_option("--threads", threads, "By default, every core")
       ->check(CLI::Range(1, 4096))
@@ -69,6 +89,7 @@ void evaluate_command(CLI::App& app, const Parse& parse) {
     const Json scores = cross_validated(model, arguments, options, threads);
     return print(as_json->as<bool>() ? scores.dump() + "\n" : side_by_side(scores));
   }
+  if (leaves_out->as<bool>()) return print(left_out(model, arguments, as_json->as<bool>()));
   const auto [scores, are_training_rows] = score_table(model, arguments);
   if (are_training_rows)
     spdlog::info(

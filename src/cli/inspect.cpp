@@ -4,24 +4,33 @@
 namespace gvi::cli {
 namespace {
 
-/// The coefficients' ratios, or else all their other figures.
-std::string coefficient_table(const Json& entries, bool ratios) {
+/// A row for each entry: its texts, and then its ratios or else all its other figures.
+std::string entry_table(const Json& entries, bool ratios = false) {
   static const std::map<std::string, std::string> headings{{"mean", "estimate"},
                                                            {"p_negative", "P(<0)"},
                                                            {"p_positive", "P(>0)"},
                                                            {"ratio_lower", "lower"},
                                                            {"ratio_upper", "upper"}};
-  std::size_t width = 0;
-  for (const Json& entry : entries) width = std::max(width, plain_text(entry["name"]).size());
+  std::map<std::string, std::size_t> widths;
+  for (const Json& entry : entries) {
+    for (const auto& item : entry.items()) {
+      if (item.value().is_string())
+        widths[item.key()] =
+            std::max({widths[item.key()], item.key().size(), plain_text(item.value()).size()});
+    }
+  }
   const auto line = [&](const Json& entry, bool is_heading) {
-    std::string text =
-        fmt::format("{:<{}}", is_heading ? "name" : plain_text(entry["name"]), width);
+    std::string text;
     for (const auto& item : entry.items()) {
       const std::string& key = item.key();
-      if (key == "name" || key.starts_with("ratio") != ratios) continue;
-      if (is_heading) {
+      if (widths.contains(key)) {
+        text += fmt::format("{}{:<{}}", text.empty() ? "" : "  ",
+                            is_heading ? key : plain_text(item.value()), widths.at(key));
+      } else if (key.starts_with("ratio") != ratios) {
+        continue;
+      } else if (is_heading) {
         text += fmt::format(" {:>12}", headings.contains(key) ? headings.at(key) : key);
-      } else if (key.starts_with("p_")) {
+      } else if (key.starts_with("p_") && item.value().is_number()) {
         text += fmt::format(" {:>12.4f}", item.value().get<double>());
       } else {
         text += fmt::format(" {:>12}", plain_text(item.value()));
@@ -37,11 +46,17 @@ std::string coefficient_table(const Json& entries, bool ratios) {
 std::string posterior_table(const Json& facts) {
   if (!facts.contains("posterior")) return "";
   const Json& entries = facts["posterior"];
-  std::string text = "\n" + posterior_note(facts) + "\n" + coefficient_table(entries, false);
-  if (!entries[0].contains("ratio")) return text;
-  return text +
-         fmt::format("\nThe same, as {} ratios:\n", facts.contains("classes") ? "odds" : "rate") +
-         coefficient_table(entries, true);
+  std::string text = "\n" + posterior_note(facts) + "\n" + entry_table(entries);
+  if (!facts.contains("ratio_of")) return text;
+  return text + fmt::format("\nThe same, as {} ratios:\n", plain_text(facts["ratio_of"])) +
+         entry_table(entries, true);
+}
+
+std::string group_tables(const Json& facts) {
+  std::string text;
+  for (const auto& [title, entries] : group_sections(facts, 100))
+    text += "\n" + title + ":\n" + entry_table(entries);
+  return text;
 }
 
 /// A CSV file with a column for each coefficient.
@@ -105,7 +120,7 @@ void inspect_command(CLI::App& app, const Parse& parse) {
     return print_draws(all, values["posterior"]);
   }
   print(as_json->as<bool>() ? text + "\n"
-                            : aligned(values) + posterior_table(values) +
+                            : aligned(values) + posterior_table(values) + group_tables(values) +
                                   relevance_table(values.value("relevance", Json())) +
                                   discounted_table(values["discounted_rows"]));
 }

@@ -4,11 +4,13 @@
 namespace gvi::cli {
 namespace {
 
-std::vector<std::string> prediction_names(const Encoding& encoding) {
+std::vector<std::string> prediction_names(const Model& model) {
+  const Encoding& encoding = model.encoding();
+  const std::vector<std::string> targets = model.predicted_names();
   std::vector<std::string> names;
   if (encoding.classes().empty()) {
-    for (const std::string& target : encoding.target_names()) {
-      const std::string prefix = encoding.target_names().size() > 1 ? target + "_" : "";
+    for (const std::string& target : targets) {
+      const std::string prefix = targets.size() > 1 ? target + "_" : "";
       for (const char* name : {"mean", "sd", "model_sd", "noise_sd", "lower", "upper"})
         names.push_back(prefix + name);
     }
@@ -57,7 +59,7 @@ void predict_command(CLI::App& app, const Parse& parse) {
         fmt::format_to(std::back_inserter(line), "{},", cells[j]);
     };
   };
-  write_rows(model, arguments, output, prediction_names(model.encoding()), cells_of);
+  write_rows(model, arguments, output, prediction_names(model), cells_of);
 }
 
 }  // namespace gvi::cli

@@ -11,9 +11,10 @@ struct SampleArguments {
   bool function = false;
 };
 
-std::vector<std::string> draw_names(const Encoding& encoding, const SampleArguments& arguments) {
+std::vector<std::string> draw_names(const Model& model, const SampleArguments& arguments) {
+  const Encoding& encoding = model.encoding();
   std::vector<std::string> stems{"draw"};
-  if (encoding.target_names().size() > 1) stems = encoding.target_names();
+  if (model.predicted_names().size() > 1) stems = model.predicted_names();
   if (arguments.function && !encoding.classes().empty()) {
     stems.clear();
     for (const std::string& label : encoding.classes()) stems.push_back("p_" + label);
@@ -66,8 +67,7 @@ void sample_command(CLI::App& app, const Parse& parse) {
       }
     };
   };
-  write_rows(model, arguments.apply, arguments.output, draw_names(model.encoding(), arguments),
-             cells_of);
+  write_rows(model, arguments.apply, arguments.output, draw_names(model, arguments), cells_of);
 }
 
 }  // namespace gvi::cli

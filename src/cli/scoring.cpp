@@ -10,6 +10,7 @@ namespace gvi::cli {
 
 Json scores_json(const HeldOutScores& scores) {
   if (const RegressionMetrics& m = scores.numbers; m.rows > 0) {
+    if (std::isnan(m.rmse)) return {{"rows", m.rows}, {"nll", m.nll}};
     return {{"rows", m.rows},
             {"rmse", m.rmse},
             {"mae", m.mae},
@@ -106,17 +107,48 @@ Scored score_table(const Model& model, const ApplyArguments& arguments, const Se
 std::string posterior_note(const Json& facts) {
   const bool is_narrow =
       facts["settings"]["family"] == "mean-field" && facts["posterior"].size() > 1;
+  const std::map<std::string, std::string> units{{"", "the data's units"},
+                                                 {"odds", "log odds"},
+                                                 {"rate", "log counts"},
+                                                 {"time", "log times"}};
   std::string note = fmt::format("The posterior, in {}, with 95% intervals.",
-                                 facts.contains("classes")                 ? "log odds"
-                                 : facts["posterior"][0].contains("ratio") ? "log counts"
-                                                                           : "the data's units");
+                                 units.at(facts.value("ratio_of", "")));
   if (facts["settings"].value("intervals", "") == "jackknife")
     note += " The sds are the jackknife's, and posterior_sd is the model's own.";
-  if (facts["inputs"].size() >= facts["posterior"].size())
+  if (!facts["settings"].contains("formula") && facts["inputs"].size() >= facts["posterior"].size())
     note += " Levels are measured from their column's first.";
   if (is_narrow)
     note += " A mean field's are too narrow where inputs are correlated; use --family full.";
   return note;
+}
+
+std::vector<std::pair<std::string, Json>> group_sections(const Json& facts, std::size_t most) {
+  std::vector<Json> effects = facts.value("group_effects", Json::array());
+  std::string title = "The groups' effects, with 95% intervals";
+  if (effects.size() > most) {
+    title = fmt::format(
+        "The {} clearest of the groups' {} effects, with 95% intervals; gvi inspect --json lists "
+        "them all",
+        most, effects.size());
+    std::ranges::stable_sort(effects, std::greater(), [](const Json& e) {
+      return std::abs(e["mean"].get<double>()) / (e["sd"].get<double>() + 1e-300);
+    });
+    effects.resize(most);
+  }
+  std::vector<std::pair<std::string, Json>> all{
+      {"The scales", facts.value("scales", Json::array())},
+      {title, effects},
+      {"Unusual groups, with the share of their rows that was discounted, and their effects' "
+       "distance from 0 in sds",
+       facts.value("unusual_groups", Json::array())}};
+  std::erase_if(all, [](const auto& section) { return section.second.empty(); });
+  return all;
+}
+
+bool is_table(const std::string& key) {
+  static const std::set<std::string> tables{"posterior", "relevance",     "discounted_rows",
+                                            "scales",    "group_effects", "unusual_groups"};
+  return tables.contains(key);
 }
 
 std::string aligned(const Json& values) {
@@ -124,8 +156,7 @@ std::string aligned(const Json& values) {
   for (const auto& item : values.items()) {
     if (item.key() == "settings") {
       text += aligned(item.value());
-    } else if (item.key() != "discounted_rows" && item.key() != "relevance" &&
-               item.key() != "posterior") {
+    } else if (!is_table(item.key())) {
       text += fmt::format("{:<18} {}\n", item.key(), plain_text(item.value()));
     }
   }

@@ -48,6 +48,13 @@ Scored score_table(const Model& model, const ApplyArguments& arguments, const Se
 /// What a reader of the coefficients in Model::describe() should know.
 std::string posterior_note(const Json& facts);
 
+/// A mixed model's scales, effects and unusual groups, each under a title. Past `most` effects,
+/// only those that are surest to differ from 0 are kept.
+std::vector<std::pair<std::string, Json>> group_sections(const Json& facts, std::size_t most);
+
+/// Whether one of Model::describe()'s values is a table, which needs a section of its own.
+bool is_table(const std::string& key);
+
 /// A value as a person would write it.
 std::string plain_text(const Json& value, int digits = 6);
 

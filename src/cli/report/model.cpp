@@ -40,13 +40,48 @@ std::string coefficients_figure(const Json& entries) {
   for (const Json& entry : entries) {
     const double sd = entry["sd"];
     if (panel.y.names.size() == most_plotted_coefficients || !(sd > 0)) continue;
-    if (entries.size() > 1 && entry["name"] == "intercept") continue;
+    if (entries.size() > 1 && (entry["name"] == "intercept" || entry["name"] == "(Intercept)"))
+      continue;
     panel.y.names.push_back(entry["name"]);
     panel.series[0].y.push_back(entry["mean"].get<double>() / sd);
     panel.series[0].lower.push_back(entry["lower"].get<double>() / sd);
     panel.series[0].upper.push_back(entry["upper"].get<double>() / sd);
   }
   return flowing(plot::ranked(panel));
+}
+
+std::string table_of(const Json& entries) {
+  std::string html = "<table><tr>";
+  for (const auto& item : entries[0].items()) html += cell("th", item.key());
+  for (const Json& entry : entries) {
+    html += "</tr><tr>";
+    for (const Json& value : entry) html += cell("td", plain_text(value, digits));
+  }
+  return html + "</tr></table>";
+}
+
+/// A figure for each kind of effect, with the groups in order. Of many, it shows some from each
+/// rank.
+std::string effect_figures(const Json& effects) {
+  std::map<std::string, std::vector<const Json*>> kinds;
+  for (const Json& effect : effects)
+    kinds[plain_text(effect["name"]) + " by " + plain_text(effect["group"])].push_back(&effect);
+  std::string figures;
+  for (auto& [title, all] : kinds) {
+    std::ranges::stable_sort(all, std::greater(),
+                             [](const Json* e) { return e->at("mean").get<double>(); });
+    Panel panel{.title = title, .x = {"effect"}, .series = {{.mark = plot::Mark::points}}};
+    const std::size_t count = std::min(all.size(), most_plotted_coefficients);
+    for (std::size_t k = 0; k < count; ++k) {
+      const Json& effect = *all[k * (all.size() - 1) / std::max<std::size_t>(count - 1, 1)];
+      panel.y.names.push_back(effect["level"]);
+      panel.series[0].y.push_back(effect["mean"]);
+      panel.series[0].lower.push_back(effect["lower"]);
+      panel.series[0].upper.push_back(effect["upper"]);
+    }
+    figures += plot::ranked(panel);
+  }
+  return flowing(figures);
 }
 
 }  // namespace
@@ -59,11 +94,10 @@ plot::Axis axis_for(const Effect& effect) {
                                                       : Unit::number};
 }
 
-std::string effects_section(const std::vector<Effect>& effects, const Encoding& encoding,
-                            double level) {
+std::string effects_section(const std::vector<Effect>& effects, const Model& model, double level) {
   if (effects.empty()) return "";
-  const std::vector<std::string>& classes = encoding.classes();
-  const std::vector<std::string>& outputs = classes.empty() ? encoding.target_names() : classes;
+  const std::vector<std::string>& classes = model.encoding().classes();
+  const std::vector<std::string> outputs = classes.empty() ? model.predicted_names() : classes;
   const std::string change = classes.size() == 2  ? fmt::format("change in P({})", classes[1])
                              : !classes.empty()   ? "change in probability"
                              : outputs.size() > 1 ? "change in the target"
@@ -89,13 +123,17 @@ std::string effects_section(const std::vector<Effect>& effects, const Encoding& 
 std::string coefficients_section(const Json& facts) {
   if (!facts.contains("posterior")) return "";
   const Json& entries = facts["posterior"];
-  std::string html = "<h2>Coefficients</h2>" + cell("p", posterior_note(facts)) + "<table><tr>";
-  for (const auto& item : entries[0].items()) html += cell("th", item.key());
-  for (const Json& entry : entries) {
-    html += "</tr><tr>";
-    for (const Json& value : entry) html += cell("td", plain_text(value, digits));
-  }
-  return html + "</tr></table>" + coefficients_figure(entries);
+  return "<h2>Coefficients</h2>" + cell("p", posterior_note(facts)) + table_of(entries) +
+         coefficients_figure(entries);
+}
+
+std::string groups_section(const Json& facts) {
+  std::string html;
+  for (const auto& [title, entries] : group_sections(facts, most_listed_rows))
+    html += cell("p", title + ".") + table_of(entries);
+  return html.empty()
+             ? html
+             : "<h2>Scales and groups</h2>" + effect_figures(facts["group_effects"]) + html;
 }
 
 std::string training_section(const Model& model, bool is_sampled) {

@@ -41,10 +41,10 @@ std::string regression_section(const Tensor& rows, const std::vector<std::string
 /// `rows` is [rows, 3]: the true class, the predicted class and its probability.
 std::string classification_section(const Tensor& rows, const std::vector<std::string>& classes);
 
-std::string effects_section(const std::vector<Effect>& effects, const Encoding& encoding,
-                            double level);
+std::string effects_section(const std::vector<Effect>& effects, const Model& model, double level);
 /// `facts` are those of Model::describe().
 std::string coefficients_section(const Json& facts);
+std::string groups_section(const Json& facts);
 std::string training_section(const Model& model, bool is_sampled);
 std::string discounted_section(const Json& rows, const std::string& loss);
 

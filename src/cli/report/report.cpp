@@ -95,15 +95,17 @@ std::string whole_page(const Model& model, const ApplyArguments& arguments) {
         if (classes) {
           const auto [confidence, guess] = p.probabilities().max(1);
           chunks.push_back(torch::stack({y.squeeze(1), guess.to(y.dtype()), confidence}, 1));
-        } else {
+        } else if (p.predicts_targets()) {
           const auto [lower, upper] = p.interval(arguments.level);
           chunks.push_back(torch::stack({y, p.mean(), lower, upper, p.cdf(y.nan_to_num())}, 2));
         }
       });
   const Json facts = Json::parse(model.describe());
-  Json short_facts = facts;
-  for (const char* key : {"posterior", "relevance", "discounted_rows", "settings", "inputs"})
-    short_facts.erase(key);
+  Json short_facts;
+  for (const auto& item : facts.items()) {
+    if (!is_table(item.key()) && item.key() != "settings" && item.key() != "inputs")
+      short_facts[item.key()] = item.value();
+  }
   const std::string title =
       plot::escape(std::filesystem::path(arguments.model).filename().string() + " on " +
                    std::filesystem::path(arguments.data).filename().string());
@@ -120,13 +122,13 @@ std::string whole_page(const Model& model, const ApplyArguments& arguments) {
   if (const std::string note = loss_note(model.settings().loss, classes); !note.empty())
     html += cell("p", note);
   if (const Tensor x = inputs.all(); x.size(0) > 1 && x.size(1) > 0)
-    html +=
-        effects_section(effects(model, x, {.level = arguments.level}), encoding, arguments.level);
-  html += coefficients_section(facts);
-  html += classes
-              ? classification_section(torch::cat(chunks), encoding.classes())
-              : regression_section(torch::cat(chunks), encoding.target_names(), arguments.level,
-                                   time ? TimeAxis{time->second, torch::cat(times)} : TimeAxis());
+    html += effects_section(effects(model, x, {.level = arguments.level}), model, arguments.level);
+  html += coefficients_section(facts) + groups_section(facts);
+  if (!chunks.empty())
+    html += classes
+                ? classification_section(torch::cat(chunks), encoding.classes())
+                : regression_section(torch::cat(chunks), model.predicted_names(), arguments.level,
+                                     time ? TimeAxis{time->second, torch::cat(times)} : TimeAxis());
   return html + discounted_section(facts["discounted_rows"], model.settings().loss) +
          training_section(model, facts.contains("chain_disagreement")) + "<h2>Model</h2>" +
          definitions(short_facts) + cell("p", "Inputs: " + plain_text(encoding.input_names())) +
