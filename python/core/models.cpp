@@ -89,6 +89,7 @@ void bind_models(py::module_& module) {
           },
           WithoutGil())
       .def("encoding", [](const Model& model) { return model.encoding().to_json(); })
+      .def("leave_one_out", &Model::leave_one_out, WithoutGil())
       .def("inputs", &inputs_of, WithoutGil())
       .def("targets", &Model::targets, WithoutGil())
       .def(

@@ -58,9 +58,9 @@ Settings settings_from(const py::dict& given, const Model* prior) {
   if (prior != nullptr) cli::inherit(prior->settings(), settings);
   for (const SettingInfo& setting : setting_list()) {
     if (!names.contains(setting.name)) continue;
-    if (!setting.applies_to(settings.model))
+    if (!setting.applies_to(model_for(settings)))
       throw std::invalid_argument(setting.name + " is not a setting of the model " +
-                                  settings.model);
+                                  model_for(settings));
     if (prior != nullptr &&
         std::set<std::string>{"prior", "scaling", "features"}.contains(setting.name))
       throw std::invalid_argument(setting.name + " comes from prior_from, so it cannot be given");

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from . import _core
 from ._coefficients import Coefficients
 from ._columns import Column, encoded, input_columns, target_columns
+from ._comparison import LeaveOneOut, scored
 from ._effects import Effects
 from ._messages import deliver
 from ._predictive import Floats, Predictive
@@ -68,6 +69,17 @@ class TableEstimator(Coefficients, Effects, Parameters, BaseEstimator):
         check_is_fitted(self)
         return json.loads(self._model.describe())
 
+    def leave_one_out(self, X: Any, y: Any = None) -> LeaveOneOut:
+        """Scores a linear model's training rows as if each had been left out, with no refit."""
+        check_is_fitted(self)
+        formula, inputs = self.settings_.get("formula"), input_columns(X, self)
+        targets = [] if formula and y is None else target_columns(y, self)
+        if formula:
+            columns = _with_targets(inputs, targets, formula)
+        else:
+            columns = self._arranged(self._model, inputs, targets)
+        return scored(self._model.leave_one_out(self._table(columns)))
+
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a model file, which `gvi.load` and the command open, in any later release."""
         check_is_fitted(self)
@@ -94,7 +106,7 @@ class TableEstimator(Coefficients, Effects, Parameters, BaseEstimator):
                 state = state | {"_model": _core.Model.load(path)}
         super().__setstate__(state)
 
-    def _fit(self, X: Any, targets: list[Column], sample_weight: Any) -> list[_core.Message]:
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> list[_core.Message]:
         inputs = input_columns(X, self)
         if self.tune not in (True, False):
             raise ValueError(f"tune is {self.tune!r}, but must be True or False")
@@ -102,14 +114,16 @@ class TableEstimator(Coefficients, Effects, Parameters, BaseEstimator):
             raise ValueError("prior_from must be the path of a model file; save() writes one")
         if not self.tune and (self.tails != "auto" or self.budget is not None):
             raise ValueError("tails and budget are for the search, so they need tune=True")
+        prior = None if self.prior_from is None else _core.Model.load(self.prior_from)
+        formula = self.formula or (prior and _core.settings_of(prior)["formula"])
+        targets = [] if formula and y is None else target_columns(y, self)
+        rows = len((targets or inputs)[0].values) if targets or inputs else 0
         weights = np.asarray([] if sample_weight is None else sample_weight, dtype=np.float64)
-        if sample_weight is not None and weights.shape != (len(targets[0].values),):
+        if sample_weight is not None and weights.shape != (rows,):
             raise ValueError(f"sample_weight's shape is {weights.shape}, but must be (rows,)")
-        if inputs and len(inputs[0].values) != len(targets[0].values):
-            raise ValueError(
-                f"X has {len(inputs[0].values)} rows, but y has {len(targets[0].values)}"
-            )
-        if len(targets[0].values) == 1 and self.prior_from is None:
+        if inputs and len(inputs[0].values) != rows:
+            raise ValueError(f"X has {len(inputs[0].values)} rows, but y has {rows}")
+        if rows == 1 and self.prior_from is None:
             raise ValueError("there is 1 sample, but a fit needs at least 2")
 
         options = {
@@ -122,10 +136,11 @@ class TableEstimator(Coefficients, Effects, Parameters, BaseEstimator):
             "time": "".join(_names(self.time or "", "time")),
             "row_weights": weights,
         }
-        prior = None if self.prior_from is None else _core.Model.load(self.prior_from)
-        if prior:
-            if bool(_encoding(prior)["targets"][0].get("categories")) != is_classifier(self):
-                raise ValueError(f"{self.prior_from} does not hold a {type(self).__name__}")
+        if prior and bool(_encoding(prior)["targets"][0].get("categories")) != is_classifier(self):
+            raise ValueError(f"{self.prior_from} does not hold a {type(self).__name__}")
+        if formula:
+            columns = _with_targets(inputs, targets, str(formula))
+        elif prior:
             columns = self._arranged(prior, inputs, targets)
         else:
             columns = _joined(inputs, targets)
@@ -202,6 +217,8 @@ class TableEstimator(Coefficients, Effects, Parameters, BaseEstimator):
     def _targets(self, model: _core.Model, y: Any) -> torch.Tensor:
         """Targets as the model numbers them. It reads none of the inputs that stand beside them."""
         targets, encoding = target_columns(y, self), _encoding(model)
+        if self.settings_.get("formula") and len(targets) > len(encoding["targets"]):
+            return model.targets(self._table(targets))  # a frame, of which it reads what it needs
         blank = np.full(len(targets[0].values), np.nan)
         inputs = [Column("", blank)] * (encoding["columns"] - len(encoding["targets"]))
         if encoding["header"]:
@@ -226,6 +243,14 @@ class TableEstimator(Coefficients, Effects, Parameters, BaseEstimator):
 def _encoding(model: _core.Model) -> dict[str, Any]:
     """The model's columns; docs/model-format.md describes them."""
     return json.loads(model.encoding())
+
+
+def _with_targets(inputs: list[Column], targets: list[Column], formula: str) -> list[Column]:
+    """A formula's table: X, and those columns of y that X lacks. A lone y needs no name."""
+    inputs = [replace(column, name=column.name or str(k + 1)) for k, column in enumerate(inputs)]
+    if len(targets) == 1 and not targets[0].name:
+        targets = [replace(targets[0], name=formula.split("~")[0].strip(" `"))]
+    return inputs + [c for c in targets if all(c.name != other.name for other in inputs)]
 
 
 def _joined(inputs: list[Column], targets: list[Column]) -> list[Column]:

@@ -40,9 +40,12 @@ class Regressor(RegressorMixin, TableEstimator):
     A setting that is None takes the command's default or, with `tune`, is searched.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Regressor:
-        """Fits to `y`, `[rows]` or `[rows, targets]`. A row of weight 2 counts as two rows."""
-        deliver(self._fit(X, target_columns(y, self), sample_weight))
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Regressor:
+        """Fits to `y`, `[rows]` or `[rows, targets]`. A row of weight 2 counts as two rows.
+
+        A formula may find its target in X instead.
+        """
+        deliver(self._fit(X, y, sample_weight))
         return self
 
     @overload
@@ -78,8 +81,16 @@ class Classifier(ClassifierMixin, TableEstimator):
 
     classes_: NDArray[Any]
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Classifier:
-        """Fits to the labels `y`. A row of weight 2 counts as two rows."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Classifier:
+        """Fits to the labels `y`. A row of weight 2 counts as two rows.
+
+        A formula may find its target in X instead.
+        """
+        if y is None:
+            messages = self._fit(X, y, sample_weight)
+            self._set_classes(_labels_of(self._model))
+            deliver(messages)
+            return self
         columns = target_columns(y, self)
         if (
             len(columns) > 1
@@ -93,7 +104,7 @@ class Classifier(ClassifierMixin, TableEstimator):
         if np.isinf([label for label in known if isinstance(label, float)]).any():
             raise ValueError("y holds an infinite value")
         check_classification_targets(known if distinct is values else values[values == values])
-        messages = self._fit(X, columns, sample_weight)
+        messages = self._fit(X, y, sample_weight)
 
         # Each of the model's classes takes the first of the user's labels that was read as it.
         found = self._targets(self._model, distinct).numpy()[:, 0]

@@ -50,6 +50,7 @@ class Settings:
     algorithm: str | None = None
     intervals: str | None = None
     weight_kind: str | None = None
+    formula: str | None = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
