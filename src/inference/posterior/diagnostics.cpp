@@ -95,20 +95,27 @@ double quantile_of(const Sorted& sorted, double level) {
   return std::lerp(sorted[below].first, sorted[below + 1].first, place - std::floor(place));
 }
 
-/// R-hat, and the effective sizes of the bulk and of the tails.
-std::array<double, 3> mixing_of(const Values& values, std::int64_t length, const double* table) {
+/// R-hat, and the effective sizes of the bulk and of the tails. Chains of an odd length leave
+/// `middles` out of their halves, which still count toward the tails' edges.
+std::array<double, 3> mixing_of(const Values& values, std::int64_t length, const Tensor& middles,
+                                const double* table) {
   if (std::ranges::any_of(values, [](double x) { return std::isnan(x); })) return {HUGE_VAL, 0, 0};
   Sorted sorted(values.size());
   for (std::size_t k = 0; k < values.size(); ++k) sorted[k] = {values[k], k};
   std::ranges::sort(sorted, {}, &Sorted::value_type::first);
   Halves bulk(normal_scores(sorted, table), length);
+  Sorted all;
+  for (const Tensor& middle : middles.unbind()) all.emplace_back(middle.item<double>(), 0);
+  std::ranges::sort(all);
+  const auto rest = all.insert(all.end(), sorted.begin(), sorted.end());
+  std::ranges::inplace_merge(all, rest, {}, &Sorted::value_type::first);
   double tail_size = HUGE_VAL;
   for (const double level : {0.05, 0.95}) {
-    const double edge = quantile_of(sorted, level);
+    const double edge = quantile_of(all, level);
     Values is_below(values.size());
     for (std::size_t k = 0; k < values.size(); ++k) is_below[k] = values[k] <= edge ? 1 : 0;
     // A value that is often at its largest, as an indicator is, has no tail there.
-    tail_size = std::min(tail_size, edge == sorted.back().first
+    tail_size = std::min(tail_size, edge >= sorted.back().first
                                         ? static_cast<double>(values.size())
                                         : Halves(is_below, length).effective_size());
   }
@@ -148,8 +155,10 @@ Diagnostics detail::diagnose_mixing(const Tensor& draws) {
   const Tensor table =
       torch::special_ndtri((torch::arange(2 * count, torch::kFloat64) / 2 + 0.625) /
                            (static_cast<double>(count) + 0.25));
+  std::int64_t j = 0;
   const Tensor found = by_quantity(draws, [&](const Values& values, std::int64_t length) {
-    return mixing_of(values, length, table.const_data_ptr<double>());
+    const Tensor middles = draws.select(2, j++).slice(1, length, -length).flatten();
+    return mixing_of(values, length, middles, table.const_data_ptr<double>());
   });
   return {found.select(1, 0), found.select(1, 1), found.select(1, 2), {}, {}};
 }
