@@ -81,6 +81,13 @@ Tensor inputs_like(const ModelState& earlier, std::int64_t count) {
   return x;
 }
 
+/// The noise's share of the predictive's variance, as its quartiles show it. A mixture's rare, wide
+/// component would hide how much of the central width is the model's own doubt.
+Tensor noise_share_at_centre(const Predictive& p) {
+  const auto [lower, upper] = p.interval(0.5);
+  return (1 - p.model_variance() / ((upper - lower) / 1.349).square()).clamp_min(0.5);
+}
+
 }  // namespace
 
 Tensor regions_of(const PreparedTable& table) {
@@ -145,6 +152,7 @@ Dataset with_earlier_rows(const Dataset& data, const ModelState& earlier,
         blocks[k], {}, [&](const Predictive& p, std::int64_t start, std::int64_t end) {
           const Tensor sure =
               shrinks ? p.noise_variance() / p.variance() : x.new_ones({end - start, 1});
+          const Tensor own_share = shrinks ? sure.minimum(noise_share_at_centre(p)) : sure;
           for (const double side : {level, 1 - level}) {
             inputs.push_back(blocks[k].slice(0, start, end));
             weights.push_back(sure.mean(1));
@@ -153,7 +161,7 @@ Dataset with_earlier_rows(const Dataset& data, const ModelState& earlier,
                   side + (uniform({end - start, 1}) - 0.5) / static_cast<double>(2 * blocks.size());
               targets.push_back(index_at(p.probabilities(), near).to(torch::kFloat64));
             } else {
-              targets.push_back(shrinks ? torch::lerp(p.mean(), p.quantile(side), sure.sqrt())
+              targets.push_back(shrinks ? torch::lerp(p.mean(), p.quantile(side), own_share.sqrt())
                                         : p.quantile(side));
             }
           }
