@@ -48,7 +48,7 @@ Data lesson(std::int64_t rows, bool is_binary = false) {
 Data lesson_for(const std::string& likelihood) {
   const auto [x, y] = lesson(8, /*is_binary=*/true);
   if (likelihood == "binomial") return {x, torch::stack({y, torch::ones_like(y)}, 1)};
-  return {x, likelihood == "log-normal" || likelihood == "weibull" ? 1 + y : y};
+  return {x, likelihood == "log-normal" || likelihood == "weibull" ? x.flatten().exp() : y};
 }
 
 /// Takes a few long steps, in which the loss outweighs the prior. If they are allowed, the fit must

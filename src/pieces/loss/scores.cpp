@@ -102,6 +102,11 @@ IntervalLossImpl::IntervalLossImpl(const Likelihood& likelihood, double alpha)
     : FormulaLoss(likelihood), alpha_(detail::probability("gvi::IntervalLoss", "alpha", alpha)) {
   detail::require_continuous("gvi::IntervalLoss", likelihood, flat_quantiles);
   detail::probe("gvi::IntervalLoss", *this);
+  detail::probe("gvi::IntervalLoss", likelihood, [&](const Tensor& /*f*/, const Targets& y) {
+    if (likelihood->linked(y).defined())
+      detail::refuse(
+          "its quantiles grow so fast with the output that steps diverge; fit the target's log");
+  });
 }
 
 auto IntervalLossImpl::formula(const auto& f, const auto& y) const {
@@ -135,7 +140,7 @@ PredictiveLossImpl::PredictiveLossImpl(Loss rule) : rule_(std::move(rule)) {
   if (rule_.as<CrpsLossImpl>() != nullptr) {
     detail::require_continuous(where, likelihood(), flat_quantiles);
   }
-  detail::probe(where, *this);
+  if (rule_.as<NllLossImpl>() == nullptr) detail::probe(where, *this);
 }
 
 Tensor PredictiveLossImpl::expectation(const Latent& f, const Targets& y) const {
