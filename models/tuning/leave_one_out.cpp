@@ -1,4 +1,5 @@
 #include "catalogue/catalogue.hpp"
+#include "fit/fit.hpp"
 #include "inference/posterior/importance.hpp"
 #include "model/joint.hpp"
 
@@ -6,14 +7,14 @@ namespace gvi {
 
 LeaveOneOut Model::leave_one_out(const Table& table) const {
   using namespace detail;
-  const ModelState& state = *state_;
-  const Member& member = state.members[0];
-  const Loss own_loss = loss_of(state.settings, member.likelihood);
+  ModelState state = *state_;
+  const Loss own_loss = loss_of(state.settings, state.members[0].likelihood);
   if (!model_traits(state.settings).has_coefficients || state.all_members() > 1 ||
       !own_loss->likelihood() || state.settings.predictive || state.counted_rows != state.rows ||
-      !state.named.weight.empty())
+      !state.prior_family.empty() || state.is_replayed || !state.named.weight.empty())
     refuse(
-        "leaving rows out with no further fit needs one linear model, with a likelihood and no "
+        "leaving rows out with no further fit needs one linear model, with a likelihood, no "
+        "earlier model and no "
         "weights; use folds");
   const Dataset data = state.formula ? encode_rows(table, state.formula, {}, {})
                                      : encode_rows(table, state.encoding, {});
@@ -23,6 +24,11 @@ LeaveOneOut Model::leave_one_out(const Table& table) const {
     refuse(table.source(),
            " does not hold the model's training rows, and only those can be left out");
 
+  if (state.settings.intervals == "jackknife") {  // its covariance has replaced the posterior's
+    state.settings.intervals = "posterior";
+    state = fit_members(prepare(data, state.settings), state.settings, {});
+  }
+  const Member& member = state.members[0];
   const std::int64_t kept = chains_of(state.settings) * draws_per_chain(state.settings);
   const std::int64_t draws = kept > 0 ? kept : 4000;
   const torch::NoGradGuard no_grad;
