@@ -148,7 +148,7 @@ TEST_CASE("A fit that is stopped short says so", "[blackbox]") {
   const Data data{.x = {}, .y = 55 + 2 * randn({100})};
   const BlackBoxFit q =
       fit(gaussian_mean(100, 2), KlDivergence(), data, {.fit = {.epochs = 300}, .locate = false});
-  CHECK(codes(q.summary.messages) == Names{"not-converged"});
+  CHECK(codes(q.summary.messages) == Names{"not-converged", "poor-fit"});
 }
 
 TEST_CASE("The sampler copes with bad starts and with scales far apart", "[blackbox]") {

@@ -204,7 +204,7 @@ class Nuts final : public Algorithm {
     while (runs_apart_ &&
            std::ssize(energies_) < std::min<std::int64_t>(team.workers, options.chains))
       energies_.push_back(spare ? std::move(spare) : energy.copy());
-    epochs = runs_apart_ ? 100 : 50;
+    epochs = 50;
     seed = options.seed;
     plan = {.estimator = Estimator::mean,
             .draws = 1,

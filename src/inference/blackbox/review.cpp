@@ -169,7 +169,7 @@ void review_fit(BlackBoxProblem& problem, BlackBoxFit& fit, const ReviewOptions&
   problem.evaluator->check(theta.slice(0, 0, 2));
   fit.draws = ParameterDraws(problem.drawn(theta.unsqueeze(0)));
   std::vector<Message>& messages = fit.summary.messages;
-  problem.report_route(messages);
+  if (options.has_gradient) problem.report_route(messages);
   if (fit.summary.stop == FitSummary::Stop::callback) return;
   const bool is_sound = options.is_kl && review_by_importance(problem, fit, options);
   if (const auto collapse = is_sound ? std::nullopt : find_collapse(problem.model, on_host(theta)))
