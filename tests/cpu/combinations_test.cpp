@@ -222,7 +222,7 @@ TEST_CASE("The fused step is autograd's for every loss, likelihood and estimator
       Case c = any_shape(random);
       std::tie(c.loss, c.likelihood, c.estimator) = std::tie(loss, likelihood, estimator);
       if (!goes_together(c)) continue;
-      const bool plain = correlates(c) || loss.starts_with("own-") ||
+      const bool plain = correlates(c) || (loss.starts_with("own-") && loss != "own-tensors") ||
                          (loss == "crps" && likelihood == "poisson") ||
                          (loss == "interval" && likelihood == "mixture") ||
                          (likelihood == "negative-binomial" && loss != "nll" && loss != "beta:1");

@@ -60,6 +60,30 @@ TEST_CASE("The plan says what is fused, and why the rest is not", "[plan]") {
   CHECK(std::ranges::count(gp.decisions, Decision{"a GP layer", ""}) == 1);
 }
 
+TEST_CASE("A loss of tensor operations is fused, unless it mixes rows or changes", "[plan]") {
+  struct Shifted : LossModule<Shifted> {
+    Tensor evaluate(const Tensor& f, const Targets& y) const override {
+      const Tensor gaps = f - y.values - shift;
+      return 50 * y.sum((mixes_rows ? gaps + gaps.mean(1, true) : gaps).square());
+    }
+    double shift = 0;
+    bool mixes_rows = false;
+  };
+  const auto loss = std::make_shared<Shifted>();
+  const torch::nn::Sequential net = bayesian_network({3, 8, 1});
+  CHECK(plan_of(net, loss).fused());
+  const Data data = toy(100);
+  const auto shift_midway = [&](const std::vector<Epoch>& history, std::int64_t /*epochs*/) {
+    if (history.size() == 50) loss->shift = 2;
+    return true;
+  };
+  fit(net, Objective(net, loss, KlDivergence(), {.rows = 100}), data,
+      {.epochs = 300, .on_epoch = shift_midway});
+  CHECK(gap(predict(net, GaussianLikelihood(), data.x).mean().mean(), data.y.mean() + 2) < 0.05);
+  loss->mixes_rows = true;
+  CHECK_THAT(plan_of(net, loss).describe(), ContainsSubstring("under autograd: the loss"));
+}
+
 TEST_CASE("A fit follows its plan, and planning changes nothing", "[plan]") {
   const torch::nn::Sequential net(BayesLinear(3, 4), torch::nn::BatchNorm1d(4),
                                   torch::nn::Dropout(0.1), BayesLinear(4, 1));
