@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -256,7 +257,8 @@ class Program:
     def _define(self, core: _core.Parameters) -> tuple[Tensor | None, Tensor | None] | None:
         p = Parameters(core, self)
         try:
-            own = self.function(p) if self.data is None else self.function(p, self.data)
+            takes_data = self.data is not None or len(signature(self.function).parameters) > 1
+            own = self.function(p, self.data) if takes_data else self.function(p)
         except (ValueError, torch.linalg.LinAlgError) as error:
             # As in Stan, a draw that a distribution refuses has no density.
             is_refusal = not isinstance(error, ValueError) or str(error).startswith("Expected ")

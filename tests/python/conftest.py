@@ -32,8 +32,8 @@ def command_table(*arguments):
     return pd.read_csv(io.StringIO(run("gvi", *arguments)), keep_default_na=False)
 
 
-def doc_samples():
-    return re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/python.md").read_text())
+def doc_samples(page="python.md"):
+    return re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / page).read_text())
 
 
 @pytest.fixture
