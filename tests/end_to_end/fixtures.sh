@@ -55,7 +55,7 @@ gvi predict resumed.gvi "$old/towns.csv" >p.csv
 close p.csv "$old/towns-predicted.csv" 1e-4
 
 old=$root/tests/fixtures/v3
-for name in robust nuts linear; do
+for name in robust nuts linear groups groups-sampled times trials ratings; do
   gvi predict "$old/$name.gvi" houses.csv >p.csv
   close p.csv "$old/$name.csv" 1e-4
 done
@@ -64,6 +64,9 @@ for name in default mixed; do
   close p.csv "$old/$name.csv" 1e-4
   gvi fit "$old/shops.csv" -o next.gvi --prior-from "$old/$name.gvi" --epochs 1
 done
+gvi inspect "$old/groups.gvi" | grep -E '^side +north +area '
+gvi report "$old/groups.gvi" houses.csv -o groups.html
+grep -q 'Scales and groups' groups.html
 gvi inspect "$old/mixed.gvi" | grep '^mixed_with'
 gvi inspect "$old/linear.gvi" --draws 2000 >draws.csv
 [[ $(head -n 1 draws.csv) == area,*,intercept && $(wc -l <draws.csv) == 2001 ]]
