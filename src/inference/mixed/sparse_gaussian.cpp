@@ -45,9 +45,13 @@ Sparse solved(const Sparse& lower, const Sparse& columns) {
 /// From the lower triangle only.
 void subtract_square(const Sparse& columns, Eigen::Map<RowMajor> matrix) {
   for (Index j = 0; j < columns.cols(); ++j) {
-    for (Sparse::InnerIterator a(columns, j); a; ++a) {
-      for (Sparse::InnerIterator b(columns, j); b && b.row() <= a.row(); ++b)
-        matrix(a.row(), b.row()) -= a.value() * b.value();
+    const Index* rows = columns.innerIndexPtr();
+    const double* values = columns.valuePtr();
+    const Index first = columns.outerIndexPtr()[j];
+    for (Index a = first; a < columns.outerIndexPtr()[j + 1]; ++a) {
+      double* row = &matrix(rows[a], 0);
+      const double value = values[a];
+      for (Index b = first; b <= a; ++b) row[rows[b]] -= value * values[b];
     }
   }
 }
@@ -109,9 +113,7 @@ struct SparseGaussian::Factor {
     Sparse::InnerIterator entry(lower, i);
     const double diagonal = entry.value();
     double sum = i == j ? 1 / diagonal : 0;
-    for (++entry; entry && (entry.row() < head || j < head); ++entry)
-      sum -= entry.value() * covariance(entry.row(), j, found, depth);
-    for (; entry; ++entry) sum -= entry.value() * in_tail(j, entry.row());
+    for (++entry; entry; ++entry) sum -= entry.value() * covariance(entry.row(), j, found, depth);
     return sum / diagonal;
   }
 
@@ -127,15 +129,40 @@ struct SparseGaussian::Factor {
     return found[(i * size) + j] = derive(i, j, found, depth + 1);
   }
 
+  /// The same for all of a column's entries, which reads each pair of them once.
+  void invert_column(Index i, Found& found) {
+    const Index first = lower.outerIndexPtr()[i];
+    const Index end = lower.outerIndexPtr()[i + 1];
+    const Index* rows = lower.innerIndexPtr();
+    const double* values = lower.valuePtr();
+    double* sums = inverse.data();
+    sums[first] = 1 / values[first];
+    for (Index a = first + 1; a < end; ++a) {
+      const auto add = [&](const auto& with) {
+        double own = sums[a] + (with(rows[a]) * values[a]);
+        for (Index b = a + 1; b < end; ++b) {
+          const double entry = with(rows[b]);
+          own += entry * values[b];
+          sums[b] += entry * values[a];
+        }
+        sums[a] = -own / values[first];
+      };
+      if (rows[a] >= head) {
+        add([&](Index j) { return in_tail(rows[a], j); });
+      } else {
+        add([&](Index j) { return covariance(rows[a], j, found); });
+      }
+      sums[first] -= values[a] * sums[a];
+    }
+    sums[first] /= values[first];
+  }
+
   void invert() {
     tail_covariance = tail.cholesky_inverse().t().contiguous();
     tail_inverse = tail_covariance.data_ptr<double>();
-    inverse.resize(lower.nonZeros());
+    inverse.assign(lower.nonZeros(), 0);
     Found found;
-    for (Index i = head; i-- > 0;) {
-      for (Index k = lower.outerIndexPtr()[i + 1]; k-- > lower.outerIndexPtr()[i];)
-        inverse[k] = derive(i, lower.innerIndexPtr()[k], found, 0);
-    }
+    for (Index i = head; i-- > 0;) invert_column(i, found);
   }
 
   /// L'^-1 x in place, and then in the caller's order.
