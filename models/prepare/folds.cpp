@@ -46,6 +46,7 @@ double distinct(const RowNumbers& first) {
 /// Where inputs and targets both take few values, equal rows are separate observations. Holding
 /// them all out together would leave each input with only its other outcomes to learn from.
 bool repeats_by_chance(const Dataset& data, double distinct_rows) {
+  if (data.formula) return true;  // it may have dropped what told them apart
   return distinct(first_copies({data.x})) < 0.8 * distinct_rows &&
          distinct(first_copies({data.y})) <= 0.5 * distinct_rows;
 }
