@@ -90,6 +90,8 @@ ImportanceWeights smooth_importance(const Tensor& log_ratios, double efficiency)
 LeaveOneOut detail::leave_one_out_by_parts(
     std::int64_t rows, std::int64_t draws, double efficiency,
     const std::function<std::pair<Tensor, Tensor>(std::int64_t, std::int64_t)>& part) {
+  if (rows < 2)
+    refuse("leaving rows out needs a loss for each of two rows or more, and not their sum");
   LeaveOneOut found{.rows = torch::empty({rows}, torch::kFloat64),
                     .k = torch::empty({rows}, torch::kFloat64),
                     .messages = {}};
