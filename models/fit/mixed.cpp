@@ -53,12 +53,15 @@ FitSummary solve_mixed(Member& member, const ModelState& state, const Data& rows
   const std::int64_t chains = chains_of(settings);
   const double weight = positive("settings", "loss-weight", settings.loss_weight) /
                         positive("settings", "divergence-weight", settings.divergence_weight[0]);
+  std::vector<std::string> group_names;
+  for (const GroupTerm& group : state.formula->terms().groups) group_names.push_back(group.name());
   MixedProblem problem(layout, rows.x, rows.y, weights, loss,
                        {.loss_weight = weight,
                         .weighs_loss = settings.loss != "nll",
                         .epochs = chains > 0 ? 0 : settings.epochs,
                         .seed = settings.seed,
-                        .names = {names.begin(), names.begin() + layout.fixed}});
+                        .names = {names.begin(), names.begin() + layout.fixed},
+                        .group_names = group_names});
   FitSummary summary = run(problem, mixed_newton(), chains > 0 ? RunControl() : control);
   if (loss->can_collapse() && problem.losses.is_at_noise_floor())
     throw NumericalError(text("the noise collapsed under ", loss.describe(),
@@ -73,13 +76,13 @@ FitSummary solve_mixed(Member& member, const ModelState& state, const Data& rows
                               .draws = stride * draws_per_chain(settings),
                               .target_acceptance = 0.98,
                               .seed = settings.seed};
+    const std::vector<Message> findings = summary.messages;
     summary = run(problem, nuts(options), control);
     if (summary.stop == FitSummary::Stop::callback) return summary;
     summary.plan.batch_size = 0;
     for (Message& message : summary.messages)
       message.text = in_formula_terms(message, *state.formula);
-    summary.messages.insert(summary.messages.end(), problem.findings.begin(),
-                            problem.findings.end());
+    summary.messages.insert(summary.messages.end(), findings.begin(), findings.end());
     for (const auto& [name, draws] : problem.keep_draws(summary.posterior, stride))
       member.draws.likelihood.emplace_back(name.substr(name.find('.') + 1), draws.contiguous());
   }

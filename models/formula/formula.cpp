@@ -1,6 +1,7 @@
 #include "formula/formula.hpp"
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/memory.hpp"
 #include "base/messages.hpp"
@@ -143,8 +144,11 @@ Formula::Formula(const Table& table, const EncodingOptions& columns, const Setti
                        terms_.response.is_call("C");
   if (has_classes ? !is_lone || columns.task == Task::regression
                   : columns.task == Task::classification)
-    terms_.refuse_at(terms_.response, has_classes ? "this model needs a target of numbers"
-                                                  : "a target of classes must be one column");
+    terms_.refuse_at(
+        terms_.response,
+        has_classes ? "this model needs a target of numbers. For classes, name their column alone"
+                    : "a target of classes must be one column. For a comparison, give the binomial "
+                      "likelihood");
   if (has_classes) order_classes(terms_, schema.targets[0]);
   encoding = encoding_of(std::move(schema));
 }
@@ -193,9 +197,13 @@ Formula::Design Formula::build(const Tensor& x, Learned* learning, bool checks) 
       terms_.refuse_at(smooth, "it takes the design past ", most_formula_terms, " columns");
   }
   Tensor offset = torch::zeros({x.size(0)}, torch::kFloat64);
-  for (const Expression& each : terms_.offsets) offset = offset + variables.number(each);
+  for (const Expression& each : terms_.offsets) {
+    offset = offset + variables.number(each);
+    if (checks) check_defined(offset.isfinite().unsqueeze(1), {each.written()});
+  }
   if (is_mixed()) add(offset.unsqueeze(1), {"the offset"});
   std::size_t effects = 0;
+  std::set<std::pair<std::string, std::string>> seen;
   for (const GroupTerm& group : terms_.groups) {
     const auto [levels, count] = variables.levels(group);
     const NamedColumns values =
@@ -203,6 +211,11 @@ Formula::Design Formula::build(const Tensor& x, Learned* learning, bool checks) 
     if ((effects += values.names.size()) > most_row_effects)
       terms_.refuse_at(group.grouping[0], "it gives each row over ", most_row_effects,
                        " group effects");
+    for (const std::string& name : values.names) {
+      if (!seen.emplace(group.name(), name).second)
+        terms_.refuse_at(group.grouping[0], "these groups already have the effect ", name,
+                         "; write 0 + to leave an intercept out");
+    }
     add(levels.unsqueeze(1), {group.name()});
     design.layout.groups.push_back({count, add(values.values, values.names), group.is_correlated});
     design.effect_names.push_back(values.names);
@@ -237,7 +250,9 @@ Tensor Formula::inputs(const Table& table, const OnMessage& tell) const {
     });
   };
   Tensor x = to_tensor(encoding.inputs(table, [&](const Message& message) {
-    if (tell && !(message.code == "unseen-category" && is_group(message.column))) tell(message);
+    if (tell && !((message.code == "unseen-category" || message.code == "imputed") &&
+                  is_group(message.column)))
+      tell(message);
   }));
   const Variables variables(terms_, encoding, x, {}, learned_);
   for (const GroupTerm& group : terms_.groups) {

@@ -208,6 +208,25 @@ TEST_CASE("The sampler agrees with the exact algorithm", "[mixed]") {
   CHECK(number(((model.predict(table).mean() - p.mean()) / p.model_sd()).abs().mean()) < 0.25);
 }
 
+TEST_CASE("A group term that the data cannot see is named", "[mixed]") {
+  const auto [x, y] = subjects(8);
+  Heard heard;
+  Model::fit(table_of(x, y), {}, {.formula = "y ~ a + C(b) + (1 | b)"}, heard.run());
+  CHECK_THAT(heard.text("collinear"), ContainsSubstring("group term b"));
+  CHECK_THROWS_WITH(Model::fit(table_of(x, y), {}, {.formula = "y ~ (1 | b) + (a | b)"}),
+                    ContainsSubstring("already have the effect (Intercept)"));
+}
+
+TEST_CASE("Folds split rows that only a formula makes equal", "[mixed]") {
+  const Tensor x = torch::stack({randn({240}), torch::arange(240).floor_divide(4).to(f64)}, 1);
+  const Table table =
+      table_of(x, (2 * randn({60}).repeat_interleave(4) + randn({240}) > 0).to(f64));
+  const Model model =
+      Model::fit(table, {}, {.likelihood = "bernoulli", .formula = "y ~ I(a > 0) + (1 | b)"});
+  CHECK_THAT(cross_validate(model, table).model.classes.nll,
+             WithinAbs(-model.leave_one_out(table).score / 240, 0.07));
+}
+
 TEST_CASE("A smooth follows a curve, and straightens where there is none", "[mixed]") {
   const Tensor x = torch::linspace(0, 6, 200, f64).unsqueeze(1);
   const Tensor noise = 0.2 * randn({200});
@@ -216,7 +235,7 @@ TEST_CASE("A smooth follows a curve, and straightens where there is none", "[mix
   CHECK(number((p.mean() - (2 * x).sin()).square().mean().sqrt()) < 0.08);
   CHECK(number(((p.mean() - (2 * x).sin()).abs() < 2 * p.model_sd()).to(f64).mean()) > 0.8);
   CHECK(Figures(Model::fit(table_of(x, x.flatten() + noise), {}, {.formula = "y ~ s(a)"}))
-            .scale("s(a)", "parameters") < 5);
+            .scale("s(a)", "effective parameters") < 5);
 }
 
 TEST_CASE("A stopped mixed fit resumes to the same model", "[mixed]") {

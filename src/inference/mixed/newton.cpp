@@ -95,6 +95,7 @@ class MixedNewton final : public Algorithm {
       summary.messages.push_back(warning("not-converged", "Newton's steps had not settled after ",
                                          summary.steps,
                                          " of them; allow more epochs, or use fewer group terms"));
+    report_idle_terms(summary.messages);
     p_.dense_factor = precision_.dense_factor;
     const auto own = std::make_shared<MixedPosterior>(layout_, 0, precision_.keys.size(0));
     own->coefficients.copy_(p_.coefficients);
@@ -150,7 +151,7 @@ class MixedNewton final : public Algorithm {
     const double sd = std::sqrt(variance / 2);
     p_.scales.clear();
     for (const GroupShape& group : layout_.groups)
-      p_.scales.emplace_back(group.width, group.is_correlated, sd, 10 * p_.unit);
+      p_.scales.emplace_back(group.width, group.is_correlated, sd, 10 * std::max(p_.unit, sd));
     for (std::size_t k = 0; k < layout_.smooths.size(); ++k)
       p_.scales.emplace_back(1, false, sd, 1000 * p_.unit);
     factor();
@@ -297,6 +298,18 @@ class MixedNewton final : public Algorithm {
       sum += p_.weights.dot(slope.square()).item<double>() * (node == 0 ? 4 : 1) / 6;
     }
     return sum;
+  }
+
+  void report_idle_terms(std::vector<Message>& messages) const {
+    for (std::size_t t = 0; t < layout_.groups.size(); ++t) {
+      if (torch::linalg_eigvalsh(p_.scales[t].pinned(covariances_of(t)).sum(0))[0].item<double>() >
+          0.05)
+        continue;
+      messages.push_back(warning(
+          "collinear", "the data say nothing of a scale of the group term ",
+          p_.options.group_names.at(t),
+          ", so that comes from the prior. Leave out the term, or the fixed terms that repeat it"));
+    }
   }
 
   /// Satterthwaite's, from the share of each coefficient's variance that each scale accounts for.

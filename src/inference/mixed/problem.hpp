@@ -16,6 +16,7 @@ struct MixedOptions {
   std::int64_t epochs = 0;  // the most steps; 0 allows 500
   std::uint64_t seed = 0;
   std::vector<std::string> names = {};  // of the fixed terms' columns
+  std::vector<std::string> group_names = {};
 };
 
 /// A mixed model and its rows, in coordinates in which the fixed terms' columns, and those of each
