@@ -246,11 +246,11 @@ def _encoding(model: _core.Model) -> dict[str, Any]:
 
 
 def _with_targets(inputs: list[Column], targets: list[Column], formula: str) -> list[Column]:
-    """A formula's table: X, and those columns of y that X lacks. A lone y needs no name."""
+    """A formula's table: X, with y's columns in place of any so named. A lone y needs no name."""
     inputs = [replace(column, name=column.name or str(k + 1)) for k, column in enumerate(inputs)]
     if len(targets) == 1 and not targets[0].name:
         targets = [replace(targets[0], name=formula.split("~")[0].strip(" `"))]
-    return inputs + [c for c in targets if all(c.name != other.name for other in inputs)]
+    return [c for c in inputs if all(c.name != other.name for other in targets)] + targets
 
 
 def _joined(inputs: list[Column], targets: list[Column]) -> list[Column]:

@@ -50,6 +50,7 @@ def test_y_may_be_given_apart(visits):
     assert (
         cross_val_score(model, visits[["clinic", "dose"]], visits.y.to_numpy(), cv=3).min() > 0.75
     )
+    assert model.fit(visits, 100 * visits.y).coef_.item() == pytest.approx(80, rel=0.1)
 
 
 @pytest.mark.parametrize("target", ["cured", "ordered(grade, c('low', 'middle', 'high'))"])
