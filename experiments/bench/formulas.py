@@ -103,7 +103,7 @@ def coverage(tables: int = 1000) -> None:
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", gvi.GviNotice)
+    warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     parts = sys.argv[1:] or ["speed", "coverage"]
     if "speed" in parts:

@@ -124,8 +124,9 @@ std::string obstacle_to_mixed(const Settings& settings, const Dataset& data,
       make_likelihood(resolved.likelihood,
                       {.targets = data.y.size(1), .classes = std::ssize(data.encoding.classes())});
   const std::vector<std::pair<bool, std::string>> obstacles{
-      {likelihood->outputs() != 1, text("the ", likelihood->outputs(), " outputs of this ",
-                                        resolved.likelihood, " likelihood")},
+      {likelihood->outputs() != 1,
+       text("the ", likelihood->outputs(), " outputs of this ", resolved.likelihood, " likelihood",
+            data.has_classes() ? "; if the classes have an order, write ordered(y, c(...))" : "")},
       {settings.loss == "energy", "the loss energy; for one target, crps is the same"},
       {samples && !make_loss(settings.loss, likelihood)->likelihood(),
        "a sampler and the loss " + settings.loss},

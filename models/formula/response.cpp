@@ -12,6 +12,10 @@ bool names_classes(const Expression& e) {
 /// As R's survival package reads them. A status is 1 for an event, or 2 if it is coded 1 and 2.
 Tensor time_bounds(const ExpandedFormula& formula, const Variables& variables) {
   const Expression& call = formula.response;
+  if (call.argument(2) != nullptr)
+    formula.refuse_at(
+        *call.argument(2),
+        "Surv() takes a time and a status, or two bounds. It cannot take times of entry");
   variables.check_call(call, 1, 2, {"type", "event"});
   const Expression* type = call.argument(2, {"type"});
   const Expression* second = call.argument(1, {"event"});

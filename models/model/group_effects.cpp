@@ -65,8 +65,13 @@ Json scales_of(const ModelState& state, const MixedPosterior& posterior, double 
     list.push_back(scale_entry("Residual", member.likelihood->is_gaussian() ? "sd" : "scale",
                                unit * (draws / 2).exp()));
   }
+  for (const auto& [name, values] : member.likelihood->summary()) {
+    for (std::int64_t k = 0; k < values.numel(); ++k)
+      list.push_back(scale_entry("Likelihood", values.numel() > 1 ? text(name, " ", k + 1) : name,
+                                 values[k].detach().to(torch::kFloat64)));
+  }
   for (std::size_t k = 0; k < formula.terms().smooths.size(); ++k)
-    list.push_back(scale_entry(formula.terms().smooths[k].written(), "parameters",
+    list.push_back(scale_entry(formula.terms().smooths[k].written(), "effective parameters",
                                posterior.smooth_freedom[static_cast<std::int64_t>(k)]));
   return list;
 }

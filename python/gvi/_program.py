@@ -147,6 +147,8 @@ class Parameters:
             raise ValueError(f"{name!r} is ordered, so it must be a vector")
         is_plain = lower is None and upper is None and not ordered
         if prior is not None and support.event_dim > 0:
+            if size[len(size) - support.event_dim :] != tuple(prior.event_shape):
+                raise ValueError(f"{name!r} is {size}, but must end in {tuple(prior.event_shape)}")
             if not is_plain:
                 raise ValueError(f"{name!r} is a {support}, so it can have no bounds and no order")
             return self._keep(name, self._add_mapped(name, prior, size), size)
@@ -185,8 +187,10 @@ class Parameters:
             )
             program.predicted.setdefault(name, []).append(shown.sample())
             return
-        if y is None or name in self._densities:
-            raise ValueError(f"the observations {name!r} are None, or their name is used twice")
+        if y is None:
+            raise ValueError(f"the observations {name!r} are None")
+        if name in self._densities:
+            raise ValueError(f"{name!r} is observed twice; stack a loop's means, and observe once")
         if np.broadcast_shapes(rows, tuple(distribution.batch_shape)) != rows:
             raise ValueError(
                 f"the observations {name!r} are {rows}, but their distribution is "
