@@ -139,7 +139,7 @@ Model Model::fit(const Table& table, const EncodingOptions& columns, const Setti
   const auto [chosen, rules] = detail::settled(settings, run);
   return detail::fit_rows(
       detail::make_dataset(table, detail::columns_for(columns, chosen, run, rules), chosen, run,
-                           rules),
+                           rules, detail::earlier_formula(run)),
       chosen, run);
 }
 
@@ -160,7 +160,7 @@ Model Model::fit(const std::filesystem::path& file, const ReadOptions& read,
   Dataset data;
   together(run.cluster, [&] {
     data = make_dataset(read_table(file, how), columns_for(columns, chosen, run, rules), chosen,
-                        run, rules);
+                        run, rules, earlier_formula(run));
   });
   return_freed_memory();
   return fit_rows(std::move(data), chosen, run);

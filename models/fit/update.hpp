@@ -8,6 +8,11 @@ namespace gvi::detail {
 /// Whether that was sampled, so that its rows are replayed.
 bool replays(const RunOptions& run);
 
+/// Its formula, or null.
+inline std::shared_ptr<const Formula> earlier_formula(const RunOptions& run) {
+  return run.prior_from != nullptr ? ModelState::of(*run.prior_from).formula : nullptr;
+}
+
 /// `settings`, with what the earlier model settles.
 Settings settings_after(Settings settings, const RunOptions& run);
 /// The columns as the chosen network needs them. An update's rows belong together as the earlier

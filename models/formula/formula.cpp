@@ -6,9 +6,10 @@
 #include "base/memory.hpp"
 #include "base/messages.hpp"
 #include "catalogue/catalogue.hpp"
+#include "formula/matrix.hpp"
 #include "formula/response.hpp"
 #include "gvi/models/setting_list.hpp"
-#include "prepare/dataset.hpp"
+#include "table/io/json.hpp"
 #include "table/read/table_data.hpp"
 
 namespace gvi::detail {
@@ -208,7 +209,8 @@ Formula::Design Formula::build(const Tensor& x, Learned* learning, bool checks) 
     const auto [levels, count] = variables.levels(group);
     const NamedColumns values =
         model_matrix(terms_, group.values, variables, group.values.has_intercept);
-    if ((effects += values.names.size()) > most_row_effects)
+    effects += values.names.size();
+    if (effects > most_row_effects)
       terms_.refuse_at(group.grouping[0], "it gives each row over ", most_row_effects,
                        " group effects");
     for (const std::string& name : values.names) {

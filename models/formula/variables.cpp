@@ -16,14 +16,11 @@ bool makes_factor(const Expression& e) {
   return e.is_call("C") || e.is_call("factor") || e.is_call("as.factor") || e.is_call("relevel");
 }
 
-const Expression& unwrapped(const Expression& e) {
-  return (e.is_call("I") || e.is_call("(")) && e.arguments.size() == 1 ? unwrapped(e.arguments[0])
-                                                                       : e;
-}
-
 bool is_logical(const Expression& e) {
   static const std::set<std::string> names{"==", "!=", "<", "<=", ">", ">=", "&", "|"};
-  return unwrapped(e).kind == Expression::Kind::call && names.contains(unwrapped(e).name);
+  if ((e.is_call("I") || e.is_call("(")) && e.arguments.size() == 1)
+    return is_logical(e.arguments[0]);
+  return e.kind == Expression::Kind::call && names.contains(e.name);
 }
 
 bool is_truth(const Expression& e) {
@@ -306,6 +303,7 @@ Tensor Variables::wiggles(const Expression& smooth) const {
 
 std::pair<Tensor, std::int64_t> Variables::levels(const GroupTerm& group) const {
   std::vector<Tensor> parts;
+  parts.reserve(group.grouping.size());
   for (const Expression& each : group.grouping) parts.push_back(column(each).second);
   const Tensor cells = torch::stack(parts, 1).detach();
   const std::int64_t width = cells.size(1);

@@ -9,7 +9,6 @@
 #include "base/parse.hpp"
 #include "catalogue/catalogue.hpp"
 #include "gvi/models/names.hpp"
-#include "model/state.hpp"
 #include "table/cell/text.hpp"
 #include "table/encode/schema.hpp"
 
@@ -134,13 +133,10 @@ void report_reading(const Table& table, const Encoding& encoding, std::int64_t i
 }
 
 Dataset make_formula_dataset(const Table& table, const EncodingOptions& columns,
-                             const Settings& settings, const RunOptions& run) {
-  const OnMessage tell = listener(run.on_message);
-  const auto fresh = run.prior_from == nullptr
-                         ? std::make_shared<Formula>(table, columns, settings, tell)
-                         : nullptr;
-  const std::shared_ptr<const Formula> formula =
-      fresh ? fresh : ModelState::of(*run.prior_from).formula;
+                             const Settings& settings,
+                             const std::shared_ptr<const Formula>& earlier, const OnMessage& tell) {
+  const auto fresh = !earlier ? std::make_shared<Formula>(table, columns, settings, tell) : nullptr;
+  const std::shared_ptr<const Formula> formula = fresh ? fresh : earlier;
   report_reading(table, formula->encoding, std::ssize(formula->encoding.input_names()), tell);
   check_order(formula->encoding, settings);
   Tensor y;
@@ -220,14 +216,9 @@ Dataset Dataset::with_weights(const Tensor& others) const {
   return with_targets(all);
 }
 
-Tensor to_tensor(Matrix matrix) {
-  const auto owner = std::make_shared<std::vector<double>>(std::move(matrix.values));
-  return torch::from_blob(
-      owner->data(), {matrix.rows, matrix.columns}, [owner](void* /*data*/) {}, torch::kFloat64);
-}
-
 Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
-                     const RunOptions& run, int rules) {
+                     const RunOptions& run, int rules,
+                     const std::shared_ptr<const Formula>& earlier) {
   if (settings.likelihood != "auto") {
     using Task = EncodingOptions::Task;
     const Task task =
@@ -244,7 +235,8 @@ Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings
         "the model that supplies the prior also supplies the columns, so they cannot be chosen "
         "again");
   }
-  if (!settings.formula.empty()) return make_formula_dataset(table, columns, settings, run);
+  if (!settings.formula.empty())
+    return make_formula_dataset(table, columns, settings, earlier, listener(run.on_message));
   columns.targets_only = columns.targets_only || !model_traits(settings).has_inputs;
   columns.mark_missing = columns.mark_missing || Treatments(settings).missing;
   columns.number_levels = columns.number_levels || Treatments(settings).levels;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "formula/formula.hpp"
+#include "formula/matrix.hpp"
 #include "gvi/models/model.hpp"
 #include "prepare/features.hpp"
 #include "table/io/archive.hpp"
@@ -37,7 +38,6 @@ struct Dataset {
   Dataset with_weights(const Tensor& others) const;
 };
 
-Tensor to_tensor(Matrix matrix);
 /// Refuses, by its line, an unscaled target that the likelihood cannot give.
 void check_targets(const Table& table, const Tensor& y, const Encoding& encoding,
                    const Settings& settings);
@@ -48,8 +48,10 @@ Dataset encode_rows(const Table& table, const Encoding& encoding, const RowColum
 /// Rows that lack an input are left out.
 Dataset encode_rows(const Table& table, const std::shared_ptr<const Formula>& formula,
                     const RowColumns& named, const OnMessage& tell);
+/// An update passes the `earlier` model's formula, if that has one.
 Dataset make_dataset(const Table& table, EncodingOptions columns, const Settings& settings,
-                     const RunOptions& run, int rules = newest_format_version);
+                     const RunOptions& run, int rules = newest_format_version,
+                     const std::shared_ptr<const Formula>& earlier = {});
 Dataset make_dataset(Data data, const Settings& settings, const RunOptions& run,
                      int rules = newest_format_version);
 

@@ -117,8 +117,10 @@ Tuned tune(const Table& table, const EncodingOptions& columns, const TuneOptions
   EncodingOptions wanted = detail::columns_for(columns, settings, run);
   if (!detail::fixed_names(options, run).contains("features"))
     wanted.mark_missing = wanted.number_levels = true;
-  return detail::tune_dataset(detail::make_dataset(table, wanted, settings, run), options, run,
-                              began);
+  return detail::tune_dataset(
+      detail::make_dataset(table, wanted, settings, run, detail::newest_format_version,
+                           detail::earlier_formula(run)),
+      options, run, began);
 }
 
 Tuned tune(const Data& data, const TuneOptions& options, const RunOptions& run) {
