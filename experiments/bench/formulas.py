@@ -97,8 +97,8 @@ def coverage(tables: int = 1000) -> None:
             covered.append(slope["lower"] < 10.47 < slope["upper"])
             new.append(others.y.between(*model.predict_distribution(others).interval(0.95)).mean())
         print(
-            f"{name}, {loss}: the slope's RMSE is {np.sqrt(np.mean(np.square(errors))):.3f}, and it is "
-            f"covered in {np.mean(covered):.1%}; new groups' rows in {np.mean(new):.1%}"
+            f"{name}, {loss}: the slope's RMSE is {np.sqrt(np.mean(np.square(errors))):.3f}, and "
+            f"it is covered in {np.mean(covered):.1%}; new groups' rows in {np.mean(new):.1%}"
         )
 
 

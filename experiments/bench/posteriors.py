@@ -83,7 +83,7 @@ def stan_speed(name: str, data: Data, seed: int) -> float:
     if not built.exists() or built.read_text() != source.read_text():
         built.parent.mkdir(exist_ok=True)
         shutil.copy(source, built)
-    rows = len(data.get("y", data.get("k", data.get("kid_score"))))
+    rows = next(len(data[name]) for name in ("y", "k", "kid_score") if name in data)
     fit = cmdstanpy.CmdStanModel(stan_file=built).sample(
         data | dict.fromkeys("NJT", rows), parallel_chains=1, seed=seed, show_progress=False
     )

@@ -112,7 +112,7 @@ class Fit:
         return {name: torch.stack(each).numpy() for name, each in program.predicted.items()}
 
     def log_likelihood(self) -> dict[str, Floats]:
-        """Each observation's log density, `[chains, draws, ...]`; or else minus the model's loss."""
+        """Each observation's log density, `[chains, draws, ...]`, or minus the model's loss."""
         found = self._engine().log_densities(torch.from_numpy(self._arrays["theta"]))
         return _split(found.numpy(), self._model().rows)
 
@@ -225,8 +225,8 @@ def sample_nuts(
 ) -> Fit:
     """Samples the posterior of `model(p, data)` by NUTS. `p` is a `gvi.Parameters`.
 
-    `data` is a frame, a dict of arrays or one array, and reaches the model as tensors. `loss` scores
-    what the model observes. The model is recorded once and replayed with no Python, unless `record`
+    `data` is a frame, a dict of arrays or one array, and reaches the model as tensors. `loss`
+    scores what it observes. The model is recorded once and replayed with no Python, unless `record`
     is false. The chains share `threads` cores, which by default is all of them.
     """
     options = {"loss": loss, "loss_weight": float(loss_weight), "record": record}

@@ -56,7 +56,7 @@ def _converted(data: Any, levels: Levels, optional: Sequence[str]) -> Any:
     return columns
 
 
-def _innermost(support: constraints.Constraint) -> Any:
+def _innermost(support: Any) -> Any:
     while hasattr(support, "base_constraint"):
         support = support.base_constraint
     return support
@@ -278,7 +278,7 @@ class Program:
             return None, None
         if not p._densities and self.loss != "nll" and not self.predicts:
             raise ValueError(f"loss={self.loss!r} acts on observe(), which the model never calls")
-        densities = p._densities or {"loss": -own}
+        densities = p._densities or {"loss": -torch.as_tensor(own)}
         self.rows = {name: tuple(density.shape) for name, density in densities.items()}
         losses = torch.cat(p._losses)
         if not p._densities or (self.loss == "nll" and own is None):

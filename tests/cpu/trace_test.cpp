@@ -120,12 +120,13 @@ const std::vector<Move> moves {
 }  // namespace
 
 TEST_CASE("The tape of a random program matches autograd", "[trace]") {
-  std::mt19937 random(7);
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): tests repeat
   for (std::size_t trial = 0; trial < 200; ++trial) {
     const std::int64_t rows = std::array{2, 5, 13, 31}[random() % 4];
-    const std::int64_t columns = 2 + random() % 3;
+    const std::int64_t columns = std::array{2, 3, 4}[random() % 3];
     const Tensor data = randn({rows, columns});
     std::vector<std::array<std::size_t, 3>> lines;
+    lines.reserve(6);
     for (std::size_t k = 0; k < 1 + trial % 6; ++k)
       lines.push_back(
           {k == 0 ? trial % moves.size() : random() % moves.size(), k + 1, random() % (k + 1)});

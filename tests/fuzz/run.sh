@@ -27,7 +27,7 @@ for file in "$root"/tests/fixtures/v*/*.gvi; do
   cp "$file" "model/$(basename "$(dirname "$file")")-$(basename "$file")"
 done
 (printf '\0' && head -n 8 "$root/tests/fixtures/houses.csv") >table/houses
-printf '\0y ~ (a + b)^2 + s(x, k = 5) + offset(log(`n 1`)) + (1 + x || g/h) - 1' >table/formula
+printf '\0y ~ (a + b)^2 + s(x, k = 5) + offset(log(n)) + (1 + x || g/h) - 1' >table/formula
 printf '\0;size;1.5;;3\nday;2024-01-31;13/02/2024;NA\nkind;a;B;a\n' >table/columns
 ./table-fuzzer table -max_len=1024 -max_total_time="$seconds" >table.log 2>&1 &
 # LibTorch is not instrumented, and keeps some memory until exit.

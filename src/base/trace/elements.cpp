@@ -194,7 +194,7 @@ std::vector<Symbol> by_element(const Applied& applied) {
   Symbol value = rule->second(operands);
   if (!value.defined()) return {};
   if (reduction != at::Reduction::None) {
-    const double count = reduction == at::Reduction::Mean ? value.size(-1) : 1;
+    const double count = reduction == at::Reduction::Mean ? static_cast<double>(value.size(-1)) : 1;
     value = applied.symbol({applied.recorder.tape.sum(value.cells())}) / count;
   }
   const bool casts = applied.name == "_to_copy" || applied.name == "copy";

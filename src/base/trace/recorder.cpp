@@ -115,8 +115,8 @@ Recorder::Memory& Recorder::memory_of(const Tensor& tensor, bool keeps_values) {
   const auto size = static_cast<std::int64_t>(tensor.storage().nbytes()) / tensor.element_size();
   Memory& memory = memories_[tensor.storage().unsafeGetStorageImpl()];
   const bool is_new = !memory.storage;
-  if ((cells_written_ += size - std::ssize(memory.cells)) > most_cells)
-    throw Untraceable(too_large);
+  cells_written_ += size - std::ssize(memory.cells);
+  if (cells_written_ > most_cells) throw Untraceable(too_large);
   if (is_new) memory = {tensor.storage(), tensor.scalar_type(), {}};
   if (is_new && keeps_values) {
     each_value(tensor.detach().as_strided({size}, {1}, 0), {size},

@@ -28,7 +28,8 @@ inline double log_gamma(double x) {
 /// By reflection, recurrence, and then Abramowitz and Stegun 6.3.18.
 inline double digamma(double x) {
   double shift = x < 0 ? -M_PI / __builtin_tan(M_PI * x) : 0;
-  for (x = x < 0 ? 1 - x : x; x < 10; x += 1) shift -= 1 / x;
+  if (x < 0) x = 1 - x;
+  while (x < 10) shift -= 1 / x++;
   const double t = 1 / (x * x);
   const double tail = 1 / 252.0 - t * (1 / 240.0 - t * (1 / 132.0 - t * (691 / 32760.0)));
   return shift + __builtin_log(x) - 0.5 / x - t * (1 / 12.0 - t * (1 / 120.0 - t * tail));

@@ -123,7 +123,8 @@ Tensor Metric::adapt_axes(const Tensor& positions, const Tensor& slopes) const {
       geometric_root(ridge.addmm(seen[0].t(), seen[0]), ridge.addmm(seen[1].t(), seen[1]));
   const auto [variances, vectors] = torch::linalg_eigh(root.mm(root.t()));
   // Variances within a factor of 2 or so of 1 are mostly chance, and more so with fewer draws.
-  const double chance = std::log(2 + 2 * static_cast<double>(basis.size(1)) / both.size(0));
+  const double chance =
+      std::log(2 + 2 * static_cast<double>(basis.size(1)) / static_cast<double>(both.size(0)));
   const Tensor logs = variances.clamp_min(1e-12).log().nan_to_num();
   const Tensor kept = logs.abs().argsort(0, /*descending=*/true).slice(0, 0, most_axes);
   const std::int64_t count = kept.size(0);

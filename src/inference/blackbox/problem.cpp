@@ -212,7 +212,7 @@ Tensor log_densities(const BlackBoxModel& model, const Data& data, const Paramet
 LeaveOneOut leave_one_out(const BlackBoxModel& model, const Data& data,
                           const ParameterDraws& draws) {
   const std::vector<Tensor> terms = detail::row_terms(model, data, draws.theta());
-  const double worth = detail::diagnose_mixing(draws.theta()).bulk_size.mean().item<double>();
+  const auto worth = detail::diagnose_mixing(draws.theta()).bulk_size.mean().item<double>();
   return leave_one_out(terms[0], terms[1],
                        std::max(worth / static_cast<double>(terms[0].size(0)), 1e-3));
 }

@@ -38,7 +38,7 @@ class MixedNewton final : public Algorithm {
     const double enough =
         stage() == 0 ? 1 : std::clamp(settled_move * std::pow(age, 6), settled_move, 0.02);
     p_.losses.set_noise(noise_);
-    ExpectedLosses& losses = stage() == 0 ? *first_loss_ : p_.losses;
+    ExpectedLosses& losses = stage() == 0 && first_loss_ ? *first_loss_ : p_.losses;
     if (stage() > 0) set_loss_weight();
     factor();
     OutputMoments at{outputs(p_.coefficients, effects_),

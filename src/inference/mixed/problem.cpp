@@ -22,11 +22,11 @@ std::pair<Tensor, Tensor> whitening(const Tensor& x, bool may_mix) {
 
 }  // namespace
 
-MixedProblem::MixedProblem(const MixedLayout& shape, const Tensor& inputs, const Tensor& targets,
-                           const Tensor& row_weights, const Loss& row_loss, MixedOptions given)
-    : layout(shape),
+MixedProblem::MixedProblem(MixedLayout shape, const Tensor& inputs, const Tensor& targets,
+                           const Tensor& row_weights, Loss row_loss, MixedOptions given)
+    : layout(std::move(shape)),
       options(std::move(given)),
-      loss(row_loss),
+      loss(std::move(row_loss)),
       y(targets),
       weights(row_weights.defined() ? row_weights : targets.new_ones({targets.size(0)})),
       losses(loss, y, weights, options.loss_weight, 16'384),

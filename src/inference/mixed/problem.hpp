@@ -24,8 +24,8 @@ struct MixedOptions {
 class MixedProblem final : public Problem {
  public:
   /// Everything is in float64 on the CPU. The loss must take one output.
-  MixedProblem(const MixedLayout& layout, const Tensor& inputs, const Tensor& y,
-               const Tensor& weights, const Loss& loss, MixedOptions options);
+  MixedProblem(MixedLayout layout, const Tensor& inputs, const Tensor& y, const Tensor& weights,
+               Loss loss, MixedOptions options);
 
   /// For a sampler, once mixed_newton() has given it a start: the non-centred model.
   std::unique_ptr<Energy> energy() override;

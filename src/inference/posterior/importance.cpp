@@ -18,7 +18,7 @@ std::pair<double, double> fit_pareto(std::span<const double> x) {
     return total / n;
   };
   const auto points = static_cast<std::size_t>(30 + std::sqrt(n));
-  const double quartile = x[static_cast<std::size_t>(n / 4 + 0.5) - 1];
+  const double quartile = x[std::lround(n / 4) - 1];
   std::vector<double> grid(points);
   std::vector<double> profile(points);
   for (std::size_t j = 0; j < points; ++j) {

@@ -105,7 +105,7 @@ class Times final : public Forecast {
     const Tensor low = standard(lower);
     const Tensor high = standard(upper);
     const Tensor is_late = (upper <= 0) | ((lower > 0) & (low > 0));
-    const Tensor near =
+    Tensor near =
         torch::where(is_late, Noise::log_survival(low) * (lower > 0), Noise::log_cdf(high));
     if (!((lower > 0) & (upper > lower)).any().item<bool>()) return near;
     const Tensor far = torch::where(is_late, Noise::log_survival(high), Noise::log_cdf(low));
