@@ -9,8 +9,8 @@
 #include "gvi/blackbox/hmc.hpp"
 #include "gvi/random.hpp"
 #include "gvi/train/algorithm.hpp"
-#include "inference/algorithm/metric.hpp"
 #include "inference/algorithm/trajectory.hpp"
+#include "inference/problem/metric.hpp"
 
 namespace gvi {
 namespace {

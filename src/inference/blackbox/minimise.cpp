@@ -4,13 +4,13 @@
 #include "base/seed.hpp"
 #include "gvi/divergence/power.hpp"
 #include "gvi/random.hpp"
-#include "inference/algorithm/metric.hpp"
 #include "inference/blackbox/placed_family.hpp"
 #include "inference/blackbox/review.hpp"
 #include "inference/network/review.hpp"
 #include "inference/posterior/diagnostics.hpp"
 #include "inference/problem/autograd_step.hpp"
 #include "inference/problem/descent.hpp"
+#include "inference/problem/metric.hpp"
 #include "pieces/family/gaussian_family.hpp"
 
 namespace gvi::detail {

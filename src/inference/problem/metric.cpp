@@ -1,4 +1,4 @@
-#include "inference/algorithm/metric.hpp"
+#include "inference/problem/metric.hpp"
 
 #include <numeric>
 
