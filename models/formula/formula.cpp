@@ -9,7 +9,7 @@
 #include "formula/matrix.hpp"
 #include "formula/response.hpp"
 #include "gvi/models/setting_list.hpp"
-#include "table/io/json.hpp"
+
 #include "table/read/table_data.hpp"
 
 namespace gvi::detail {
@@ -154,7 +154,7 @@ Formula::Formula(const Table& table, const EncodingOptions& columns, const Setti
   encoding = encoding_of(std::move(schema));
 }
 
-Formula::Formula(const Json& json, Encoding columns, const Settings& settings)
+Formula::Formula(const nlohmann::ordered_json& json, Encoding columns, const Settings& settings)
     : encoding(std::move(columns)),
       terms_(settings.formula, json.at("dot").get<std::vector<std::string>>()),
       likelihood_(settings.likelihood),
@@ -166,7 +166,9 @@ Formula::Formula(const Json& json, Encoding columns, const Settings& settings)
   for (std::size_t t = 0; t < terms_.groups.size(); ++t) level_names(t);
 }
 
-Json Formula::to_json() const { return {{"dot", terms_.dot}, {"learned", learned_}}; }
+nlohmann::ordered_json Formula::to_json() const {
+  return {{"dot", terms_.dot}, {"learned", learned_}};
+}
 
 void Formula::learn(const Tensor& x) { describe_design(build(x, &learned_)); }
 

@@ -68,7 +68,7 @@ c10::IValue with_tensors(const c10::IValue& value,
 
 const c10::IValue& Applied::operator[](std::string_view argument) const {
   static const c10::IValue none;
-  const auto place = op.schema().argumentIndexWithName(argument);
+  const auto place = op.schema().argumentIndexWithName(std::string(argument));
   return place ? arguments[*place] : none;
 }
 

@@ -324,7 +324,8 @@ class MixedNewton final : public Algorithm {
       const Tensor across = precision_.pull.narrow(0, layout_.first_effect(t), levels * width)
                                 .mm(covariance)
                                 .view({levels, width, layout_.dense()});
-      const Tensor share = (across * priors_[t].matmul(across)).sum({0, 1}) / variances;
+      const Tensor share =
+          (across * priors_[t].matmul(across)).sum(at::IntArrayRef{0, 1}) / variances;
       const double pinned = p_.scales[t].pinned(covariances_of(t)).sum(0).trace().item<double>() /
                             static_cast<double>(width);
       doubt += share.square() * static_cast<double>(std::max<std::int64_t>(levels - 1, 1)) /
