@@ -10,7 +10,11 @@ namespace {
 /// The cells of one line, along the dimensions that are reduced.
 struct Line {
   Symbol at(std::size_t k) const { return {&tape, {cells[k]}}; }
-  Symbol all() const { return {&tape, Cells(cells.begin(), cells.end())}; }
+  Symbol all() const {
+    Cells copy{Affine()};  // GCC takes an empty one for uninitialised
+    copy.assign(cells.begin(), cells.end());
+    return {&tape, std::move(copy)};
+  }
   Symbol sum(const Symbol& terms) const { return {&tape, {tape.sum(terms.cells())}}; }
 
   /// By halves, so that the tape stays shallow.
