@@ -259,8 +259,9 @@ class Program:
         return _core.OwnModel(self._define, loss_weight, record)
 
     def _define(self, core: _core.Parameters) -> tuple[Tensor | None, Tensor | None] | None:
-        p = Parameters(core, self)
+        p, usual = Parameters(core, self), torch.get_default_dtype()
         try:
+            torch.set_default_dtype(torch.float64)  # or half of a whole number would be a float32
             takes_data = self.data is not None or len(signature(self.function).parameters) > 1
             own = self.function(p, self.data) if takes_data else self.function(p)
         except (ValueError, torch.linalg.LinAlgError) as error:
@@ -269,6 +270,8 @@ class Program:
             if is_refusal and self._has_run and not self.predicts:
                 return None
             raise
+        finally:
+            torch.set_default_dtype(usual)
         self._has_run = True
         if own is not None and not isinstance(own, Tensor):
             raise TypeError("a model must return a tensor of losses, or nothing")

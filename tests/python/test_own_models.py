@@ -64,6 +64,14 @@ def test_a_branch_on_a_parameter_gives_the_right_answer():
     assert (draws > 0).mean() == pytest.approx(2 / 3, abs=0.05)
 
 
+def test_whole_numbers_meet_parameters_in_float64():
+    def model(p, data):
+        return ((0.5 * data["x"]) @ p.add("slope", shape=1) - 1).square() / 2
+
+    assert gvi.sample_nuts(model, {"x": [[2]]})["slope"].mean() == pytest.approx(1, abs=0.1)
+    assert torch.get_default_dtype() == torch.float32
+
+
 def test_a_robust_loss_ignores_an_outlier():
     y = np.append(Y[:29], 500)
     assert gvi.fit(location, {"y": y}, loss="gamma:1.25")["mu"].mean() == pytest.approx(
