@@ -63,6 +63,7 @@ class NutsChain {
   struct Scalars {
     double iteration, energy;
     StepSizeTuner tuner;
+    double cuts;  // of the step, after warm-up
   };
 
   /// Zeros for all the chains. The path has each iteration's u in warm-up, and its point after
@@ -176,6 +177,8 @@ class NutsChain {
         trajectory_.diverged ? 1.0 : 0.0,
         trajectory_.first_total};
     std::ranges::copy(values, statistics_ + (row - options_.warmup) * std::ssize(values));
+    // A chain would stick in a narrow place that warm-up missed. A few cuts keep it ergodic.
+    if (trajectory_.diverged && ++now.cuts <= 2) now.tuner.average += std::log(0.6);
   }
 
   const NutsOptions& options_;
