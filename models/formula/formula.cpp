@@ -240,8 +240,10 @@ void Formula::describe_design(const Design& design) {
   };
   const Variables variables(terms_, encoding, blank(given.inputs), blank(given.targets), learned_);
   for (const std::string& name : response_columns(terms_, variables, likelihood_).names)
-    schema.targets.push_back(
-        {.name = name, .position = schema.columns++, .categories = given.targets[0].categories});
+    schema.targets.push_back({.name = name,
+                              .position = schema.columns++,
+                              .categories = given.targets[0].categories,
+                              .is_ranked = given.targets[0].is_ranked});
   if (!encoding.classes().empty() && schema.targets.size() > 1)
     refuse("a target with classes must be the only one");
   design_encoding = encoding_of(std::move(schema));

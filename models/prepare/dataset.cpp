@@ -81,12 +81,12 @@ Dataset with_design(Dataset data, const std::shared_ptr<const Formula>& formula,
   return data;
 }
 
-/// Text has no order but the alphabet's, unless a formula gives one.
+/// Text has no order but the alphabet's, unless a formula or its column gives one.
 void check_order(const Encoding& encoding, const Settings& settings) {
   const std::vector<std::string>& classes = encoding.classes();
   const auto is_number = [](const std::string& label) { return parse_double(label).has_value(); };
   if (settings.likelihood != "ordered" || classes.size() < 3 ||
-      std::ranges::all_of(classes, is_number) ||
+      std::ranges::all_of(classes, is_number) || schema_of(encoding).targets[0].is_ranked ||
       (!settings.formula.empty() &&
        parse_formula(settings.formula).arguments[0].arguments.size() > 1))
     return;

@@ -7,8 +7,8 @@
 namespace gvi::python {
 namespace {
 
-/// Each column is a name, and an array of numbers, a list of texts, or a type with a list of
-/// labels.
+/// Each column is a name, and an array of numbers, a list of texts, or labels: their type, a list
+/// of them, their order, and whether that ranks them.
 Table table_of(const std::vector<std::pair<std::string, py::object>>& given,
                const std::string& decimal, const std::string& dates,
                const std::vector<std::string>& na) {
@@ -21,8 +21,9 @@ Table table_of(const std::vector<std::pair<std::string, py::object>>& given,
     if (py::isinstance<py::list>(cells)) {
       columns.push_back({name, cells.cast<std::vector<std::string>>()});
     } else if (py::isinstance<py::tuple>(cells)) {
-      auto [type, labels] = cells.cast<std::pair<std::string, Column::Labels>>();
-      columns.push_back({name, std::move(labels), types.at(type)});
+      auto [type, labels, order, is_ranked] =
+          cells.cast<std::tuple<std::string, Column::Labels, std::vector<std::string>, bool>>();
+      columns.push_back({name, std::move(labels), types.at(type), std::move(order), is_ranked});
     } else {
       const py::array_t<double, py::array::c_style | py::array::forcecast> array(cells);
       columns.push_back({name, std::vector(array.data(), array.data() + array.size())});

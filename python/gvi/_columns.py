@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
-Cells = NDArray[np.float64] | list[bytes] | tuple[str, list[bytes | None]]
+Cells = NDArray[np.float64] | list[bytes] | tuple[str, list[bytes | None], list[bytes | None], bool]
 
 
 @dataclass
@@ -25,6 +25,8 @@ class Column:
     values: NDArray[Any]
     holds_labels: bool = False  # categories, to be taken exactly as they are
     is_utc: bool = False  # NumPy's times have no zone, but these had one
+    order: NDArray[Any] | None = None  # of a categorical dtype's labels
+    is_ranked: bool = False  # whether that order runs from least to most
 
     def cells(self) -> Cells:
         """Numbers, labels with their type, or else the text that a CSV file would hold."""
@@ -32,7 +34,8 @@ class Column:
         if kind == "c":
             raise ValueError("Complex data not supported")
         if self.holds_labels:
-            return self._labels()
+            order = [] if self.order is None else replace(self, values=self.order)._labels()[1]
+            return *self._labels(), order, self.is_ranked
         if kind == "m":
             return values / np.timedelta64(1, "s")
         if kind == "M":  # in microseconds, as a year alone would read as a number
@@ -114,6 +117,22 @@ def is_missing(value: object) -> bool:
     return isinstance(value, numbers.Number | np.generic) and bool(value != value)
 
 
+def _order_of(series: Any, dtype: Any) -> tuple[NDArray[Any] | None, bool]:
+    """The order that a categorical dtype gives its labels, and whether it ranks them."""
+    kind, is_ranked = str(dtype).lower(), getattr(dtype, "ordered", False) is True
+    if kind == "category":  # pandas
+        listed = dtype.categories
+    elif kind.startswith("enum"):  # Polars, whose other categories come in no set order
+        listed, is_ranked = dtype.categories, True
+    elif is_ranked:  # Arrow
+        listed = getattr(series, "combine_chunks", lambda: series)().dictionary.to_pylist()
+    else:
+        return None, False
+    if np.asarray(listed).dtype == np.float32:
+        listed = _widened(np.asarray(listed))
+    return np.fromiter(listed, dtype=object), is_ranked
+
+
 def _column(name: str, series: Any) -> Column:
     """A series of pandas or Polars, an Arrow array, or anything else that NumPy takes."""
     dtype = getattr(series, "dtype", getattr(series, "type", None))
@@ -127,7 +146,7 @@ def _column(name: str, series: Any) -> Column:
         items = series.to_pylist() if hasattr(series, "to_pylist") else list(series)
         values = np.fromiter(items, dtype=object)
     zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
-    return Column(name, values, holds_labels, is_utc=zone is not None)
+    return Column(name, values, holds_labels, zone is not None, *_order_of(series, dtype))
 
 
 def _named(pairs: Iterable[tuple[object, Any]]) -> list[Column]:

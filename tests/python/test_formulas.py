@@ -66,3 +66,40 @@ def test_leaving_rows_out_prefers_the_groups(visits):
     scores = [gvi.Regressor(formula=f).fit(visits).leave_one_out(visits) for f in formulas]
     assert scores[0].score / 600 == pytest.approx(-0.5 - np.log(0.5 * np.sqrt(2 * np.pi)), abs=0.1)
     assert gvi.compare(*scores)[0] > 200
+
+
+def frame_of(kind, frame):
+    if kind == "pandas":
+        return frame
+    table = pytest.importorskip("pyarrow").Table.from_pandas(frame)
+    if kind == "arrow":
+        return table
+    polars = pytest.importorskip("polars")
+    enum = polars.Enum(list(frame.grade.cat.categories))
+    return polars.from_arrow(table).with_columns(polars.col("grade").cast(polars.String).cast(enum))
+
+
+@pytest.mark.parametrize("kind", ["pandas", "arrow", "polars"])
+def test_a_categorical_dtype_gives_the_order(visits, kind):
+    order = ["middle", "unused", "low", "high"]
+    frame = frame_of(kind, visits.assign(grade=pd.Categorical(visits.grade, order, ordered=True)))
+    table = gvi.Regressor(formula="y ~ grade").fit(frame).summary()
+    means = visits.groupby("grade").y.mean()
+    assert table.estimate[["gradelow", "gradehigh"]].tolist() == pytest.approx(
+        (means[["low", "high"]] - means["middle"]).tolist(), abs=0.01
+    )
+
+    order = ["low", "middle", "high"]
+    frame = frame_of(kind, visits.assign(grade=pd.Categorical(visits.grade, order, ordered=True)))
+    listed = gvi.Classifier(formula="ordered(grade, c('low', 'middle', 'high')) ~ dose").fit(visits)
+    model = gvi.Classifier(formula="ordered(grade) ~ dose").fit(frame)
+    assert model.predict_proba(frame) == pytest.approx(listed.predict_proba(visits))
+    plain = gvi.Classifier(model="linear", likelihood="ordered").fit(visits[["dose"]], frame["grade"])
+    assert plain.predict_proba(visits[["dose"]]) == pytest.approx(
+        listed.predict_proba(visits), abs=0.01
+    )
+
+
+def test_categories_that_are_only_sorted_do_not_rank_classes(visits):
+    with pytest.raises(ValueError, match="no known order"):
+        gvi.Classifier(formula="ordered(grade) ~ dose").fit(visits.astype({"grade": "category"}))

@@ -44,6 +44,9 @@ struct Column {
   /// Numbers, with NaN where missing; text, which is read as a file's cells are; or labels.
   std::variant<std::vector<double>, std::vector<std::string>, Labels> cells;
   Type type = Type::text;  ///< What its labels stand for. A model keeps this with its classes.
+  /// Its labels in their own order, if they have one. A formula measures from the first.
+  std::vector<std::string> order = {};
+  bool is_ranked = false;  ///< Whether that order runs from least to most, as a rating's does.
 };
 
 /// The cells of a delimited text file, at eight bytes a number. An `Encoding` gives them meaning.

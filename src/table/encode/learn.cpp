@@ -110,6 +110,19 @@ struct Learner : ColumnView {
             .is_numbered = numbers};
   }
 
+  /// In the order that the labels came with, if any. Those that it lacks go last.
+  [[nodiscard]] ColumnCode in_given_order(ColumnCode code, bool only_if_ranked) const {
+    const auto given = table.label_orders.find(index);
+    if (given == table.label_orders.end() || (only_if_ranked && !given->second.second)) return code;
+    std::unordered_map<std::string_view, size_t> places;
+    for (const std::string& label : given->second.first) places.emplace(label, places.size());
+    std::ranges::stable_sort(code.categories, {}, [&](const Category& category) {
+      return places.contains(category.label) ? places.at(category.label) : SIZE_MAX;
+    });
+    code.is_ranked = given->second.second;
+    return code;
+  }
+
   [[nodiscard]] ColumnCode target(Task task, bool is_only) const {
     ColumnCode code = infer_kind(*this);
     const bool is_text = code.kind == Kind::category || is_exact();
@@ -137,7 +150,7 @@ struct Learner : ColumnView {
              ", which are not classes to learn; is it the right --target?",
              is_unlikely ? " If so, name it in --categorical" : "");
     }
-    return code;
+    return in_given_order(std::move(code), /*only_if_ranked=*/true);
   }
 
   [[nodiscard]] std::nullopt_t leave_out(const char* reason) const {
@@ -188,12 +201,12 @@ struct Learner : ColumnView {
     ColumnCode code = infer_kind(*this);
     const bool is_label = is_exact() || code.kind == Kind::category || code.kind == Kind::boolean;
     if (use == Use::levels || (use == Use::as_it_is && is_label)) {
-      if (!is_input) return target(Task::classification, true);
+      if (!is_input) return in_given_order(target(Task::classification, true), false);
       check_not_amounts();
       code = category_code(categories(rows), " categories", /*numbers=*/true);
       if (code.categories.size() < 2) refuse("has under two categories, so no formula can use it");
       code.numbers_new = true;
-      return code;
+      return in_given_order(std::move(code), false);
     }
     if (code.kind == Kind::category) code.kind = Kind::number;  // which refuses its first word
     std::vector<double> values = read_column(*this, code);

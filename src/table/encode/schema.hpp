@@ -40,6 +40,7 @@ struct ColumnCode {
   bool is_numbered = false;     ///< See `EncodingOptions::number_levels`.
   /// Whether a numbered category that it does not list gets a number of its own, below -1.
   bool numbers_new = false;
+  bool is_ranked = false;  ///< Its categories came from least to most. No file keeps this.
   std::shared_ptr<const CategoryIndex> index = {};  ///< An `Encoding` makes it once.
 
   [[nodiscard]] bool is_one_hot() const { return !categories.empty() && !is_numbered; }

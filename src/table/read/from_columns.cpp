@@ -67,6 +67,8 @@ Table Table::from_columns(const std::vector<Column>& columns, const ReadOptions&
   for (size_t column = 0; column < columns.size(); ++column) {
     if (std::holds_alternative<Column::Labels>(columns[column].cells))
       table.label_types[column] = label_type_names.at(static_cast<size_t>(columns[column].type));
+    if (!columns[column].order.empty())
+      table.label_orders[column] = {columns[column].order, columns[column].is_ranked};
     const auto read = [&](const auto& cells) {
       if (cells.size() != table.rows()) {
         refuse_at(table.where(column), "has " + counted(cells.size(), "row") +

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <numeric>
 #include <set>
 
@@ -91,6 +92,8 @@ struct TableData : Conventions {
   std::vector<std::pair<int64_t, std::string>> left_out;
   /// For each column of exact labels in memory, their type. It is empty for any other column.
   std::vector<std::string> label_types;
+  /// `Column::order` and `Column::is_ranked`, for the columns that have them.
+  std::map<size_t, std::pair<std::vector<std::string>, bool>> label_orders;
 
   std::vector<int64_t> lines;
   std::vector<std::vector<Cell>> columns;
