@@ -94,7 +94,9 @@ def test_a_categorical_dtype_gives_the_order(visits, kind):
     listed = gvi.Classifier(formula="ordered(grade, c('low', 'middle', 'high')) ~ dose").fit(visits)
     model = gvi.Classifier(formula="ordered(grade) ~ dose").fit(frame)
     assert model.predict_proba(frame) == pytest.approx(listed.predict_proba(visits))
-    plain = gvi.Classifier(model="linear", likelihood="ordered").fit(visits[["dose"]], frame["grade"])
+    plain = gvi.Classifier(model="linear", likelihood="ordered").fit(
+        visits[["dose"]], frame["grade"]
+    )
     assert plain.predict_proba(visits[["dose"]]) == pytest.approx(
         listed.predict_proba(visits), abs=0.01
     )
