@@ -30,6 +30,7 @@ std::optional<Affine> folded(Operation operation, const Affine& a, const Affine&
   if (operation == Operation::greater) return Affine{.offset = a.offset > b.offset ? 1.0 : 0.0};
   if (operation == Operation::equal) return Affine{.offset = a.offset == b.offset ? 1.0 : 0.0};
   if (operation == Operation::exp) return Affine{.offset = std::exp(a.offset)};
+  if (operation == Operation::abs) return Affine{.offset = std::abs(a.offset)};
   return std::nullopt;
 }
 

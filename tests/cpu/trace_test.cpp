@@ -91,9 +91,17 @@ const std::vector<Move> moves {
                   torch::einsum("ij,ik,lk->lj", {a, b, d})),
       MOVE(return a.mm(torch::linalg_cholesky(positive_matrix(b)))),
       MOVE(return torch::linalg_solve_triangular(positive_matrix(b).triu(), a.t(), true).t()),
-      // These have no rule, and so are calls.
+      MOVE(return torch::linalg_solve_triangular(positive_matrix(b).tril(), a, false, false)),
       MOVE(return a.mm(positive_matrix(b).inverse()) + positive_matrix(a).logdet()),
-      MOVE(return std::get<0>((a + d).sort(0)) + torch::special_log_ndtr(b) + a.var()),
+      MOVE(const Tensor m = positive_matrix(b).roll(1, 0);  // which needs its pivots
+           return torch::linalg_solve(m, a.t()).t() + torch::linalg_solve(m, d[0]) +
+                  torch::linalg_solve(m, b, false) + m.det().atan() + m.trace()),
+      MOVE(const Tensor l = torch::linalg_cholesky(positive_matrix(b));
+           return a.t().cholesky_solve(l).t() + d.mm(l.cholesky_inverse())),
+      MOVE(return a.mm(torch::linalg_matrix_exp(b.t().mm(d) / a.size(0)))),
+      MOVE(return torch::special_log_ndtr(25 * b) / 100 + (0.9 * a.tanh()).atanh()),
+      // These have no rule, and so are calls.
+      MOVE(return std::get<0>((a + d).sort(0)) + b.asinh() + a.var()),
       // Views and indexing.
       MOVE(return a.t().reshape(a.sizes()) + b.flip(0) + a.roll(1, 1) + b[1].expand_as(a)),
       MOVE(return a.index({some_rows(d)}) + b.index_select(0, some_rows(-d)).tril(1)),
@@ -160,6 +168,28 @@ TEST_CASE("Work beside a loop's own chain runs along the whole series", "[trace]
   const Recording recording(garch, 4);
   CHECK(std::ranges::count(fused::Schedule(recording.tape, recording.results).steps,
                            detail::Operation::log, &loops::Step::operation) < 4);
+}
+
+TEST_CASE("A filter's small solves need no call, and a stiff exponential is right", "[trace]") {
+  const Tensor y = randn({30, 2});
+  const Program filter = [&](const Tensor& x) {
+    const Tensor noise = positive_matrix(x.slice(0, 0, 4).view({2, 2}));
+    const Tensor rates = 20 * x.slice(0, 4).exp().diag().mm(values({-1, 1, 1, -1}).view({2, 2}));
+    Tensor mean = torch::zeros({2}, f64);
+    Tensor spread = torch::linalg_matrix_exp(rates);
+    Tensor total = torch::zeros({}, f64);
+    for (const Tensor& now : y.unbind()) {
+      const Tensor all = spread + noise;
+      const Tensor pull = torch::linalg_solve(all, now - mean);
+      total = total + all.logdet() + pull.dot(now - mean);
+      mean = mean + spread.mv(pull);
+      spread = spread - spread.mm(all.inverse()).mm(spread) + torch::eye(2, f64);
+    }
+    return total;
+  };
+  CHECK(replay_error(filter, 6) < 1e-10);
+  const Recording recording(filter, 6);
+  CHECK(fused::Schedule(recording.tape, recording.results).calls.empty());
 }
 
 TEST_CASE("A large product stays with LibTorch", "[trace]") {

@@ -1,4 +1,4 @@
-// The rules for products and factors of small matrices, and the call that serves for anything else.
+// The rules for products of small matrices, and the call that serves for anything else.
 
 #include "base/error.hpp"
 #include "base/trace/recorder.hpp"
@@ -49,83 +49,18 @@ Symbol product(const Applied& applied, std::size_t first) {
          applied.cells(applied["alpha"], shape) * applied.symbol(cells);
 }
 
-/// `start` less the sum of `count` products.
-Affine less_products(Tape& tape, const Affine& start, std::int64_t count, const auto& factors) {
-  std::vector<Affine> terms{start};
-  for (std::int64_t k = 0; k < count; ++k) {
-    const auto [a, b] = factors(k);
-    const Affine term = tape.record(Operation::multiply, a, b);
-    terms.push_back({term.node, -term.scale, -term.offset});
-  }
-  return tape.sum(terms);
-}
-
-/// The lower factor, and a status that is 0 unless it failed.
-std::vector<Symbol> cholesky(const Applied& applied) {
-  const Tensor given = applied.tensor(0);
-  const std::int64_t n = given.size(-1);
-  if (applied["upper"].toBool() || given.numel() * n > 3 * most_products) return {};
-  Tape& tape = applied.recorder.tape;
-  const Matrices a{applied.recorder.read(given), n, n};
-  Matrices l{Cells(a.cells.size()), n, n};
-  Cells statuses;
-  for (std::int64_t b = 0; b < given.numel() / (n * n); ++b) {
-    for (std::int64_t j = 0; j < n; ++j) {
-      Affine inverse;
-      for (std::int64_t i = j; i < n; ++i) {
-        // Autograd shares the derivative between the two triangles.
-        const Symbol entry = 0.5 * (applied.symbol({a(b, i, j)}) + applied.symbol({a(b, j, i)}));
-        const Affine rest = less_products(tape, entry.cells()[0], j, [&](std::int64_t k) {
-          return std::pair(l(b, i, k), l(b, j, k));
-        });
-        l.cells[(b * n + i) * n + j] = i == j ? tape.record(Operation::sqrt, rest)
-                                              : tape.record(Operation::multiply, rest, inverse);
-        if (i == j) inverse = tape.record(Operation::divide, {.offset = 1}, l(b, j, j));
-      }
-    }
-    statuses.append((1 - applied.symbol({l(b, n - 1, n - 1)}).gt(0)).cells());
-  }
-  return {applied.symbol(l.cells), applied.symbol(statuses)};
-}
-
-Symbol solve_triangular(const Applied& applied) {
-  const Tensor& result = applied.results[0];
-  const std::int64_t n = result.size(-2);
-  const std::int64_t m = result.size(-1);
-  if (!applied["left"].toBool() || result.numel() * n > 10 * most_products) return {};
-  Tape& tape = applied.recorder.tape;
-  at::DimVector shape(result.sizes());
-  shape.back() = n;
-  const Matrices a{applied.recorder.read(applied.tensor(0), shape), n, n};
-  Matrices x{applied.recorder.read(applied.tensor(1), result.sizes()), n, m};
-  const bool is_upper = applied["upper"].toBool();
-  const bool is_unit = applied["unitriangular"].toBool();
-  const auto row = [&](std::int64_t step) { return is_upper ? n - 1 - step : step; };
-  for (std::int64_t b = 0; b < result.numel() / (n * m); ++b) {
-    for (std::int64_t step = 0; step < n; ++step) {
-      const std::int64_t i = row(step);
-      const Affine one{.offset = 1};
-      const Affine inverse = is_unit ? one : tape.record(Operation::divide, one, a(b, i, i));
-      for (std::int64_t j = 0; j < m; ++j) {
-        const Affine rest = less_products(tape, x(b, i, j), step, [&](std::int64_t k) {
-          return std::pair(a(b, i, row(k)), x(b, row(k), j));
-        });
-        x.cells[(b * n + i) * m + j] = tape.record(Operation::multiply, rest, inverse);
-      }
-    }
-  }
-  return applied.symbol(x.cells);
-}
-
 }  // namespace
 
 std::vector<Symbol> by_algebra(const Applied& applied) {
   const std::string_view name = applied.name;
-  if (name == "linalg_cholesky_ex") return cholesky(applied);
   Symbol value;
   if (name == "mm" || name == "bmm" || name == "mv" || name == "dot") value = product(applied, 0);
   if (name == "addmm" || name == "addmv" || name == "baddbmm") value = product(applied, 1);
-  if (name == "linalg_solve_triangular") value = solve_triangular(applied);
+  if (name == "trace") {
+    const torch::AutoGradMode keeps_gradient(true);
+    Recorder& recorder = applied.recorder;
+    value = applied.symbol({recorder.tape.sum(recorder.read(applied.tensor(0).diagonal()))});
+  }
   return value.defined() ? std::vector{value} : std::vector<Symbol>();
 }
 

@@ -26,13 +26,24 @@ Symbol truth(const Symbol& x) { return 1 - x.eq(0); }
 Symbol only_where(const Symbol& holds, const Symbol& x) {
   return apply(Operation::where, x, holds);
 }
-Symbol either(const Symbol& holds, const Symbol& yes, const Symbol& no) {
-  return only_where(holds, yes) + only_where(1 - holds, no);
-}
 Symbol logistic(const Symbol& x) { return apply(Operation::sigmoid, x); }
 Symbol log_one_plus_exp(const Symbol& x) { return apply(Operation::log_add_exp, x, 0); }
 Symbol rounded_down(const Symbol& x) { return apply(Operation::floor, x); }
 Symbol hyperbolic_tangent(const Symbol& x) { return 2 * logistic(2 * x) - 1; }
+
+/// Below -30, where erfc nears underflow, it is the asymptotic series.
+Symbol log_normal_cdf(const Symbol& x) {
+  const Symbol is_far = x.lt(-30);
+  const Symbol is_low = x.lt(0);
+  const Symbol near = either(is_far, -1, x);
+  const Symbol tail = 0.5 * (either(is_low, -near, near) / std::numbers::sqrt2).erfc();
+  const Symbol far = either(is_far, -x, 30);
+  const Symbol t = 1 / far.square();
+  const Symbol series = t * (-1 + t * (3 + t * (-15 + t * (105 - 945 * t))));
+  return either(is_far,
+                series.log1p() - far.log() - 0.5 * (far.square() + std::log(2 * std::numbers::pi)),
+                either(is_low, either(is_low, tail, 1).log(), (-tail).log1p()));
+}
 
 /// `rule` on each pair of cells in turn.
 Symbol each_pair(const Symbol& a, const Symbol& b, const auto& rule) {
@@ -121,6 +132,7 @@ const std::unordered_map<std::string_view, Rule>& element_rules() {
       {"lgamma", [](X x) { return apply(Operation::lgamma, x[0]); }},
       {"erf", [](X x) { return x[0].erf(); }},
       {"erfc", [](X x) { return x[0].erfc(); }},
+      {"special_log_ndtr", [](X x) { return log_normal_cdf(x[0]); }},
       {"sin", [](X x) { return apply(Operation::sin, x[0]); }},
       {"cos", [](X x) { return apply(Operation::cos, x[0]); }},
       {"tan", [](X x) { return apply(Operation::sin, x[0]) / apply(Operation::cos, x[0]); }},
@@ -128,6 +140,7 @@ const std::unordered_map<std::string_view, Rule>& element_rules() {
       {"sinh", [](X x) { return 0.5 * (x[0].expm1() - (-x[0]).expm1()); }},
       {"cosh", [](X x) { return 0.5 * (x[0].exp() + (-x[0]).exp()); }},
       {"tanh", [](X x) { return hyperbolic_tangent(x[0]); }},
+      {"atanh", [](X x) { return 0.5 * (x[0].log1p() - (-x[0]).log1p()); }},
       {"sigmoid", [](X x) { return logistic(x[0]); }},
       {"logit", [](X x) { return x.has(1) ? Symbol() : x[0].log() - (-x[0]).log1p(); }},
       {"softplus", [](X x) { return log_one_plus_exp(x[1] * x[0]) / x[1]; }},

@@ -139,10 +139,11 @@ void Recorder::write(const Tensor& tensor, std::span<const Affine> cells) {
 void Recorder::pin(const Tensor& tensor) {
   if (!depends(tensor)) return;
   const Cells cells = read(tensor);
+  const double weight = tensor.is_same(assertion_) ? Trace::failed_assertion : 1;
   const Affine* cell = cells.begin();
   each_value(tensor, tensor.sizes(), [&](double value) {
     const Affine same = tape.record(Operation::equal, *cell++, {.offset = value});
-    surprises.push_back({same.node, -same.scale, 1 - same.offset});
+    surprises.push_back({same.node, -weight * same.scale, weight * (1 - same.offset)});
   });
 }
 
@@ -187,6 +188,7 @@ void Recorder::note(const c10::OperatorHandle& op, const torch::jit::Stack& argu
       throw Untraceable("it takes a value that depends on the parameters out of its tensor");
     return pin(arguments[0].toTensor());
   }
+  if (name == "_is_all_true") assertion_ = made[0];
   if (name == "equal") return pin(arguments[0].toTensor()), pin(arguments[1].toTensor());
   // A failed factorisation gives NaN in a replay, so its check need not be kept.
   if (name.ends_with("_like") || name.starts_with("new_") || name == "_linalg_check_errors" ||
@@ -202,7 +204,7 @@ void Recorder::note(const c10::OperatorHandle& op, const torch::jit::Stack& argu
   ++operations_;
   const Applied applied{*this, op, name, arguments, made};
   std::vector<Symbol> cells;
-  for (const auto rule : {by_element, by_reduction, by_algebra, by_movement}) {
+  for (const auto rule : {by_element, by_reduction, by_algebra, by_factors, by_movement}) {
     if (cells.empty()) cells = rule(applied);
   }
   if (cells.empty()) {

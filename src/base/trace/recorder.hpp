@@ -48,6 +48,7 @@ class Recorder {
             std::span<const c10::IValue> results);
 
   std::unordered_map<const c10::StorageImpl*, Memory> memories_;
+  Tensor assertion_;  // the result of the last check that torch.distributions made
   std::int64_t cells_written_ = 0;
   std::int64_t operations_ = 0;
   std::int64_t calls_ = 0;
@@ -75,9 +76,15 @@ struct Applied {
 std::vector<Symbol> by_element(const Applied& applied);
 std::vector<Symbol> by_reduction(const Applied& applied);
 std::vector<Symbol> by_algebra(const Applied& applied);
+std::vector<Symbol> by_factors(const Applied& applied);
 std::vector<Symbol> by_movement(const Applied& applied);
 /// For any other operation: the tape will have LibTorch run it.
 std::vector<Symbol> by_call(const Applied& applied);
+
+/// `yes` where `holds` is 1, and `no` where it is 0, even if the other is not finite.
+inline Symbol either(const Symbol& holds, const Symbol& yes, const Symbol& no) {
+  return apply(Operation::where, yes, holds) + apply(Operation::where, no, 1 - holds);
+}
 
 /// Calls `visit` with each tensor in a value, which may be a list.
 void each_tensor(const c10::IValue& value, const std::function<void(const Tensor&)>& visit);

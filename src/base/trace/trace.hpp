@@ -37,6 +37,8 @@ class Trace {
   /// A replay is right only while this is 0. It counts the tests of a value, such as those of an
   /// `if`, that come out otherwise than they did when they were recorded.
   Affine surprises() const;
+  /// What a test counts for if the code only asserts it, as torch.distributions does its arguments.
+  static constexpr double failed_assertion = 0x1p-30;
   /// Whether any value that depends on the inputs had this dtype.
   bool saw(torch::ScalarType dtype) const;
 
