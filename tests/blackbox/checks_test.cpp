@@ -41,9 +41,37 @@ TEST_CASE("A model that branches on a parameter gives the right answer", "[black
   const BlackBoxModel model = of_one(loss, 3);
   const NutsFit fit = sample_nuts(model, {}, {.warmup = 150, .draws = 600});
   CHECK(gap(moments_of(fit.draws["x"]), moments_of(model)) < 0.1);
+  CHECK(said(fit.messages, "wrong-gradient").empty());
   if (way > 0)
     CHECK_THAT(said(fit.messages, "autograd"),
                ContainsSubstring(way == 1 ? "out of its tensor" : "memory"));
+}
+
+TEST_CASE("A broken gradient and a random loss are reported", "[blackbox]") {
+  const auto broken = [](const Tensor& x) { return x.square() * x[0].item<double>() + x.pow(4); };
+  const BlackBoxModel by_draw = one_draw_model([&](Parameters& p) {
+    return RowTerms{broken(1 + p.add("x", dist::normal(0, 1))).flatten()};
+  });
+  CHECK_THAT(said(fit(by_draw, KlDivergence(), {}, {.fit = {.epochs = 4}}).summary.messages,
+                  "wrong-gradient"),
+             ContainsSubstring("gradient in x"));
+  const BlackBoxModel noisy = of_one([](const Tensor& x) { return x * torch::randn_like(x); }, 1);
+  const NutsOptions few{.chains = 1, .warmup = 100, .draws = 8, .max_depth = 2};
+  CHECK(!said(sample_nuts(noisy, {}, few).messages, "random-loss").empty());
+}
+
+TEST_CASE("Points that fail an assertion are rejected without the model's code", "[blackbox]") {
+  int calls = 0;
+  const BlackBoxModel half = one_draw_model([&](Parameters& p) {
+    const Tensor x = p.add("x", dist::normal(0, 1));
+    ++calls;
+    if (!at::_is_all_true(x > -1).item<bool>()) throw NumericalError("out of range");
+    return RowTerms{0 * x.flatten()};
+  });
+  const NutsFit fit = sample_nuts(half, {}, {.draws = 2000});
+  const double mean = std::exp(-0.5) / std::sqrt(2 * M_PI) / (0.5 * std::erfc(-M_SQRT1_2));
+  CHECK(std::abs(number(fit.draws["x"].mean()) - mean) < 0.06);
+  CHECK(calls < 100);
 }
 
 TEST_CASE("Chains give the same draws on any number of threads, and by either route",
@@ -148,6 +176,22 @@ TEST_CASE("A named prior takes a divergence that needs its draws", "[blackbox]")
   for (const Divergence& divergence :
        {Divergence(JeffreysDivergence()), Divergence(FisherDivergence())})
     CHECK(gap(moments(of_one(loss, 1), divergence), moments(plain, divergence)) < 0.05);
+}
+
+TEST_CASE("Named parameters take the joint form of a divergence that sums", "[blackbox]") {
+  const auto loss = [](const Tensor& x) { return 10 * (x - 1).square().sum(1, true); };
+  const BlackBoxModel plain{.start = values({0, 0}),
+                            .loss = [&](const Tensor& x, const Data&) { return loss(x); }};
+  const BlackBoxModel named =
+      named_model([](Parameters& p) { p.add("x", dist::normal(0, 1), 2); },
+                  [&](const Parameters& p, const Data&) { return loss(p["x"]); });
+  const auto moments = [](const BlackBoxModel& model, const Divergence& divergence) {
+    return moments_of(fit(model, divergence, {}, {.fit = {.epochs = 800}}).draws.theta());
+  };
+  CHECK(gap(moments(named, BetaDivergence(1.5)), moments(plain, BetaDivergence(1.5, Form::joint))) <
+        0.02);
+  CHECK(gap(moments(named, AlphaDivergence(0.5)),
+            moments(plain, AlphaDivergence(0.5, Form::joint))) < 0.02);
 }
 
 TEST_CASE("Leave-one-out matches exact refits of a conjugate regression", "[blackbox]") {

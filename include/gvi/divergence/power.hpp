@@ -78,6 +78,7 @@ class AlphaDivergenceImpl final : public DivergenceModule<AlphaDivergenceImpl> {
   Tensor evaluate(const Pair& pair) const override;
   double variance_limit() const override;
   Symbol symbolic(const Coordinate<Symbol>& x) const override;
+  double alpha() const { return alpha_; }
 
  private:
   double alpha_;

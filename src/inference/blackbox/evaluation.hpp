@@ -44,7 +44,9 @@ inline void check_losses(const Tensor& losses, const Tensor& theta, const Data& 
            at::IntArrayRef(shape), " (draws, rows)");
   }
   if (theta.requires_grad() && !losses.requires_grad()) {
-    refuse("gvi::BlackBoxModel: the loss has no derivative; fit it with Gradient::score_function");
+    refuse(
+        "gvi::BlackBoxModel: the loss has no derivative; compute it with torch's functions, or in "
+        "C++ fit it with Gradient::score_function");
   }
 }
 

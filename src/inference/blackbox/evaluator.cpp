@@ -13,30 +13,51 @@ using Part = Evaluator::Part;
 
 bool has_gradient(Part part) { return part <= Part::prior; }
 
-/// A value whose gradient is already known. Only a second derivative needs the model's own code.
-struct Replayed : torch::autograd::Function<Replayed> {
-  using Exact = std::function<Tensor(const Tensor&)>;
-  struct Held : torch::CustomClassHolder {
-    explicit Held(Exact exact) : exact(std::move(exact)) {}
-    Exact exact;
+/// The same gradients, `[count, size]`, which autograd can differentiate once more. It takes their
+/// change along a direction by central differences.
+struct Slopes : torch::autograd::Function<Slopes> {
+  struct Source : torch::CustomClassHolder {
+    Source(const Evaluator& evaluator, Part part) : evaluator(evaluator), part(part) {}
+    const Evaluator& evaluator;
+    Part part;
   };
 
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& theta,
-                        const Tensor& found, Exact exact) {
+                        const Tensor& slopes, const c10::IValue& source) {
+    context->save_for_backward({theta});
+    context->saved_data["source"] = source;
+    return slopes.clone();
+  }
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& along) {
+    const auto source =
+        c10::static_intrusive_pointer_cast<Source>(context->saved_data["source"].toCapsule());
+    const Tensor theta = on_host(context->get_saved_variables()[0].detach());
+    const Tensor direction = on_host(along[0].detach());
+    const Tensor step = 1e-5 / direction.abs().amax(1, true).clamp_min(1e-100);
+    const auto slopes_at = [&](const Tensor& points) {
+      return source->evaluator(source->part, points).slice(1, 1);
+    };
+    const Tensor change = slopes_at(theta + step * direction) - slopes_at(theta - step * direction);
+    return {beside(along[0], change / (2 * step)), Tensor(), Tensor()};
+  }
+};
+
+/// A value whose gradient is already known.
+struct Replayed : torch::autograd::Function<Replayed> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& theta,
+                        const Tensor& found, const c10::IValue& source) {
     context->save_for_backward({theta, found});
-    context->saved_data["exact"] =
-        c10::IValue::make_capsule(c10::make_intrusive<Held>(std::move(exact)));
+    context->saved_data["source"] = source;
     return found.select(1, 0).clone();
   }
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& factors) {
     const auto saved = context->get_saved_variables();
-    if (!torch::GradMode::is_enabled())
-      return {factors[0].unsqueeze(1) * saved[1].slice(1, 1), Tensor(), Tensor()};
-    const auto held =
-        c10::static_intrusive_pointer_cast<Held>(context->saved_data["exact"].toCapsule());
-    return {torch::autograd::grad({held->exact(saved[0])}, {saved[0]}, factors, true, true)[0],
-            Tensor(), Tensor()};
+    Tensor slopes = saved[1].slice(1, 1);
+    if (torch::GradMode::is_enabled())
+      slopes = Slopes::apply(saved[0], slopes, context->saved_data["source"]);
+    return {factors[0].unsqueeze(1) * slopes, Tensor(), Tensor()};
   }
 };
 
@@ -51,6 +72,7 @@ Evaluator::Evaluator(BlackBoxModel model, Data data, double prior_weight, std::s
     if (obstacle_.empty()) record();
   } catch (const Untraceable& error) {
     obstacle_ = error.what();
+    has_failed_ = true;
     compiled_.clear();
     cells_.clear();
     tape_.reset();
@@ -223,6 +245,15 @@ Tensor Evaluator::under_autograd(Part part, const Tensor& points) const {
   }
 }
 
+// A point that only fails assertions has no density, unless the model catches their errors.
+Tensor Evaluator::off_tape(Part part, const Tensor& point, double surprises) const {
+  if (surprises >= 1 || !has_gradient(part)) return under_autograd(part, point);
+  if (rejections_ >= 8) return point.new_full({1, 1 + point.size(1)}, NAN);
+  Tensor found = under_autograd(part, point);
+  rejections_ += found[0][0].isnan().item<bool>() ? 1 : INT32_MIN;
+  return found;
+}
+
 Tensor Evaluator::operator()(Part part, const Tensor& points) const {
   const Tensor at = on_host(points.detach()).contiguous();
   if (!is_recorded()) return under_autograd(part, at);
@@ -235,15 +266,17 @@ Tensor Evaluator::operator()(Part part, const Tensor& points) const {
   for (std::int64_t k = 0; k < at.size(0); ++k) {
     replayed.run(at.const_data_ptr<double>() + k * at.size(1));
     for (std::int64_t j = 1; j <= width; ++j) *next++ = replayed.result(j);
-    if (replayed.result(0) != 0) found[k].copy_(under_autograd(part, at.narrow(0, k, 1))[0]);
+    if (const double surprises = replayed.result(0); surprises != 0)
+      found[k].copy_(off_tape(part, at.narrow(0, k, 1), surprises)[0]);
   }
   return found;
 }
 
 Tensor Evaluator::differentiable(Part part, const Tensor& theta) const {
   if (!is_recorded()) return value_at(part, theta);
-  return Replayed::apply(theta, beside(theta, (*this)(part, theta)),
-                         [this, part](const Tensor& same) { return value_at(part, same); });
+  return Replayed::apply(
+      theta, beside(theta, (*this)(part, theta)),
+      c10::IValue::make_capsule(c10::make_intrusive<Slopes::Source>(*this, part)));
 }
 
 NamedTensors Evaluator::values(const Tensor& theta) const {

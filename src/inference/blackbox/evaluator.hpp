@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "base/trace/trace.hpp"
@@ -29,6 +30,8 @@ class Evaluator {
   /// computed is NaN. Any thread may call it.
   Tensor operator()(Part part, const Tensor& points) const;
   Tensor under_autograd(Part part, const Tensor& points) const;
+  /// The same, for one point at which a replay's first result is not 0.
+  Tensor off_tape(Part part, const Tensor& point, double surprises) const;
   /// The part's value at `theta` as a tensor `[count]` that autograd can differentiate.
   Tensor differentiable(Part part, const Tensor& theta) const;
   NamedTensors values(const Tensor& theta) const;
@@ -36,6 +39,8 @@ class Evaluator {
   bool is_recorded() const { return obstacle_.empty(); }
   /// Why it is not, as words that can follow "because".
   const std::string& obstacle() const { return obstacle_; }
+  /// Whether it was tried on all the rows, and could not be recorded.
+  bool has_failed() const { return has_failed_; }
   /// Whether any point so far has left the recorded branch while it was being checked.
   bool branches() const { return branches_; }
   /// One for this thread. Its first result is 0 unless the point has left the recorded branch.
@@ -55,6 +60,7 @@ class Evaluator {
   void compare(Part part, const Tensor& point, const Tensor& wanted) const;
 
   std::string obstacle_;
+  bool has_failed_ = false;
   std::unique_ptr<Tape> tape_;
   Symbol inputs_;
   Affine surprises_;
@@ -62,6 +68,7 @@ class Evaluator {
   std::vector<std::pair<std::string, std::int64_t>> widths_;  // of the named values
   double tolerance_ = 1e-6;
   mutable bool branches_ = false;
+  mutable std::atomic<std::int64_t> rejections_ = 0;  // that autograd has confirmed
   mutable std::map<Part, fused::Replay> compiled_;
   mutable std::recursive_mutex mutex_;  // for those, and for the user's code
 };

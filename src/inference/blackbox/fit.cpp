@@ -1,6 +1,7 @@
 #include "gvi/blackbox/fit.hpp"
 
 #include "base/numerics.hpp"
+#include "gvi/divergence/power.hpp"
 #include "gvi/random.hpp"
 #include "inference/blackbox/minimise.hpp"
 
@@ -26,8 +27,18 @@ Tensor score_function_loss(const Draws& draws) {
                           ((losses - losses.mean()) * draws.log_q(theta)).sum() / (n - 1));
 }
 
-detail::BlackBoxObjective gvi_objective(const Divergence& divergence, Gradient gradient) {
+/// A prior of named parameters is one joint density, with no coordinates to sum over.
+Divergence suited_to(const BlackBoxModel& model, const Divergence& divergence) {
   if (!divergence) detail::refuse("gvi::fit: the divergence is empty");
+  if (!detail::has_named_prior(model)) return divergence;
+  if (const auto* beta = divergence.as<BetaDivergenceImpl>())
+    return BetaDivergence(beta->beta(), Form::joint);
+  if (const auto* alpha = divergence.as<AlphaDivergenceImpl>())
+    return AlphaDivergence(alpha->alpha(), Form::joint);
+  return divergence;
+}
+
+detail::BlackBoxObjective gvi_objective(const Divergence& divergence, Gradient gradient) {
   const auto terms = [=](const Draws& draws) -> Terms {
     const Tensor loss = gradient == Gradient::score_function
                             ? score_function_loss(draws)
@@ -43,13 +54,15 @@ detail::BlackBoxObjective gvi_objective(const Divergence& divergence, Gradient g
 
 BlackBoxFit fit(const BlackBoxModel& model, const Divergence& divergence, const Data& data,
                 const BlackBoxOptions& options) {
-  return detail::minimise(model, data, options, gvi_objective(divergence, options.gradient));
+  return detail::minimise(model, data, options,
+                          gvi_objective(suited_to(model, divergence), options.gradient));
 }
 
 std::unique_ptr<Problem> make_problem(const BlackBoxModel& model, const Data& data,
                                       const Divergence& divergence,
                                       const BlackBoxOptions& options) {
-  return detail::problem_of(model, data, options, gvi_objective(divergence, options.gradient));
+  return detail::problem_of(model, data, options,
+                            gvi_objective(suited_to(model, divergence), options.gradient));
 }
 
 namespace discrepancy_vi {

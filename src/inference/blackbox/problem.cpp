@@ -6,6 +6,7 @@
 #include "base/messages.hpp"
 #include "gvi/blackbox/hmc.hpp"
 #include "gvi/random.hpp"
+#include "inference/blackbox/gradient_check.hpp"
 #include "inference/blackbox/modes.hpp"
 #include "inference/posterior/diagnostics.hpp"
 
@@ -38,11 +39,13 @@ class BlackBoxEnergy final : public Energy {
 
   void evaluate_all(const double* points, std::span<double> energies, double* slopes) override {
     if (!replay_)
-      return take(under_autograd(*evaluator_, points, std::ssize(energies)), energies, slopes);
+      return take(evaluator_->under_autograd(part_, matrix_of(points, std::ssize(energies))),
+                  energies, slopes);
     for (std::size_t k = 0; k < energies.size(); ++k, points += size(), slopes += size()) {
       replay_->run(points);
-      if (replay_->result(0) != 0) {
-        take(under_autograd(*evaluator_, points, 1), energies.subspan(k, 1), slopes);
+      if (const double surprises = replay_->result(0); surprises != 0) {
+        take(evaluator_->off_tape(part_, matrix_of(points, 1), surprises), energies.subspan(k, 1),
+             slopes);
       } else {
         take_one([&](std::int64_t j) { return replay_->result(j + 1); }, energies[k], slopes);
       }
@@ -64,15 +67,13 @@ class BlackBoxEnergy final : public Energy {
     for (Tensor* t : {&data.x, &data.y}) *t = t->defined() ? t->index_select(0, index) : *t;
     model.loss_weight *= static_cast<double>(rows) / static_cast<double>(batch.size());
     const Evaluator some(model, data, evaluator_->prior_weight, "the rows change");
-    take(under_autograd(some, point.data(), 1), {&energy, 1}, gradient.data());
+    take(some.under_autograd(part_, matrix_of(point.data(), 1)), {&energy, 1}, gradient.data());
     return {.loss = energy};
   }
 
  private:
-  Tensor under_autograd(const Evaluator& evaluator, const double* points,
-                        std::int64_t count) const {
-    const Tensor flat = at::tensor(at::ArrayRef(points, count * size()), torch::kFloat64);
-    return evaluator.under_autograd(part_, flat.view({count, size()})).contiguous();
+  Tensor matrix_of(const double* points, std::int64_t count) const {
+    return at::tensor(at::ArrayRef(points, count * size()), torch::kFloat64).view({count, size()});
   }
 
   /// `number(0)` is the energy, and its slopes follow.
@@ -85,8 +86,9 @@ class BlackBoxEnergy final : public Energy {
   }
 
   void take(const Tensor& found, std::span<double> energies, double* slopes) const {
+    const Tensor flat = found.contiguous();
     for (std::int64_t k = 0; k < std::ssize(energies); ++k) {
-      const double* row = found.const_data_ptr<double>() + k * (1 + size());
+      const double* row = flat.const_data_ptr<double>() + k * (1 + size());
       take_one([&](std::int64_t j) { return row[j]; }, energies[k], slopes + k * size());
     }
   }
@@ -142,6 +144,8 @@ void BlackBoxProblem::report_route(std::vector<Message>& messages) const {
   if (!evaluator->is_recorded() && model.record) {
     messages.push_back(
         info("autograd", "the model runs under autograd, because ", evaluator->obstacle()));
+    if (const auto fault = evaluator->has_failed() ? check_gradient(*evaluator) : std::nullopt)
+      messages.insert(messages.begin(), *fault);
   } else if (evaluator->branches()) {
     messages.push_back(info("autograd",
                             "the model branches on a parameter's value, so some points run under "
@@ -169,6 +173,14 @@ void BlackBoxProblem::check_draws(FitSummary& summary) {
   const Tensor all_draws = draws.theta().flatten(0, 1);
   evaluator->check(all_draws.slice(0, 0, std::nullopt, 1 + all_draws.size(0) / 2));
   report_route(summary.messages);
+  if (!evaluator->is_recorded() && is_random(*evaluator, all_draws.slice(0, 0, 1))) {
+    summary.messages.insert(
+        summary.messages.begin(),
+        warning("random-loss",
+                "the model gives another loss each time at the same parameters, so these draws are "
+                "not from its posterior. Declare what it draws at random as parameters"));
+    return;
+  }
   if (draws.theta().size(1) < 8) return;
   const Tensor values = draws.values();
   const Diagnostics d = diagnose_mixing(values);
