@@ -93,6 +93,16 @@ TEST_CASE("NUTS respects orders, simplexes, hierarchies and bounds that move", "
   CHECK_THAT(fit.draws.describe(), ContainsSubstring("share[3]"));
 }
 
+TEST_CASE("Ordered values under a bound are a prior's order statistics", "[named]") {
+  const BlackBoxModel model = prior_alone([](Parameters& p) {
+    p.add("share", dist::beta(1, 1).ordered(), 3);
+    p.add("x", Distribution([](const Tensor& x) { return x; }).below(0).ordered(), 2);
+  });
+  const Tensor all = sample_nuts(model, {}, {.warmup = 200, .draws = 600}).draws.values();
+  const Tensor errors = summarise(all).mean - values({0.25, 0.5, 0.75, -1.5, -0.5});
+  CHECK(number((errors / diagnose(all).mean_error).abs().max()) < 4);
+}
+
 TEST_CASE("A declaration's mistakes are named", "[named]") {
   const auto refuses = [](const std::function<void(Parameters&)>& declare, const char* text) {
     CHECK_THROWS_WITH(sample_nuts(prior_alone(declare), {}), ContainsSubstring(text));
@@ -102,7 +112,6 @@ TEST_CASE("A declaration's mistakes are named", "[named]") {
   refuses([](Parameters& p) { p.derive("x", p.add("x", dist::flat())); }, "must be new");
   refuses([](Parameters& p) { p.add("x", dist::normal(values({1, 2, 3}), 1)); },
           "more values than its count");
-  refuses([](Parameters& p) { p.add("x", dist::beta(1, 1).ordered(), 2); }, "no upper bound");
 }
 
 TEST_CASE("A default fit finds a mean that is far from its start", "[blackbox]") {

@@ -34,15 +34,20 @@ Tensor Parameters::add(const std::string& name, const Distribution& prior, std::
     if (!holds) detail::refuse("gvi::Parameters: \"", name, "\" ", rule);
   };
   check(count >= (prior.is_simplex_ ? 2 : 1), "needs a count of 1 or more, and of 2 for a simplex");
-  check(!prior.is_ordered_ || !prior.upper_.defined(), "is ordered, so it can have no upper bound");
   check(!prior.is_simplex_ ||
             !(prior.is_ordered_ || prior.lower_.defined() || prior.upper_.defined()),
         "is a simplex, so it can have no bounds and no order");
   const std::int64_t size = count - (prior.is_simplex_ ? 1 : 0);
-  Tensor values = add(name, size, [&](const Tensor& u) -> Mapped {
-    const auto [value, jacobian] = prior.is_simplex_   ? to_simplex(u)
-                                   : prior.is_ordered_ ? to_ordered(u, prior.lower_)
-                                                       : to_range(u, prior.lower_, prior.upper_);
+  Tensor values = add(name, size, [&](const Tensor& free) -> Mapped {
+    // Under an upper bound, the coordinates are ordered first, and then brought within range.
+    const bool orders_first = prior.is_ordered_ && prior.upper_.defined();
+    auto [u, ordering] = orders_first ? to_ordered(free, {}) : Mapped{free, {}};
+    if (orders_first && !prior.lower_.defined()) u = -u;
+    auto [value, jacobian] = prior.is_simplex_ ? to_simplex(u)
+                             : prior.is_ordered_ && !orders_first
+                                 ? to_ordered(u, prior.lower_)
+                                 : to_range(u, prior.lower_, prior.upper_);
+    if (orders_first) jacobian = torch::cat({jacobian, ordering}, 1);
     if (!log_density_.defined()) return {value, {}};
     const Tensor terms = prior.of_share_
                              ? prior.of_share_(torch::log_sigmoid(u), torch::log_sigmoid(-u))
@@ -72,11 +77,14 @@ Tensor Parameters::add(const std::string& name, std::int64_t size,
 
 Tensor Parameters::derive(const std::string& name, const Tensor& value) {
   if (!theta_.defined()) {
-    const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
-    if (name.empty() || name == "chain" || name == "draw" || !std::ranges::all_of(name, is_plain) ||
+    const auto is_plain = [](unsigned char c) {
+      return std::isalnum(c) != 0 || c == '_' || c == '.';
+    };
+    if (name.empty() || name[0] == '.' || name == "chain" || name == "draw" ||
+        !std::ranges::all_of(name, is_plain) ||
         std::ranges::count(values_, name, &NamedTensors::value_type::first) > 0)
       detail::refuse("gvi::Parameters: the name \"", name,
-                     "\" must be new, of letters, digits and _, and not chain or draw");
+                     "\" must be new, of letters, digits, _ and inner dots, and not chain or draw");
     if (value.dim() != 2 || value.size(0) != draws_)
       detail::refuse("gvi::Parameters: \"", name, "\" is ", value.sizes(), " for ", draws_,
                      " draws, but must be [draws, count]");
