@@ -111,6 +111,10 @@ Tensor ObservedLoss::operator()(const Observed& given, const Tensor& y) {
       if (!handed->is_discrete && spread.item<double>() > 0) unit_ = spread.item<double>();
     }
   }
+  if (!loss_->likelihood() && given.shape <= Shape::student_t && given.scale.requires_grad())
+    detail::refuse(loss_.describe(),
+                   " fits only the centre, and would leave the scale at its prior; give a fixed "
+                   "scale, or use a loss such as gamma:1.25");
   ForecastPtr& current = likelihood_.as<Handed>()->current;
   current = forecast_of(given, unit_);
   const Targets targets(y / unit_, given.centre.options());
