@@ -117,8 +117,13 @@ def is_missing(value: object) -> bool:
     return isinstance(value, numbers.Number | np.generic) and bool(value != value)
 
 
-def _order_of(series: Any, dtype: Any) -> tuple[NDArray[Any] | None, bool]:
+def _dtype_of(series: Any) -> Any:
+    return getattr(series, "dtype", getattr(series, "type", None))
+
+
+def order_of(series: Any) -> tuple[NDArray[Any] | None, bool]:
     """The order that a categorical dtype gives its labels, and whether it ranks them."""
+    dtype = _dtype_of(series)
     kind, is_ranked = str(dtype).lower(), getattr(dtype, "ordered", False) is True
     if kind == "category":  # pandas
         listed = dtype.categories
@@ -135,7 +140,7 @@ def _order_of(series: Any, dtype: Any) -> tuple[NDArray[Any] | None, bool]:
 
 def _column(name: str, series: Any) -> Column:
     """A series of pandas or Polars, an Arrow array, or anything else that NumPy takes."""
-    dtype = getattr(series, "dtype", getattr(series, "type", None))
+    dtype = _dtype_of(series)
     kind = str(dtype).lower()
     holds_labels = kind.startswith(("categor", "enum", "dictionary"))
     values = np.asarray(_array(series))
@@ -146,7 +151,7 @@ def _column(name: str, series: Any) -> Column:
         items = series.to_pylist() if hasattr(series, "to_pylist") else list(series)
         values = np.fromiter(items, dtype=object)
     zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
-    return Column(name, values, holds_labels, zone is not None, *_order_of(series, dtype))
+    return Column(name, values, holds_labels, zone is not None, *order_of(series))
 
 
 def _named(pairs: Iterable[tuple[object, Any]]) -> list[Column]:

@@ -1,7 +1,7 @@
 """A user's own model, as the engine calls it: a function of one draw, with its data."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from inspect import signature
 from typing import Any
 
@@ -11,49 +11,9 @@ from torch import Tensor, distributions
 from torch.distributions import Distribution, constraints
 
 from . import _core
+from ._data import Columns, Levels, converted
 
-Levels = dict[str, list[str]]
 Shape = tuple[int, ...]
-
-
-class _Columns(dict[str, Any]):
-    """New rows may lack a column that the fit had, such as the one that is to be predicted."""
-
-    optional: Sequence[str] = ()
-
-    def __missing__(self, key: str) -> None:
-        if key not in self.optional:
-            raise KeyError(f"the data have no {key!r}; they have {', '.join(map(repr, self))}")
-
-
-def _as_tensor(name: str, given: Any, levels: Levels) -> Any:
-    """Real numbers become float64, and text becomes each value's place in its sorted levels."""
-    if given is None or isinstance(given, int | float | str):
-        return given
-    array = given.detach().cpu().numpy() if isinstance(given, Tensor) else np.asarray(given)
-    if array.dtype.kind in "biuf" and name not in levels:
-        kind = {"b": torch.bool, "f": torch.float64}.get(array.dtype.kind, torch.int64)
-        return torch.tensor(array.copy(), dtype=kind)
-    if not all(isinstance(cell, str) for cell in array.flat):
-        raise ValueError(f"{name!r} must hold numbers, or text with no missing values")
-    places = {label: k for k, label in enumerate(levels.setdefault(name, sorted(set(array.flat))))}
-    if unseen := set(array.flat) - places.keys():
-        raise ValueError(f"{name!r} holds {min(unseen)!r}, which the fit did not see")
-    return torch.tensor([places[cell] for cell in array.flat]).view(array.shape)
-
-
-def _converted(data: Any, levels: Levels, optional: Sequence[str]) -> Any:
-    if not isinstance(data, Mapping) and not hasattr(data, "columns"):
-        return _as_tensor("data", data, levels)
-    columns = _Columns()
-    columns.optional = optional
-    for name in data if isinstance(data, Mapping) else data.columns:
-        try:
-            columns[name] = _as_tensor(name, data[name], levels)
-        except ValueError:  # a frame may well have columns that the model never reads
-            if isinstance(data, Mapping) or name in levels:
-                raise
-    return columns
 
 
 def _innermost(support: Any) -> Any:
@@ -64,6 +24,30 @@ def _innermost(support: Any) -> Any:
 
 def _flat(value: Any, shape: Shape) -> Tensor:
     return torch.as_tensor(value, dtype=torch.float64).expand(shape).reshape(-1)
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    """What a loop gave under one name: stacked, or in one line if their shapes differ."""
+    if len(parts) == 1:
+        return parts[0]
+    if all(part.shape == parts[0].shape for part in parts):
+        return torch.stack(parts)
+    return torch.cat([part.reshape(-1) for part in parts])
+
+
+def _present_rows(name: str, y: Tensor, rows: Shape) -> Tensor | None:
+    """Which rows are not missing, or None if all are there."""
+    if y.requires_grad or y.isfinite().all():
+        return None
+    if y.isinf().any():
+        raise ValueError(f"the observations {name!r} hold an infinite value")
+    missing = y.isnan().reshape(*rows, -1)
+    if (missing.any(-1) != missing.all(-1)).any():
+        raise ValueError(
+            f"some vectors in {name!r} are partly missing; observe their other cells apart, "
+            "or declare the missing ones as parameters"
+        )
+    return ~missing.any(-1)
 
 
 def _robust_losses(loss: _core.ObservedLoss, given: Distribution, y: Tensor) -> Tensor:
@@ -118,8 +102,10 @@ class Parameters:
     def __init__(self, core: _core.Parameters, program: "Program") -> None:
         self._core, self._program = core, program
         self._values: dict[str, Tensor] = {}
-        self._losses: list[Tensor] = []
-        self._densities: dict[str, Tensor] = {}
+        self._losses: dict[str, list[Tensor]] = {}
+        self._densities: dict[str, list[Tensor]] = {}
+        self._observed: dict[str, list[Tensor]] = {}  # or their predictions
+        self._penalties: list[Tensor] = []
 
     def add(
         self,
@@ -145,7 +131,14 @@ class Parameters:
             raise ValueError(f"{name!r} is discrete; sum it out of the model with torch.logsumexp")
         if ordered and len(size) != 1:
             raise ValueError(f"{name!r} is ordered, so it must be a vector")
+        if isinstance(lower, int | float) and isinstance(upper, int | float) and lower >= upper:
+            raise ValueError(f"{name!r} has a lower bound that is not below its upper one")
         is_plain = lower is None and upper is None and not ordered
+        self._program.declared.add(name)
+        if isinstance(prior, distributions.VonMises) and is_plain:  # its density repeats
+            lower, upper, is_plain = prior.loc - math.pi, prior.loc + math.pi, False
+        if type(prior) is distributions.TransformedDistribution and is_plain:
+            return self._keep(name, self._add_mapped(name, prior, size), size)
         if prior is not None and support.event_dim > 0:
             if size[len(size) - support.event_dim :] != tuple(prior.event_shape):
                 raise ValueError(f"{name!r} is {size}, but must end in {tuple(prior.event_shape)}")
@@ -176,60 +169,112 @@ class Parameters:
         return self._keep(name, self._core.derive(name, value.reshape(1, -1)), tuple(value.shape))
 
     def observe(self, name: str, distribution: Distribution, y: Any) -> None:
-        """Says that `y` came from `distribution`, and adds each cell's loss. NaN is left out."""
+        """Says that `y` came from `distribution`, and adds each cell's loss. NaN is left out.
+
+        A loop may observe under one name many times.
+        """
         program = self._program
+        if not isinstance(distribution, Distribution):
+            raise TypeError(f"the distribution of {name!r} must be one of torch.distributions")
         if y is not None:
             y = torch.as_tensor(y, dtype=torch.float64)
         rows = () if y is None else tuple(y.shape[: y.dim() - len(distribution.event_shape)])
         if program.predicts:
+            if y is None and isinstance(program.data, Columns) and program.data.rows:
+                rows = (program.data.rows,)
             shown = (
                 distribution.expand(rows) if rows and not distribution.batch_shape else distribution
             )
-            program.predicted.setdefault(name, []).append(shown.sample())
+            self._observed.setdefault(name, []).append(shown.sample())
             return
         if y is None:
             raise ValueError(f"the observations {name!r} are None")
-        if name in self._densities:
-            raise ValueError(f"{name!r} is observed twice; stack a loop's means, and observe once")
         if np.broadcast_shapes(rows, tuple(distribution.batch_shape)) != rows:
             raise ValueError(
                 f"the observations {name!r} are {rows}, but their distribution is "
                 f"{tuple(distribution.batch_shape)}"
             )
-        kept = None
-        if not y.requires_grad and y.isnan().any():
-            kept = ~y.isnan().reshape(*rows, -1).any(-1)
+        kept = _present_rows(name, y, rows)
+        densities = self._densities.setdefault(name, [])
+        if kept is not None:
+            if not kept.any():
+                return
             y = y.clone()
             y[~kept] = y[kept][0]
         density = distribution.log_prob(y)
-        if program.loss == "nll":
-            losses = -density
-        else:
+        losses = -density
+        if program.loss != "nll":
+            if densities and not getattr(distribution.support, "is_discrete", False):
+                raise ValueError(
+                    f"loss={program.loss!r} takes its units from all of {name!r}; "
+                    "stack the loop's values, and observe them once"
+                )
             loss = program.losses.setdefault(name, _core.ObservedLoss(program.loss))
             losses = _robust_losses(loss, distribution, y).view(rows)
-        self._losses.append((losses if kept is None else losses[kept]).reshape(-1))
-        self._densities[name] = density if kept is None else density[kept]
-        program.observed[name] = y.detach() if kept is None else y.detach()[kept]
+        self._losses.setdefault(name, []).append(losses if kept is None else losses[kept])
+        densities.append(density if kept is None else density[kept])
+        self._observed.setdefault(name, []).append(y.detach() if kept is None else y.detach()[kept])
+
+    def penalise(self, loss: Tensor) -> None:
+        """Adds a loss that belongs to no row, such as a soft constraint."""
+        self._penalties.append(loss.reshape(-1))
 
     def __getitem__(self, name: str) -> Tensor:
         return self._values[name]
 
     def _add_mapped(self, name: str, prior: Distribution, size: Shape) -> Tensor:
-        transform = distributions.biject_to(prior.support)
-        free = transform.inverse_shape(size)
+        # A transformed distribution does not know its own support, so its base is declared.
+        base, shown = prior, distributions.ComposeTransform([])
+        if type(prior) is distributions.TransformedDistribution:
+            base, shown = prior.base_dist, distributions.ComposeTransform(prior.transforms)
+        try:
+            transform = distributions.biject_to(base.support)
+        except NotImplementedError:
+            raise ValueError(
+                f"{name!r} is {base.support}, which gvi cannot declare; "
+                "build a covariance from an LKJCholesky factor and scales"
+            ) from None
+        free = transform.inverse_shape(shown.inverse_shape(size))
 
         def mapping(flat: Tensor) -> tuple[Tensor, Tensor]:
             value = transform(u := flat.view(free))
-            total = prior.log_prob(value).sum() + transform.log_abs_det_jacobian(u, value).sum()
-            return value.reshape(1, -1), total.view(1, 1)
+            total = base.log_prob(value).sum() + transform.log_abs_det_jacobian(u, value).sum()
+            return shown(value).reshape(1, -1), total.view(1, 1)
 
         return self._core.add_mapped(name, math.prod(free), mapping)
+
+    def _terms(self, returned: Any) -> tuple[Tensor | None, Tensor | None]:
+        """The losses, with the rows' first, and the rows' log densities if those differ."""
+        program = self._program
+        if returned is not None and self._densities:
+            raise ValueError(
+                "a model that calls observe() must return nothing; "
+                "name a value with derive(), or add a loss with penalise()"
+            )
+        if returned is not None and not isinstance(returned, Tensor):
+            raise TypeError("a model must return a tensor of losses, or nothing")
+        if returned is not None and program.loss != "nll":
+            raise ValueError(
+                f"loss={program.loss!r} acts on observe(), which the model never calls"
+            )
+        for name in (name for name, parts in self._densities.items() if not parts):
+            raise ValueError(f"every one of the observations {name!r} is missing")
+        densities = {name: _joined(parts) for name, parts in self._densities.items()}
+        losses = [_joined(parts) for parts in self._losses.values()]
+        if returned is not None:
+            densities, losses = {"loss": -returned}, [returned]
+        program.rows = {name: tuple(density.shape) for name, density in densities.items()}
+        program.observed = {name: _joined(parts) for name, parts in self._observed.items()}
+
+        def in_line(parts: list[Tensor]) -> Tensor | None:
+            return torch.cat([part.reshape(-1) for part in parts]) if parts else None
+
+        are_same = program.loss == "nll" and not self._penalties
+        return in_line(losses + self._penalties), in_line([] if are_same else [*densities.values()])
 
     def _keep(self, name: str, flat: Tensor, shape: Shape) -> Tensor:
         self._program.shapes[name] = shape
         value = self._values[name] = flat.view(shape)
-        if self._program.predicts:
-            self._program.predicted.setdefault(name, []).append(value)
         return value
 
 
@@ -242,16 +287,19 @@ class Program:
         data: Any,
         loss: str,
         levels: Levels,
-        optional: Sequence[str] = (),
+        is_new: bool = False,
+        optional: Collection[str] = (),
     ) -> None:
         self.function, self.loss = function, loss
-        self.data = _converted(data, levels, optional)
+        self.data = converted(data, levels, is_new, optional)
         self.predicts = False
         self.predicted: dict[str, list[Tensor]] = {}
         self.shapes: dict[str, Shape] = {}
+        self.declared: set[str] = set()  # the names that are parameters
         self.rows: dict[str, Shape] = {}
         self.observed: dict[str, Tensor] = {}
         self.losses: dict[str, _core.ObservedLoss] = {}
+        self.refusal = ""  # why a distribution last refused a draw
         self._has_run = False
 
     def engine(self, loss_weight: float = 1, record: bool = True) -> _core.OwnModel:
@@ -263,27 +311,20 @@ class Program:
         try:
             torch.set_default_dtype(torch.float64)  # or half of a whole number would be a float32
             takes_data = self.data is not None or len(signature(self.function).parameters) > 1
-            own = self.function(p, self.data) if takes_data else self.function(p)
+            returned = self.function(p, self.data) if takes_data else self.function(p)
         except (ValueError, torch.linalg.LinAlgError) as error:
             # As in Stan, a draw that a distribution refuses has no density.
             is_refusal = not isinstance(error, ValueError) or str(error).startswith("Expected ")
             if is_refusal and self._has_run and not self.predicts:
+                self.refusal = str(error).split(", but found")[0].splitlines()[0]
                 return None
             raise
         finally:
             torch.set_default_dtype(usual)
         self._has_run = True
-        if own is not None and not isinstance(own, Tensor):
-            raise TypeError("a model must return a tensor of losses, or nothing")
-        if own is not None:
-            p._losses.append(own.reshape(-1))
-        if not p._losses:
-            return None, None
-        if not p._densities and self.loss != "nll" and not self.predicts:
-            raise ValueError(f"loss={self.loss!r} acts on observe(), which the model never calls")
-        densities = p._densities or {"loss": -torch.as_tensor(own)}
-        self.rows = {name: tuple(density.shape) for name, density in densities.items()}
-        losses = torch.cat(p._losses)
-        if not p._densities or (self.loss == "nll" and own is None):
-            return losses, None
-        return losses, torch.cat([d.reshape(-1) for d in densities.values()])
+        if not self.predicts:
+            return p._terms(returned)
+        drawn = p._values | {name: _joined(parts) for name, parts in p._observed.items()}
+        for name, value in drawn.items():
+            self.predicted.setdefault(name, []).append(value)
+        return None, None
