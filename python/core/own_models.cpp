@@ -59,7 +59,11 @@ class OwnModel {
   LeaveOneOut left_out(const Tensor& theta) {
     return watched({}, [&] { return leave_one_out(model_, {}, bare(theta)); });
   }
-  void visit(const Tensor& theta) const { model_.named_values(theta); }
+  /// Runs the model's own code at one draw, for its named values and its loss.
+  std::pair<NamedTensors, double> visit(const Tensor& theta) const {
+    NamedTensors values = model_.named_values(theta);
+    return {std::move(values), last_loss_.defined() ? last_loss_.sum().item<double>() : 0};
+  }
 
  private:
   static ParameterDraws bare(const Tensor& theta) {
@@ -73,6 +77,7 @@ class OwnModel {
     const py::object given = define_(py::cast(p, py::return_value_policy::reference));
     if (given.is_none()) throw NumericalError("the model rejected a draw");
     const auto [losses, densities] = given.cast<std::pair<Optional, Optional>>();
+    last_loss_ = losses ? losses->detach() : Tensor();
     return {losses.value_or(Tensor()), densities.value_or(Tensor())};
   }
 
@@ -92,6 +97,7 @@ class OwnModel {
 
   std::atomic<bool> stop_ = false;
   std::atomic<double> share_ = 0;
+  mutable Tensor last_loss_;
   py::function define_;
   BlackBoxModel model_;
 };
@@ -129,10 +135,12 @@ NamedTensors summary_columns(const Tensor& values, double level, bool are_chains
       {"mean", s.mean}, {"sd", s.sd}, {"lower", s.lower}, {"median", s.median}, {"upper", s.upper}};
   if (!are_chains) return columns;
   const Diagnostics d = diagnose(values);
-  columns.insert(columns.end(), {{"mean_error", d.mean_error},
-                                 {"bulk_size", d.bulk_size},
-                                 {"tail_size", d.tail_size},
-                                 {"r_hat", d.r_hat}});
+  // A value that is constant while others move, such as a cell of a triangular factor, has none.
+  const auto known = [&](const Tensor& t) { return t.masked_fill((s.sd == 0) & s.sd.any(), NAN); };
+  columns.insert(columns.end(), {{"mean_error", known(d.mean_error)},
+                                 {"bulk_size", known(d.bulk_size)},
+                                 {"tail_size", known(d.tail_size)},
+                                 {"r_hat", known(d.r_hat)}});
   return columns;
 }
 

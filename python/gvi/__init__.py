@@ -23,11 +23,11 @@ except ImportError as error:
         f"environment, and cannot load here ({error}). Build it again from its source"
     ) from error
 
-from ._comparison import LeaveOneOut, compare
+from ._comparison import LeaveOneOut
 from ._estimators import Classifier, Regressor, load
 from ._messages import GviNotice, GviWarning
 from ._natural import NaturalGradient
-from ._own import Fit, fit, sample_nuts
+from ._own import Fit, compare, fit, sample_nuts
 from ._pieces import Divergence, Loss
 from ._posterior import Posterior
 from ._predictive import Predictive

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import torch
-
 from . import _core
 from ._messages import deliver
 from ._predictive import Floats
@@ -28,10 +26,3 @@ def scored(found: _core.LeaveOneOut) -> LeaveOneOut:
     deliver(found.messages)
     figures = found.score, found.standard_error, found.parameters
     return LeaveOneOut(*figures, found.rows.numpy(), found.k.numpy())
-
-
-def compare(first: LeaveOneOut, second: LeaveOneOut) -> tuple[float, float]:
-    """The first score less the second, for the same rows, and the standard error of that."""
-    return _core.compare(
-        first.score, torch.tensor(first.rows), second.score, torch.tensor(second.rows)
-    )

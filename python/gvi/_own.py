@@ -21,9 +21,10 @@ import torch
 
 from . import _core
 from ._comparison import LeaveOneOut, scored
+from ._data import Columns, Levels
 from ._messages import deliver
 from ._predictive import Floats
-from ._program import Levels, Program, Shape
+from ._program import Program, Shape
 
 _FORMAT = 1
 
@@ -75,6 +76,7 @@ class Fit:
         self.figures: dict[str, float] = description["figures"]
         self.messages: list[str] = description["messages"]
         self.levels: Levels = description["levels"]
+        self._has_own_rows = True
 
     def __getitem__(self, name: str) -> Floats:
         return self.draws[name]
@@ -98,14 +100,15 @@ class Fit:
         New data may lack the observed columns, which the model then reads as None.
         """
         fitted, theta = self._model(), torch.from_numpy(self._arrays["theta"]).flatten(0, 1)
-        known = list(fitted.data) if isinstance(fitted.data, dict) else []
-        program = Program(fitted.function, data, "nll", dict(self.levels), known)
+        known = list(fitted.data) if isinstance(fitted.data, Columns) else []
+        program = Program(fitted.function, data, "nll", self.levels, True, known)
         if data is None:
             program.data = fitted.data
         program.predicts = True
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             torch.default_generator.manual_seed(seed)
             engine = program.engine()
+            self._check_parameters(program, "for these data")
             program.predicted.clear()
             for k in torch.randperm(len(theta))[torch.arange(draws) % len(theta)]:
                 engine.visit(theta[k][None])
@@ -118,6 +121,8 @@ class Fit:
 
     def leave_one_out(self) -> LeaveOneOut:
         """Scores the model on each row as if it had been left out. See also `gvi.compare`."""
+        if not self._has_own_rows:
+            raise ValueError("these are not the rows of the fit, so none can be left out of it")
         return scored(self._engine().leave_one_out(torch.from_numpy(self._arrays["theta"])))
 
     def to_arviz(self) -> Any:
@@ -155,11 +160,26 @@ class Fit:
             raise ValueError(f"{path} is from a newer release of gvi")
         loaded = cls(description, arrays, None)
         if model:
-            loaded._program = Program(model, data, description["loss"], dict(loaded.levels))
-            loaded._engine()
-            if loaded._program.shapes != loaded._shapes:
-                raise ValueError(f"{path} holds {loaded._shapes}, not this model's parameters")
+            program = loaded._program = Program(
+                model, data, description["loss"], loaded.levels, is_new=True
+            )
+            engine, first = loaded._engine(), torch.from_numpy(arrays["theta"][0, :1])
+            loaded._check_parameters(program, f"unlike {path}")
+            values, loss = engine.visit(first)
+            for name, value in values:
+                if name in program.declared and not np.allclose(
+                    value.numpy().ravel(), loaded[name][0, 0].ravel(), atol=0
+                ):
+                    raise ValueError(f"{name!r} has other bounds in this model than in {path}")
+            loaded._has_own_rows = math.isclose(loss, description["first_loss"], rel_tol=1e-6)
         return loaded
+
+    def _check_parameters(self, program: Program, when: str) -> None:
+        """The draws are laid out in the order in which the parameters were declared."""
+        found = {n: shape for n, shape in program.shapes.items() if n in program.declared}
+        known = {name: self._shapes[name] for name in self._description["parameters"]}
+        if list(found.items()) != list(known.items()):
+            raise ValueError(f"{when}, the model declares {found}; the fit has {known}, in order")
 
     def _model(self) -> Program:
         if self._program is None:
@@ -168,6 +188,12 @@ class Fit:
 
     def _engine(self) -> _core.OwnModel:
         return self._model().engine(self._description["loss_weight"], self._description["record"])
+
+
+def compare(first: LeaveOneOut | Fit, second: LeaveOneOut | Fit) -> tuple[float, float]:
+    """The first leave-one-out score less the second, for the same rows, and its standard error."""
+    a, b = (each.leave_one_out() if isinstance(each, Fit) else each for each in (first, second))
+    return _core.compare(a.score, torch.tensor(a.rows), b.score, torch.tensor(b.rows))
 
 
 def _solve(
@@ -189,16 +215,23 @@ def _solve(
 
     told: list[Any] = [
         SimpleNamespace(
-            code=m.code, is_warning=m.is_warning, text=re.sub(r"(\w+)\[(\d+)\]", from_zero, m.text)
+            code=m.code,
+            is_warning=m.is_warning,
+            text=re.sub(r"([\w.]+)\[(\d+)\]", from_zero, m.text),
         )
         for m in messages
     ]
+    if program.refusal and any(message.is_warning for message in told):
+        text = f"the model refused some draws, which may be the cause: {program.refusal}"
+        told.append(SimpleNamespace(code="draws-refused", is_warning=True, text=text))
     kinds = {"diverging": torch.bool, "tree_depth": torch.int64, "n_steps": torch.int64}
     tensors = {"theta": theta, "values": values, **statistics}
     arrays = {name: t.to(kinds.get(name, t.dtype)).numpy() for name, t in tensors.items()}
     description = options | {
         "format": _FORMAT,
         "shapes": program.shapes,
+        "parameters": [name for name in program.shapes if name in program.declared],
+        "first_loss": engine.visit(theta[0, :1])[1],
         "levels": levels,
         "figures": figures,
         "messages": [message.text for message in told],
