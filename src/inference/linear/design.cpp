@@ -44,6 +44,15 @@ Design::Design(Tensor inputs, const Tensor& weights) : x(std::move(inputs)) {
   to_block[width].sub_(centre.matmul(to_block.slice(0, 0, width)));
 }
 
+Design Design::as_given(Tensor inputs) {
+  Design design;
+  design.centre = inputs.new_zeros({inputs.size(1)});
+  design.is_seen = torch::constant_pad_nd(design.centre + 1, {0, 1});
+  design.to_seen = design.is_seen.diag();
+  design.x = std::move(inputs);
+  return design;
+}
+
 Tensor Design::centred(const Tensor& some) const {
   Tensor rows = x.new_empty({some.size(0), size()});
   Tensor inputs = rows.slice(1, 0, -1);

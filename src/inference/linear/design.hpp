@@ -20,6 +20,9 @@ struct Design {
   /// `weights` say how much each row counts in the whitening.
   Design(Tensor inputs, const Tensor& weights);
 
+  /// For inputs that are whitened already, and hold any intercept. The last coordinate is idle.
+  static Design as_given(Tensor inputs);
+
   std::int64_t size() const { return x.size(1) + 1; }
   /// Some of the rows, centred and with a last column of ones.
   Tensor centred(const Tensor& some) const;
@@ -35,6 +38,9 @@ struct Design {
   Tensor to_standard;  // of inputs with sd 1
   Tensor to_seen;      // of centred(), less the directions that are not seen
   Tensor to_block;     // of the inputs as they are
+
+ private:
+  Design() = default;
 };
 
 /// How many rows to take at once, so that this many numbers for each stay in the cache.

@@ -8,13 +8,12 @@ namespace gvi::detail {
 namespace {
 
 std::string listed_inputs(const std::vector<std::int64_t>& inputs,
-                          const DeterministicOptions& options) {
+                          const std::vector<std::string>& names) {
   constexpr std::size_t most = 8;
   std::string list;
   for (const std::int64_t j : inputs | std::views::take(most)) {
     list += list.empty() ? "" : ", ";
-    list +=
-        options.input_names.empty() ? text("input ", j) : text('"', options.input_names[j], '"');
+    list += names.empty() ? text("input ", j) : text('"', names[j], '"');
   }
   return inputs.size() > most ? text(list, " and ", inputs.size() - most, " more") : list;
 }
@@ -28,7 +27,8 @@ std::optional<Message> find_collinear(const Design& design, const DeterministicO
   }
   const std::vector<std::int64_t> found = design.collinear(columns);
   if (found.empty()) return std::nullopt;
-  return warning("collinear", "these inputs are exactly collinear: ", listed_inputs(found, options),
+  return warning("collinear",
+                 "these inputs are exactly collinear: ", listed_inputs(found, options.input_names),
                  ". The data cannot tell their coefficients apart, so those come from the prior. "
                  "Predictions are unharmed; to read the coefficients, leave a column out");
 }
@@ -48,30 +48,30 @@ std::optional<Message> find_unsupported(const Design& design, const Tensor& pull
   }
   if (found.empty()) return std::nullopt;
   return warning("rows-written-off", "the loss wrote off the rows with the largest values of ",
-                 listed_inputs(found, options),
+                 listed_inputs(found, options.input_names),
                  ", so the fit is an extrapolation there. If those rows are right, the model is "
                  "too stiff for them; use "
                  "the log loss, or transform the input");
 }
 
-std::optional<Message> find_separating(const Design& design, const Penalty& penalty,
-                                       const Estimate& estimate,
-                                       const DeterministicOptions& options) {
+std::optional<Message> find_separating(const Tensor& to_inputs, const Tensor& factor,
+                                       const Tensor& pull, const std::vector<std::string>& names) {
+  if (to_inputs.size(0) == 0) return std::nullopt;
   // How many sds a Newton step would move each coefficient if the prior's pull were gone.
-  const Tensor factor = by_output(design.to_seen.slice(0, 0, -1), estimate.factor);
-  const Tensor pull = factor.mv(estimate.factor.t().mv(penalty.precision.mv(estimate.mean)));
-  const Tensor held =
-      (pull.abs() / factor.norm(2, 1)).nan_to_num().view({design.size() - 1, -1}).amax(1);
+  const Tensor own = by_output(to_inputs, factor);
+  const Tensor held = (own.mv(factor.t().mv(pull)).abs() / own.norm(2, 1))
+                          .nan_to_num()
+                          .view({to_inputs.size(0), -1})
+                          .amax(1);
   const auto most = held.max().item<double>();
   if (most < 0.2) return std::nullopt;
   const Tensor worst = held.argsort(0, /*descending=*/true);
   const auto* first = worst.data_ptr<std::int64_t>();
   return warning(
       "separated", "the outcome is separated, or nearly, by ",
-      listed_inputs({first, first + (held > 0.7 * most).sum().item<std::int64_t>()}, options),
+      listed_inputs({first, first + (held > 0.7 * most).sum().item<std::int64_t>()}, names),
       ", so the prior sets the size of the effect, and every interval is the "
-      "posterior's own. Merge rare levels, leave out a column that gives the answer "
-      "away, or choose a prior");
+      "posterior's own. Merge rare levels, or leave out a column that gives the answer away");
 }
 
 }  // namespace gvi::detail

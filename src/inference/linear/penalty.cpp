@@ -15,7 +15,7 @@ constexpr double least_precision = 0.1;
 
 // The weak prior's sds. The first two are for the outputs' own sd in any direction of the inputs.
 constexpr double number_sd = 1000;  // in the targets' sds
-constexpr double log_sd = 10;       // for log odds and log rates, and for an indicator's effect
+constexpr double log_sd = 10;       // for log odds, rates and times, and for an indicator's effect
 constexpr double unseen_sd = 10;
 
 Gaussian triangular(const Tensor& mean, const Tensor& factor) {
@@ -74,12 +74,12 @@ void Penalty::take_given(const RandomTensor& block) {
 
 // Since it is stated in whitened coordinates, nearly collinear inputs are not shrunk.
 void Penalty::make_weak() {
-  const double sd = losses_.kind.discrete ? log_sd : number_sd * unit;
+  const double sd = losses_.can_separate() ? log_sd * std::max(unit, 1.0) : number_sd * unit;
   const Tensor own = (design_.is_seen / sd + (1 - design_.is_seen) / unseen_sd).square();
   own[-1].mul_(1e-6);
   Tensor each = own.diag();
-  if (losses_.kind.discrete) {  // or else a rare level could have a vast effect
-    const Tensor effects = design_.gap.unsqueeze(1) * design_.to_block.slice(0, 0, -1) / log_sd;
+  if (losses_.can_separate()) {  // or else a rare level could have a vast effect
+    const Tensor effects = design_.gap.unsqueeze(1) * design_.to_block.slice(0, 0, -1) / sd;
     each += effects.t().mm(effects);
   }
   precision = torch::kron(each, torch::eye(losses_.outputs, torch::kFloat64));

@@ -17,6 +17,11 @@ RowLosses::RowLosses(const LinearModel& model, const Design& design)
       design_(design),
       stride_(rows_for(model, design)) {}
 
+RowLosses::RowLosses(const ExpectedLosses& losses, const Design& design)
+    : ExpectedLosses(losses),
+      design_(design),
+      stride_(rows_at_once(design.size() * outputs * outputs)) {}
+
 OutputMoments RowLosses::moments(const Estimate& estimate) const {
   const std::int64_t rows = design_.x.size(0);
   const Tensor mean = design_.to_seen.mm(estimate.mean.view({-1, outputs}));

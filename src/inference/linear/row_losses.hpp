@@ -11,6 +11,7 @@ class RowLosses : public ExpectedLosses {
  public:
   /// The design must outlive it.
   RowLosses(const LinearModel& model, const Design& design);
+  RowLosses(const ExpectedLosses& losses, const Design& design);
 
   OutputMoments moments(const Estimate& estimate) const;
   /// The weighted sums of `[rows, outputs]` slopes and of curvatures, in whitened coordinates.
