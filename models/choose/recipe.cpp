@@ -6,6 +6,7 @@
 #include "catalogue/catalogue.hpp"
 #include "gvi/models/names.hpp"
 #include "gvi/models/setting_list.hpp"
+#include "inference/predict/target_kind.hpp"
 #include "prepare/prepare.hpp"
 #include "table/encode/schema.hpp"
 
@@ -202,7 +203,13 @@ Settings choose_network(Settings settings, const Dataset& data, const RunOptions
   if (settings.divergence_weight.empty()) return settings;  // which the objective refuses
   const Settings given = settings;
   if (settings.likelihood == "auto") settings.likelihood = likelihood_for_rows(settings, data);
-  if (chains_of(settings) > 0 || (can_sample(settings) && run.device == "cpu")) {
+  const auto can_sample_here = [&] {
+    const Likelihood likelihood = make_likelihood(
+        resolve(settings, data.encoding).likelihood,
+        {.targets = data.y.size(1), .classes = std::ssize(data.encoding.classes())});
+    return run.device == "cpu" && !has_only_slopes(make_loss(settings.loss, likelihood));
+  };
+  if (chains_of(settings) > 0 || (can_sample(settings) && can_sample_here())) {
     choose_sampled(settings, data);
   } else {
     choose_fitted(settings, data);

@@ -1,6 +1,7 @@
 #include "catalogue/catalogue.hpp"
 #include "fit/fit.hpp"
 #include "inference/posterior/importance.hpp"
+#include "inference/predict/target_kind.hpp"
 #include "model/joint.hpp"
 
 namespace gvi {
@@ -16,6 +17,7 @@ LeaveOneOut Model::leave_one_out(const Table& table) const {
         "leaving rows out with no further fit needs one linear model, with a likelihood, no "
         "earlier model and no "
         "weights; use folds");
+  require_values(own_loss, "leaving rows out with no further fit");
   const Dataset data = state.formula ? encode_rows(table, state.formula, {}, {})
                                      : encode_rows(table, state.encoding, {});
   RowChecksum checksum;

@@ -40,6 +40,31 @@ TEST_CASE("The binomial's mass and power sum are right for any number of trials"
              WithinAbs(number(mass.pow(1.25).sum().log()), 1e-6));
 }
 
+TEST_CASE("Under a robust loss, a censored row has the mean gradient of its possible times",
+          "[likelihood]") {
+  const bool is_weibull = GENERATE(false, true);
+  const bool is_gamma = GENERATE(false, true);
+  const auto [lower, upper] = GENERATE(table<double, double>({{0, 2}, {0.8, 3}, {2.5, NAN}}));
+  const auto gradient = [&](bool censored, const Tensor& y, const Tensor& shares) {
+    const Likelihood likelihood = times(is_weibull, censored);
+    const Loss loss = is_gamma ? Loss(GammaLoss(likelihood, 1.3)) : Loss(BetaLoss(likelihood, 1.3));
+    const Tensor f = one_output(0.5).requires_grad_();
+    const Tensor rows = loss->evaluate(f.expand({1, y.size(0), 1}), {y, f64}).flatten();
+    const auto found =
+        torch::autograd::grad({rows.dot(shares)}, {f, likelihood.ptr()->parameters()[0]});
+    return torch::cat({found[0].flatten(), found[1]});
+  };
+  const Tensor edges =
+      torch::linspace(std::log(lower + 1e-9), std::log(std::fmin(upper, 500)), 20'001, f64);
+  const Tensor t = ((edges.slice(0, 1) + edges.slice(0, 0, -1)) / 2).exp().unsqueeze(1);
+  const Tensor mass =
+      (times(is_weibull, false)->forecast(one_output(0.5))->log_density(t).exp() * t)
+          .detach()
+          .flatten();
+  CHECK(gap(gradient(true, values({lower, upper}).view({1, 2}), values({1})),
+            gradient(false, t, mass / mass.sum())) < 1e-5);
+}
+
 TEST_CASE("A time's forecast and its censored rows agree with quadrature", "[likelihood]") {
   const bool is_weibull = GENERATE(false, true);
   const Tensor t = torch::linspace(-14, 6, 40'001, f64).exp();

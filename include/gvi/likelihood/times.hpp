@@ -8,7 +8,8 @@ namespace gvi {
 
 struct TimeOptions {
   /// With this, the two targets are the bounds of a time. They are equal if it is known. A lower
-  /// bound of 0 censors it on the left, and a missing upper bound on the right.
+  /// bound of 0 censors it on the left, and a missing upper bound on the right. Under the
+  /// beta and gamma losses, such a row has only a gradient, so it can be fitted but not sampled.
   bool censored = false;
   double scale = 1;  // of the log time's noise, at the start
 };

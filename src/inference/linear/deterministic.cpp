@@ -6,6 +6,7 @@
 #include "gvi/random.hpp"
 #include "inference/linear/findings.hpp"
 #include "inference/linear/jackknife.hpp"
+#include "inference/linear/penalty.hpp"
 #include "inference/linear/starts.hpp"
 #include "inference/predict/rows.hpp"
 #include "inference/problem/locate.hpp"
@@ -148,7 +149,7 @@ class Deterministic final : public Algorithm {
                                   : torch::arange(whitening_.size(0));
     const std::int64_t most = std::max<std::int64_t>(1500, 5 * design_.size());
     const Tensor rows = all.take(normal(all.sizes()).argsort().slice(0, 0, most));
-    add_start([&](const Tensor& y) { return least_trimmed_squares(design_, y, rows); });
+    add_start([&](const Tensor& y) { return least_trimmed_squares(design_, losses_.untied(y), rows); });
   }
 
   /// `fit` is given each target: on the scale of the outputs. Classes start at even odds.
@@ -278,25 +279,22 @@ class Deterministic final : public Algorithm {
       if (const auto message = find_unsupported(design_, pull, options_))
         messages.push_back(*message);
     }
-    if (!penalty_.is_weak || !losses_.kind.discrete) return false;
-    const auto message = find_separating(design_, penalty_, path.estimate, options_);
+    if (!penalty_.is_weak || !losses_.can_separate()) return false;
+    const auto message =
+        find_separating(design_.to_seen.slice(0, 0, -1), path.estimate.factor,
+                        penalty_.precision.mv(path.estimate.mean), options_.input_names);
     if (message) messages.push_back(*message);
     return message.has_value();
   }
 
   void calibrate(Estimate& answer, FitSummary& summary) const {
-    const auto found = jackknife(*model_, design_, losses_, penalty_, answer, options_);
-    if (!found) {
-      summary.messages.push_back(info("intervals", "there are too few ",
-                                      options_.groups.defined() ? "groups" : "rows",
-                                      " for the jackknife, so intervals are the posterior's own"));
-      return;
-    }
+    const auto found =
+        jackknife(design_, losses_,
+                  {losses_.moments(answer), answer.factor, penalty_.precision, penalty_.is_update},
+                  options_, summary.messages);
+    if (!found) return;
     summary.tensors["posterior_factor"] = whole_factor(std::exchange(answer.factor, found->factor));
     summary.figures["degrees_of_freedom"] = found->degrees_of_freedom;
-    summary.messages.push_back(info("intervals", "intervals come from the jackknife over ",
-                                    found->groups > 0 ? text(found->groups, " groups") : "rows",
-                                    ", so they allow for a wrong model"));
   }
 
   /// Whitened columns in the block's own coordinates, with 0 for an output that is held there.

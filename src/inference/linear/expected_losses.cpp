@@ -3,6 +3,7 @@
 #include <torch/autograd.h>
 
 #include "base/numerics.hpp"
+#include "gvi/random.hpp"
 #include "layers/step.hpp"
 #include "pieces/family/gaussian_algebra.hpp"
 
@@ -56,6 +57,7 @@ ExpectedLosses::ExpectedLosses(const Loss& loss, const Tensor& y, const Tensor& 
     : kind(kind_of(loss->likelihood())),
       drops_first(kind.classes == loss->outputs(y.size(1)) && y.size(1) == 1),
       outputs(loss->outputs(y.size(1)) - (drops_first ? 1 : 0)),
+      only_slopes(has_only_slopes(loss)),
       loss_weight(weight),
       weights(weight * row_weights),
       loss_(loss),
@@ -80,6 +82,11 @@ Tensor ExpectedLosses::linked(std::int64_t k) const {
                        ? torch::where(given.isnan(), given.nanmedian().nan_to_num(), given)
                        : given;
   return kind.discrete ? (y + 0.5).log() : y;
+}
+
+Tensor ExpectedLosses::untied(const Tensor& linked) const {
+  if (!only_slopes) return linked;
+  return linked + 0.5 * normal(linked.sizes(), linked.options()) * (y_.select(1, 0) != y_.select(1, 1));
 }
 
 // Each point of the quadrature is given to the loss as a row, since a loss averages its draws.
@@ -111,8 +118,20 @@ double ExpectedLosses::sum(const OutputMoments& at, const OutputMoments& like) c
 }
 
 double ExpectedLosses::total(const OutputMoments& at, const OutputMoments& like) const {
-  const HeldNoise held(noise_);
-  return sum(at, like);
+  if (!only_slopes) {
+    const HeldNoise held(noise_);
+    return sum(at, like);
+  }
+  const OutputMoments step{at.mean - like.mean, at.covariance - like.covariance};
+  double result = sum(like, like);
+  for (const double node : {-std::sqrt(0.15), 0.0, std::sqrt(0.15)}) {  // Gauss and Legendre's
+    const RowSlopes there = slopes(
+        {like.mean + (0.5 + node) * step.mean, like.covariance + (0.5 + node) * step.covariance});
+    const Tensor rises =
+        (there.slope * step.mean).sum(1) + (there.curvature * step.covariance).sum({1, 2}) / 2;
+    result += weights.dot(rises).item<double>() * (node == 0 ? 8 : 5) / 18;
+  }
+  return result;
 }
 
 // The expected curvature is twice the derivative in the covariance (Price 1958), so a loss with
@@ -171,14 +190,35 @@ bool ExpectedLosses::is_at_noise_floor() const {
              2 * likelihood->noise_floor();
 }
 
+// A backward pass is linear in the rows' weights, so a second one gives each row's part.
+Tensor ExpectedLosses::noise_slopes(const OutputMoments& at) const {
+  const Tensor all = weights.new_empty({weights.size(0), noise().size(0)});
+  std::vector<Tensor> parameters;
+  for (const auto& [name, parameter] : noise_) parameters.push_back(parameter);
+  for (std::int64_t first = 0; first < at.mean.size(0); first += chunk_) {
+    const auto part = [&](const Tensor& each) { return each.slice(0, first, first + chunk_); };
+    const torch::AutoGradMode with_grad(true);
+    const Tensor values =
+        expected(part(at.mean), part(at.covariance), part(y_), part(at.covariance));
+    const Tensor shares = torch::ones_like(values).requires_grad_();
+    std::int64_t j = 0;
+    for (const Tensor& sums : torch::autograd::grad({values}, parameters, {shares}, true, true)) {
+      for (const Tensor& each : sums.flatten().unbind())
+        part(all).select(1, j++).copy_(torch::autograd::grad({each}, {shares}, {}, true)[0]);
+    }
+  }
+  return all;
+}
+
 double ExpectedLosses::improve_noise(const OutputMoments& at, double stride) const {
   const Tensor start = noise();
   if (start.numel() == 0) return 0;
-  const double before = sum(at, at);
+  const double before = only_slopes ? 0 : sum(at, at);
   const Tensor nudges = nudge * torch::eye(start.size(0), start.options());
   const auto change = [&](const Tensor& step) {
-    set_noise(start + step);
-    return sum(at, at) - before;
+    set_noise(start + (only_slopes ? step / 2 : step));
+    return only_slopes ? weights.dot(noise_slopes(at).mv(step)).item<double>()
+                       : sum(at, at) - before;
   };
   const Tensor step = torch::zeros_like(start);
   for (std::int64_t j = 0; j < start.size(0); ++j) {
@@ -190,7 +230,7 @@ double ExpectedLosses::improve_noise(const OutputMoments& at, double stride) con
   for (int halvings = 0; halvings < 6; ++halvings, step.div_(2)) {
     set_noise(start + step);
     project();
-    const double fall = before - sum(at, at);
+    const double fall = -change(noise() - start);
     if (!(fall > 0)) continue;
     set_noise(start + (stride * step).clamp(-1, 1));
     project();

@@ -1,5 +1,7 @@
 #include "inference/linear/jackknife.hpp"
 
+#include "base/messages.hpp"
+
 namespace gvi::detail {
 namespace {
 
@@ -22,11 +24,15 @@ ThroughNoise through_noise(const RowLosses& losses, const OutputMoments& at, con
   for (const Tensor& step : (nudge * torch::eye(noise.size(0), noise.options())).unbind()) {
     losses.set_noise(noise + step);
     const RowSlopes up = losses.slopes(at);
+    const Tensor above = losses.only_slopes ? losses.noise_slopes(at).mv(step) : up.value - values;
     losses.set_noise(noise - step);
     const RowSlopes down = losses.slopes(at);
-    scores.push_back((up.value - down.value) / (2 * nudge));
+    const Tensor below =
+        losses.only_slopes ? losses.noise_slopes(at).mv(step) : values - down.value;
+    scores.push_back((above + below) / (2 * nudge));
     crosses.push_back(losses.gradient((up.slope - down.slope) / (2 * nudge)));
-    curvatures.push_back(losses.weights.dot(up.value + down.value - 2 * values) / (nudge * nudge));
+    curvatures.push_back(losses.weights.dot(above - below) /
+                         ((losses.only_slopes ? 2 : 1) * nudge * nudge));
   }
   losses.set_noise(noise);
   const Tensor cross = torch::stack(crosses, 1);
@@ -60,47 +66,55 @@ std::pair<Tensor, Tensor> leverages(const Tensor& z, const Tensor& curved) {
 
 }  // namespace
 
-std::optional<Jackknifed> jackknife(const LinearModel& model, const Design& design,
-                                    const RowLosses& losses, const Penalty& penalty,
-                                    const Estimate& estimate, const DeterministicOptions& options) {
-  const std::int64_t rows = model.y.size(0);
-  const std::int64_t size = estimate.mean.size(0);
+std::optional<Jackknifed> jackknife(const Design& design, const RowLosses& losses,
+                                    const LinearOptimum& optimum,
+                                    const DeterministicOptions& options,
+                                    std::vector<Message>& messages) {
+  const auto& [at, own_factor, prior, is_update] = optimum;
+  const std::int64_t rows = design.x.size(0);
+  const std::int64_t size = own_factor.size(0);
   const bool is_grouped = options.groups.defined();
   const std::vector<Tensor> batches = units_of(rows, options.groups);
   // A row with a frequency stands for that many, which are left out one at a time.
-  const Tensor copies = is_grouped || options.sampling_weights ? torch::ones_like(model.weights)
-                                                               : model.weights.clamp_min(1);
+  const Tensor copies = is_grouped || options.sampling_weights
+                            ? torch::ones_like(losses.weights)
+                            : (losses.weights / losses.loss_weight).clamp_min(1);
   const Tensor weights = losses.weights / copies;
   double units = 0;
   for (const Tensor& batch : batches) units += copies.take(batch.select(1, 0)).sum().item<double>();
-  const OutputMoments at = losses.moments(estimate);
   const RowSlopes slopes = losses.slopes(at);
 
   // Uneven sampling weights make the rows worth fewer (Kish 1965). So does a loss with corners,
   // whose curvature comes from the few rows that are near them.
-  const Tensor say = model.objective->loss()->likelihood()
-                         ? weights
-                         : weights * slopes.curvature.flatten(1).sum(1);
+  const Tensor say =
+      losses.loss()->likelihood() ? weights : weights * slopes.curvature.flatten(1).sum(1);
   const auto worth = (copies.dot(say).square() / copies.dot(say.square())).item<double>();
-  const double pinned = penalty.pinned(estimate) / static_cast<double>(losses.outputs);
+  const double pinned = (size - (own_factor * prior.mm(own_factor)).sum()).item<double>() /
+                        static_cast<double>(losses.outputs);
   const double freedom =
       std::round(is_grouped ? units - 1 : std::min(units - pinned, std::fmax(worth - pinned, 3)));
-  if (freedom < 1 && (is_grouped || !penalty.is_update)) return std::nullopt;
+  if (freedom < 1 && (is_grouped || !is_update)) {
+    messages.push_back(info("intervals", "there are too few ", is_grouped ? "groups" : "rows",
+                            " for the jackknife, so intervals are the posterior's own"));
+    return std::nullopt;
+  }
+  messages.push_back(info("intervals", "intervals come from the jackknife over ",
+                          is_grouped ? text(std::llround(units), " groups") : "rows",
+                          ", so they allow for a wrong model"));
 
-  const ThroughNoise noise = model.objective->loss()->can_collapse() && losses.noise().numel() > 0
+  const ThroughNoise noise = losses.loss()->can_collapse() && losses.noise().numel() > 0
                                  ? through_noise(losses, at, slopes.value)
                                  : ThroughNoise();
-  Tensor curvature = losses.hessian(slopes.curvature) + penalty.precision;
+  Tensor curvature = losses.hessian(slopes.curvature) + prior;
   if (noise.lost.defined()) curvature -= noise.lost;
   // From here on, coordinates are those in which that curvature is the identity.
-  const auto [values, vectors] =
-      torch::linalg_eigh(estimate.factor.t().mm(curvature).mm(estimate.factor));
-  const Tensor factor = estimate.factor.mm(vectors * values.abs().clamp_min(1e-6).rsqrt());
+  const auto [values, vectors] = torch::linalg_eigh(own_factor.t().mm(curvature).mm(own_factor));
+  const Tensor factor = own_factor.mm(vectors * values.abs().clamp_min(1e-6).rsqrt());
   const Tensor to_rows = by_output(design.to_seen, factor).view({design.size(), -1});
   const Tensor pull = noise.pull.defined() ? noise.pull.t().mm(factor) : Tensor();
 
   const Tensor moved = factor.new_zeros({size, size});
-  const Tensor kept = factor.t().mm(penalty.precision).mm(factor);
+  const Tensor kept = factor.t().mm(prior).mm(factor);
   for (const Tensor& batch : batches) {
     for (const Tensor& some :
          batch.split(1 + rows_at_once(size * losses.outputs) / batch.size(1))) {
@@ -129,8 +143,7 @@ std::optional<Jackknifed> jackknife(const LinearModel& model, const Design& desi
   const double share = is_grouped ? (units - 1) / units : 1;
   const auto [variances, axes] = torch::linalg_eigh(share * moved + kept);
   return Jackknifed{.factor = factor.mm(axes * variances.clamp_min(1e-12).sqrt()),
-                    .degrees_of_freedom = penalty.is_update && !is_grouped ? 0 : freedom,
-                    .groups = is_grouped ? std::llround(units) : 0};
+                    .degrees_of_freedom = is_update && !is_grouped ? 0 : freedom};
 }
 
 }  // namespace gvi::detail

@@ -11,6 +11,7 @@
 #include "inference/network/potential.hpp"
 #include "inference/predict/draws.hpp"
 #include "inference/predict/predict.hpp"
+#include "inference/predict/target_kind.hpp"
 #include "inference/problem/linear.hpp"
 #include "inference/run/cluster.hpp"
 #include "layers/nn/network_traits.hpp"
@@ -96,6 +97,7 @@ std::unique_ptr<Energy> NetworkProblem::energy() {
         "gvi::sample_network: a GP layer's output is random even given its block, so it cannot be "
         "sampled");
   check_for_sampling(*objective);
+  require_values(objective->loss(), "a sampler");
   require(objective->options().rows == rows.data.x.size(0), "gvi::sample_network",
           "the objective's rows", objective->options().rows,
           text("the data's ", rows.data.x.size(0)));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/error.hpp"
-#include "gvi/likelihood/likelihood.hpp"
+#include "gvi/loss/loss.hpp"
 
 namespace gvi::detail {
 
@@ -29,6 +29,17 @@ inline TargetKind kind_of(const Likelihood& likelihood) {
 /// Whether several columns of y make one observation.
 inline bool has_compound_rows(const Likelihood& likelihood) {
   return likelihood && likelihood->predicted() != likelihood->targets();
+}
+
+/// Whether a loss's gradient is not that of its values, as for censored rows under a robust one.
+inline bool has_only_slopes(const Loss& loss) {
+  return loss->can_collapse() && has_compound_rows(loss->likelihood()) &&
+         !kind_of(loss->likelihood()).discrete;
+}
+
+inline void require_values(const Loss& loss, const char* what) {
+  if (has_only_slopes(loss))
+    refuse(what, " needs the loss's values, and a robust loss of censored times has only slopes");
 }
 
 /// Whether calibration multiplies the logits, and not the spread. Counts have neither.

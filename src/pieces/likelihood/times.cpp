@@ -17,6 +17,9 @@ struct NormalLogTime : detail::NormalShape {
                         log_density(far) - (-far).log() + (w * (w * (3 - 15 * w) - 1)).log1p());
   }
   static Tensor log_survival(const Tensor& z) { return log_cdf(-z); }
+  /// Of the density that is in proportion to this one's power.
+  static Tensor log_cdf(const Tensor& z, double power) { return log_cdf(std::sqrt(power) * z); }
+  static Tensor log_survival(const Tensor& z, double power) { return log_cdf(-z, power); }
   static Tensor log_moment(const Tensor& scale) { return 0.5 * scale.square(); }
   /// The share of the time's mean that comes from noise below z.
   static Tensor mean_share(const Tensor& z, const Tensor& scale) { return cdf(z - scale); }
@@ -30,6 +33,19 @@ struct ExtremeLogTime {
   static Tensor log_survival(const Tensor& z) { return -hazard(z); }
   static Tensor log_cdf(const Tensor& z) {
     return (-(-hazard(z.clamp_min(-30))).expm1()).log() + (z + 30).clamp_max(0);
+  }
+  static Tensor log_cdf(const Tensor& z, double power) {
+    if (power == 1) return log_cdf(z);
+    const Tensor x = power * hazard(z.clamp_min(-15));
+    return torch::igamma(torch::full({}, power, x.options()), x).log() +
+           power * (z + 15).clamp_max(0);
+  }
+  static Tensor log_survival(const Tensor& z, double power) {
+    if (power == 1) return log_survival(z);
+    const Tensor x = power * hazard(z.clamp_min(-15));
+    const Tensor beyond = x.clamp_min(50);
+    return torch::igammac(torch::full({}, power, x.options()), x.clamp_max(50)).log() +
+           (power - 1) * (beyond / 50).log() - (beyond - 50);
   }
   static double log_power_integral(double power) {
     int sign = 0;  // std::lgamma writes a global, which would race
@@ -61,14 +77,16 @@ class Times final : public Forecast {
     const Tensor exact = of_log_time(time) - log_of(time);
     return y.size(-1) == 1 ? exact : either(y, exact, log_probability(y));
   }
-  /// The density is the log time's, so that the times' units do not matter. A censored row is given
-  /// about the pull that it would have had on average, had it been seen; see docs/maths.md.
+  /// The density is the log time's, so that the times' units do not matter. A censored row has the
+  /// gradient that it would have had on average, had it been seen; see docs/maths.md.
   std::pair<Tensor, Tensor> power_terms(const Tensor& y, double power) const override {
     const Tensor exact = of_log_time(y.narrow(-1, 0, 1));
     const Tensor integral = (1 - power) * log_scale_ + Noise::log_power_integral(power);
     if (y.size(-1) == 1) return {exact, integral};
-    const Tensor pull = ((power - 1) * (std::log(0.3) - log_scale_)).exp();
-    return {either(y, exact, pull * log_probability(y)), either(y, integral, 0 * integral)};
+    const Tensor within = integral + log_probability(y, power);
+    const Tensor level = ((within - log_probability(y)) / (power - 1)).detach();
+    return {either(y, exact, level + (within - within.detach()) / power),
+            torch::constant_pad_nd(integral, {0, 1})};
   }
   Tensor mean() const override { return (f_ + Noise::log_moment(scale_)).exp(); }
   Tensor variance() const override {
@@ -99,16 +117,18 @@ class Times final : public Forecast {
   }
 
   /// Between the bounds, by the difference of whichever tail is smaller.
-  Tensor log_probability(const Tensor& bounds) const {
+  Tensor log_probability(const Tensor& bounds, double power = 1) const {
     const Tensor lower = bounds.narrow(-1, 0, 1);
     const Tensor upper = bounds.narrow(-1, 1, 1);
     const Tensor low = standard(lower);
+    if (!(upper > lower).any().item<bool>()) return Noise::log_survival(low, power) * (lower > 0);
     const Tensor high = standard(upper);
     const Tensor is_late = (upper <= 0) | ((lower > 0) & (low > 0));
-    Tensor near =
-        torch::where(is_late, Noise::log_survival(low) * (lower > 0), Noise::log_cdf(high));
+    Tensor near = torch::where(is_late, Noise::log_survival(low, power) * (lower > 0),
+                               Noise::log_cdf(high, power));
     if (!((lower > 0) & (upper > lower)).any().item<bool>()) return near;
-    const Tensor far = torch::where(is_late, Noise::log_survival(high), Noise::log_cdf(low));
+    const Tensor far =
+        torch::where(is_late, Noise::log_survival(high, power), Noise::log_cdf(low, power));
     const Tensor gap = (far - near).clamp_max(-1e-12);
     return near + (-gap.expm1()).log() * ((lower > 0) & (upper > 0));
   }
