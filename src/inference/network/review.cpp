@@ -114,15 +114,31 @@ std::optional<Message> judge_location(const Fitted& fit, const Column& c, const 
   return std::nullopt;
 }
 
-std::optional<Message> judge_counts(const Tensor& z, double far_share) {
+std::optional<Message> judge_counts(const Tensor& z, const char* remedy) {
+  const double far_share = 1 - number(z.abs() < far_out);
   const double dispersion = number(z.square().index({z.abs() < far_out}));
   const double chance = 3 * std::sqrt(2 / static_cast<double>(z.size(0)));
   if (far_share < 0.25 && !(dispersion > 1.5 + chance)) return std::nullopt;
   return warning("overdispersed", "the counts vary ", std::setprecision(2),
                  std::fmax(dispersion, number(z.square().median()) / 0.455),
                  " times as much as the likelihood allows, so the predictions' intervals are too "
-                 "narrow. Use the "
-                 "negative binomial, or model them as numbers with heteroscedastic noise");
+                 "narrow. ",
+                 remedy);
+}
+
+std::optional<Message> judge_trials(const Fitted& fit) {
+  const Data rows = thinned(fit.cluster, fit.rows, 2000);
+  Tensor own = torch::empty({0, 1}, torch::kFloat64);
+  together(fit.cluster, [&] {
+    if (rows.x.size(0) == 0) return;
+    const Tensor chance = fit.predict(rows.x).mean();
+    const std::vector<Tensor> y = on_host(rows.y).split(1, 1);
+    const Tensor z = (y[0] - y[1] * chance) / (y[1] * chance * (1 - chance) + 1e-9).sqrt();
+    own = z.masked_select(z.isfinite() & (y[1] > 1)).unsqueeze(1);
+  });
+  const Tensor z = gather_rows(fit.cluster, own).squeeze(1);
+  if (z.size(0) < least_rows) return std::nullopt;
+  return judge_counts(z, "In a formula, add a group term with a level for each row");
 }
 
 std::optional<Message> judge_width(const Fitted& fit, const Tensor& z) {
@@ -170,7 +186,8 @@ std::optional<Message> judge(const Fitted& fit, const Column& c, bool discrete) 
   const Tensor kept = z.abs() < far_out;
   const double far_share = 1 - number(kept);
   if (discrete) {
-    auto message = judge_counts(z, far_share);
+    auto message = judge_counts(
+        z, "Use the negative binomial, or model them as numbers with heteroscedastic noise");
     return message || is_constant ? message : judge_location(fit, c, torch::ones_like(kept));
   }
   if (far_share >= 0.25 && fit.loss->can_collapse()) {
@@ -264,6 +281,9 @@ std::vector<Message> check_noise(const Fitted& fit) {
 
 std::vector<Message> review_predictions(const Fitted& fit) {
   if (const Likelihood& likelihood = fit.loss->likelihood()) {  // residuals say little of these
+    if (has_compound_rows(likelihood) && kind_of(likelihood).discrete) {
+      if (const auto message = judge_trials(fit)) return {*message};
+    }
     const Tensor ones = torch::ones({1, likelihood->targets()});
     if (has_compound_rows(likelihood) || likelihood->linked({ones, ones.options()}).defined())
       return {};
