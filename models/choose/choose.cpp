@@ -80,6 +80,16 @@ std::string obstacle_to(const Settings& given, const Settings& resolved, const L
   return found == obstacles.end() ? "" : found->second;
 }
 
+/// `usual` is for rows that are independent, under the plain posterior.
+void choose_intervals(Settings& settings, const Dataset& data, const char* usual) {
+  const Settings defaults;
+  const bool is_stated = settings.noise || settings.divergence != defaults.divergence ||
+                         settings.divergence_weight != defaults.divergence_weight ||
+                         settings.loss_weight != defaults.loss_weight;
+  if (settings.intervals == "auto")
+    settings.intervals = data.groups.defined() ? "jackknife" : is_stated ? "posterior" : usual;
+}
+
 void choose_for_linear(Settings& settings, const Dataset& data, const RunOptions& run) {
   const Settings resolved = resolve(settings, data.encoding);
   if (settings.divergence.size() != 1) return;  // which the objective refuses
@@ -106,12 +116,7 @@ void choose_for_linear(Settings& settings, const Dataset& data, const RunOptions
   if (settings.prior == "auto" && settings.prior_mean == 0 && is_like_kl) settings.prior = "weak";
   if (!is_deterministic(settings)) return;
   settings.dtype = "float64";
-  const Settings defaults;
-  const bool is_stated = settings.noise || settings.divergence != defaults.divergence ||
-                         settings.divergence_weight != defaults.divergence_weight ||
-                         settings.loss_weight != defaults.loss_weight;
-  if (settings.intervals == "auto")
-    settings.intervals = is_stated && !data.groups.defined() ? "posterior" : "jackknife";
+  choose_intervals(settings, data, "jackknife");
 }
 
 /// Why the group effects' algorithm cannot fit these settings, or nothing if it can.
@@ -136,7 +141,6 @@ std::string obstacle_to_mixed(const Settings& settings, const Dataset& data,
        "a divergence other than kl"},
       {(settings.prior != "auto" && settings.prior != "weak") || settings.prior_mean != 0,
        "a prior other than the weak one"},
-      {settings.intervals == "jackknife", "the jackknife"},
       {settings.calibrate, "--calibrate"},
       {has_features(settings), "--features"}};
   const auto found = std::ranges::find(obstacles, true, &std::pair<bool, std::string>::first);
@@ -151,18 +155,36 @@ std::string obstacle_to_mixed(const Settings& settings, const Dataset& data,
 
 void choose_for_mixed(Settings& settings, const Dataset& data, const RunOptions& run) {
   if (const std::string obstacle = obstacle_to_mixed(settings, data, run); !obstacle.empty())
-    refuse("a formula with group terms, smooths, an offset or no intercept cannot be fitted with ",
-           obstacle);
+    refuse(data.formula->is_sampled()
+               ? "a sampled formula"
+               : "a formula with group terms, smooths, an offset or no intercept",
+           " cannot be fitted with ", obstacle);
   const std::int64_t chains = chains_of(settings);
   if (settings.family == "auto") settings.family = chains > 0 ? "unrestricted" : "full";
   settings.algorithm = chains > 0 ? "nuts" : "deterministic";
   settings.prior = "weak";
   settings.dtype = "float64";
-  settings.intervals = "posterior";
   const MixedLayout& layout = data.formula->layout;
+  if (chains == 0 && layout.groups.empty())
+    choose_intervals(settings, data, "auto");  // which the fit settles
+  else if (std::exchange(settings.intervals, "posterior") == "jackknife")
+    refuse("the jackknife cannot be used with ", chains > 0 ? "a sampler" : "group terms");
   if (chains > 0 && settings.draws == 0)  // the file keeps every draw of every effect
     settings.draws = std::clamp<std::int64_t>(
         4'000'000 / (chains * (layout.dense() + layout.effects())), 100, 1000);
+}
+
+void check_groups_used(const Settings& settings, const Dataset& data, const RunOptions& run) {
+  const auto is_of_them = [&](const GroupTerm& term) {
+    return std::ranges::count(term.grouping, data.named.group, &Expression::name) > 0;
+  };
+  if (!data.groups.defined() || settings.intervals == "jackknife" ||
+      (data.formula && std::ranges::any_of(data.formula->terms().groups, is_of_them)))
+    return;
+  listener(run.on_message)(
+      warning("groups-unused",
+              "without the jackknife or a group term, the coefficients' intervals take "
+              "the rows of a group for independent ones"));
 }
 
 void choose_weight_kind(Settings& settings, const Dataset& data, const RunOptions& run) {
@@ -192,13 +214,11 @@ Settings choose(Settings settings, const Dataset& data, const RunOptions& run) {
     settings.likelihood = "bernoulli";
   if (data.is_mixed()) {
     choose_for_mixed(settings, data, run);
+    check_groups_used(settings, data, run);
   } else if (reads_setting(settings, "intervals") && data.rules >= 3) {
     // A checkpoint of an earlier release goes on under the defaults that it began with.
     choose_for_linear(settings, data, run);
-    if (data.groups.defined() && settings.intervals != "jackknife")
-      listener(run.on_message)(warning("groups-unused",
-                                       "without the jackknife, the coefficients' intervals take "
-                                       "the rows of a group for independent ones"));
+    check_groups_used(settings, data, run);
   } else if (is_deterministic(settings)) {
     refuse("the deterministic algorithm is for --model linear");
   }

@@ -60,7 +60,9 @@ void read_extras(const Json& description, ModelState& state) {
     state.exact = from_list(description.at("exact"), 3 * coefficient_count(state))
                       .view({coefficient_count(state), 3});
   if (description.contains("posterior_sd")) {
-    state.posterior_sd = from_list(description.at("posterior_sd"), coefficient_count(state));
+    state.posterior_sd =
+        from_list(description.at("posterior_sd"),
+                  state.is_mixed() ? state.formula->layout.fixed : coefficient_count(state));
     state.degrees_of_freedom = whole_field(description, "degrees_of_freedom");
     if (state.degrees_of_freedom < 0) refuse("its degrees of freedom are impossible");
   }

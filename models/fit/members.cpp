@@ -309,7 +309,7 @@ class MemberFits {
     Member& member = state_.members[0] = build_member(state_, {});
     const Loss loss = training_loss(member, state_, table_.data);
     const FitSummary summary =
-        solve_mixed(member, state_, rows_, table_.data.weights, loss, control_for(0, nullptr));
+        solve_mixed(member, state_, rows_, table_.data, loss, control_for(0, nullptr));
     if (summary.stop == FitSummary::Stop::callback) throw Stopped("the fit was stopped");
     for (const Message& message : summary.messages) tell(message);
     settle_noise(0, loss);

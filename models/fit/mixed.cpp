@@ -45,23 +45,32 @@ std::string in_formula_terms(const Message& message, const Formula& formula) {
 }  // namespace
 
 FitSummary solve_mixed(Member& member, const ModelState& state, const Data& rows,
-                       const Tensor& weights, const Loss& loss, const RunControl& control) {
-  check_groups(state, member, weights);
+                       const Dataset& data, const Loss& loss, const RunControl& control) {
+  check_groups(state, member, data.weights);
   const Settings& settings = state.settings;
   const MixedLayout& layout = state.formula->layout;
   const std::vector<std::string>& names = state.encoding.input_names();
   const std::int64_t chains = chains_of(settings);
+  if (chains > 0) require_values(loss, "a sampler");
   const double weight = positive("settings", "loss-weight", settings.loss_weight) /
                         positive("settings", "divergence-weight", settings.divergence_weight[0]);
   std::vector<std::string> group_names;
   for (const GroupTerm& group : state.formula->terms().groups) group_names.push_back(group.name());
+  // Uneven sampling weights are worth fewer rows than they sum to (Kish 1965).
+  const bool are_relative = data.weights.defined() && settings.weight_kind == "sampling";
+  const Tensor weights =
+      are_relative ? data.weights * data.weights.sum() / data.weights.square().sum() : data.weights;
   MixedProblem problem(layout, rows.x, rows.y, weights, loss,
                        {.loss_weight = weight,
                         .weighs_loss = settings.loss != "nll",
                         .epochs = chains > 0 ? 0 : settings.epochs,
                         .seed = settings.seed,
                         .names = {names.begin(), names.begin() + layout.fixed},
-                        .group_names = group_names});
+                        .group_names = group_names,
+                        .jackknife = settings.intervals != "posterior",
+                        .trusts_model = settings.intervals == "auto" && !are_relative,
+                        .sampling_weights = are_relative,
+                        .groups = data.groups});
   FitSummary summary = run(problem, mixed_newton(), chains > 0 ? RunControl() : control);
   if (loss->can_collapse() && problem.losses.is_at_noise_floor())
     throw NumericalError(text("the noise collapsed under ", loss.describe(),

@@ -203,14 +203,14 @@ Tensor exact_coefficients(const ModelState& state, const Data& rows, const Tenso
 }
 
 void record_intervals(ModelState& state, const FitSummary& summary) {
-  const auto replaced = summary.tensors.find("posterior_factor");
-  if (replaced == summary.tensors.end()) {
-    state.settings.intervals = "posterior";
-  } else if (coefficient_count(state) > 0) {
-    state.posterior_sd = AllUnits(state).map.mm(replaced->second).norm(2, 1);
-    state.degrees_of_freedom =
-        std::llround(std::min(summary.figures.at("degrees_of_freedom"), 1e15));
-  }
+  const auto freedom = summary.figures.find("degrees_of_freedom");
+  state.settings.intervals = freedom == summary.figures.end() ? "posterior" : "jackknife";
+  if (freedom == summary.figures.end() || (!state.is_mixed() && coefficient_count(state) == 0))
+    return;
+  state.posterior_sd =
+      state.is_mixed() ? state.targets.scale[0] * summary.tensors.at("posterior_sd")
+                       : AllUnits(state).map.mm(summary.tensors.at("posterior_factor")).norm(2, 1);
+  state.degrees_of_freedom = std::llround(std::min(freedom->second, 1e15));
 }
 
 Tensor draw_coefficients(const ModelState& state, std::int64_t draws, std::uint64_t seed) {

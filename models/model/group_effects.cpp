@@ -27,6 +27,8 @@ Json fixed_effects(const ModelState& state, const MixedPosterior& posterior, dou
             : figures_of(values.select(1, j),
                          unit * posterior.dense_factor.narrow(0, j, 1).norm(2, 1),
                          whole_freedom(posterior)[j].item<std::int64_t>());
+    if (state.posterior_sd.defined())
+      figures.emplace_back("posterior_sd", state.posterior_sd.narrow(0, j, 1));
     add_ratios(figures, state.settings);
     list.push_back(
         with_figures(Json::array({{{"name", state.encoding.input_names()[j]}}}), figures)[0]);

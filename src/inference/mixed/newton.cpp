@@ -6,6 +6,7 @@
 #include "gvi/loss/density.hpp"
 #include "gvi/random.hpp"
 #include "inference/linear/starts.hpp"
+#include "inference/mixed/intervals.hpp"
 #include "inference/mixed/precision.hpp"
 #include "inference/mixed/problem.hpp"
 #include "pieces/loss/targets_checked.hpp"
@@ -110,6 +111,13 @@ class MixedNewton final : public Algorithm {
       own->smooth_freedom[k] = 1 + p_.scales[t].pinned(covariances_of(t)).sum();
     }
     own->precision.copy_(torch::stack({precision_.keys.to(torch::kFloat64), callers_entries()}, 1));
+    if (const auto separated = find_separating(p_)) {
+      summary.messages.push_back(*separated);
+    } else if (p_.options.jackknife) {
+      const OutputMoments at{outputs(p_.coefficients, effects_),
+                             precision_.row_variances().view({-1, 1, 1})};
+      use_jackknife(p_, {at, p_.dense_factor, dense_prior_.diag()}, *own, summary);
+    }
     p_.settle(own);
     return {};
   }
@@ -136,7 +144,7 @@ class MixedNewton final : public Algorithm {
       const Design design(x, torch::ones_like(p_.weights));
       const std::int64_t most = std::max<std::int64_t>(1500, 5 * design.size());
       const PlainFit trimmed =
-          least_trimmed_squares(design, p_.linked, normal({count}).argsort().slice(0, 0, most));
+          least_trimmed_squares(design, p_.losses.untied(p_.linked), normal({count}).argsort().slice(0, 0, most));
       residuals = p_.linked - design.centred(x).mv(design.to_seen.mv(trimmed.coefficients));
       variance = trimmed.variance;
       curvature_ *= residuals.square() <= 16 * variance;

@@ -35,8 +35,9 @@ MixedProblem::MixedProblem(MixedLayout shape, const Tensor& inputs, const Tensor
   const auto centre = linked.median().item<double>();
   if (const auto sd = linked.std(false).item<double>(); !losses.kind.discrete && sd > 0) unit = sd;
   // The fixed terms' prior is the linear model's weak one, about the constant that suits the rows.
-  const Tensor sds = torch::where(is_seen, losses.kind.discrete ? 10 : 1000, 10).to(y.dtype());
-  prior_precision = (unit * sds).pow(-2);
+  const double sd = losses.can_separate() ? 10 * std::max(unit, 1.0) : 1000 * unit;
+  prior_precision =
+      torch::full_like(is_seen, 10 * unit, y.options()).masked_fill_(is_seen, sd).pow(-2);
   prior_mean = centre * rows.x.mean(0);
   prior_mean.slice(0, layout.fixed).zero_();
 

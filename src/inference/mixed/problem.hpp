@@ -17,6 +17,11 @@ struct MixedOptions {
   std::uint64_t seed = 0;
   std::vector<std::string> names = {};  // of the fixed terms' columns
   std::vector<std::string> group_names = {};
+  /// Only without group terms, and as in DeterministicOptions.
+  bool jackknife = false;
+  bool trusts_model = false;  // unless the jackknife is wider by more than chance
+  bool sampling_weights = false;
+  Tensor groups = {};
 };
 
 /// A mixed model and its rows, in coordinates in which the fixed terms' columns, and those of each
