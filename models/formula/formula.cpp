@@ -9,7 +9,6 @@
 #include "formula/matrix.hpp"
 #include "formula/response.hpp"
 #include "gvi/models/setting_list.hpp"
-
 #include "table/read/table_data.hpp"
 
 namespace gvi::detail {
@@ -147,18 +146,32 @@ Formula::Formula(const Table& table, const EncodingOptions& columns, const Setti
                   : columns.task == Task::classification)
     terms_.refuse_at(
         terms_.response,
-        has_classes ? "this model needs a target of numbers. For classes, name their column alone"
+        has_classes ? "this model needs a target of numbers. For classes, name their column alone, "
+                      "and in Python use a Classifier"
                     : "a target of classes must be one column. For a comparison, give the binomial "
                       "likelihood");
   if (has_classes) order_classes(terms_, schema.targets[0]);
   encoding = encoding_of(std::move(schema));
+  const Settings usual;
+  if (is_mixed() || settings.family != "unrestricted" || settings.model != "linear" ||
+      (settings.prior != usual.prior && settings.prior != "weak") ||
+      settings.algorithm != usual.algorithm)
+    return;
+  const auto classes = std::ssize(encoding.classes());
+  is_sampled_ = likelihood_ == "auto"
+                    ? classes <= 2
+                    : make_likelihood(
+                          likelihood_,
+                          {.targets = terms_.response.is_call("cbind") ? 2 : 1, .classes = classes})
+                              ->outputs() == 1;
 }
 
 Formula::Formula(const nlohmann::ordered_json& json, Encoding columns, const Settings& settings)
     : encoding(std::move(columns)),
       terms_(settings.formula, json.at("dot").get<std::vector<std::string>>()),
       likelihood_(settings.likelihood),
-      learned_(json.at("learned").get<Learned>()) {
+      learned_(json.at("learned").get<Learned>()),
+      is_sampled_(json.value("is_sampled", false)) {
   const Schema& schema = schema_of(encoding);
   if (schema.width() != schema.inputs.size()) refuse("its formula's columns are impossible");
   describe_design(
@@ -167,14 +180,14 @@ Formula::Formula(const nlohmann::ordered_json& json, Encoding columns, const Set
 }
 
 nlohmann::ordered_json Formula::to_json() const {
-  return {{"dot", terms_.dot}, {"learned", learned_}};
+  return {{"dot", terms_.dot}, {"learned", learned_}, {"is_sampled", is_sampled_}};
 }
 
 void Formula::learn(const Tensor& x) { describe_design(build(x, &learned_)); }
 
 bool Formula::is_mixed() const {
   return !terms_.groups.empty() || !terms_.smooths.empty() || !terms_.offsets.empty() ||
-         !terms_.fixed.has_intercept || terms_.fixed.terms.empty();
+         !terms_.fixed.has_intercept || terms_.fixed.terms.empty() || is_sampled_;
 }
 
 Formula::Design Formula::build(const Tensor& x, Learned* learning, bool checks) const {

@@ -42,6 +42,8 @@ class Formula {
 
   /// Whether it needs more than a plain model of its design's columns.
   bool is_mixed() const;
+  /// Whether it is one only so that NUTS can sample it under the weak prior.
+  bool is_sampled() const { return is_sampled_; }
   const ExpandedFormula& terms() const { return terms_; }
   std::vector<std::string> level_names(std::size_t group) const;
 
@@ -64,6 +66,7 @@ class Formula {
   ExpandedFormula terms_;
   std::string likelihood_;
   Learned learned_;
+  bool is_sampled_ = false;
 };
 
 /// The settings, with the model and the likelihood that their formula calls for.
