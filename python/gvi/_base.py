@@ -44,6 +44,9 @@ class TableEstimator(Coefficients, Effects, Parameters, BaseEstimator):
 
     def predict_distribution(self, X: Any) -> Predictive:
         """The whole predictive of each row: its sds, intervals, quantiles, densities and so on."""
+        return self._distribution(X, None)
+
+    def _distribution(self, X: Any, targets: torch.Tensor | None) -> Predictive:
         x = self._inputs(X)
         model, size = self._model, self._chunk_rows()
 
@@ -61,7 +64,7 @@ class TableEstimator(Coefficients, Effects, Parameters, BaseEstimator):
                 (slice(start, start + size), predict(start)) for start in range(0, len(x), size)
             )
 
-        encode = functools.partial(self._targets, model)
+        encode = functools.partial(self._targets, model) if targets is None else lambda y: targets
         return Predictive(len(x), chunks, encode, self._class_order())
 
     def describe(self) -> dict[str, Any]:
@@ -224,6 +227,15 @@ class TableEstimator(Coefficients, Effects, Parameters, BaseEstimator):
         if encoding["header"]:
             inputs = [Column("unread", blank)]
         return model.targets(self._table(self._arranged(model, inputs, targets)))
+
+    def _response(self, X: Any, y: Any) -> torch.Tensor | None:
+        """The left side of the formula, if there is one, from the columns of X and y."""
+        check_is_fitted(self)
+        if not (formula := self.settings_.get("formula")):
+            return None
+        targets = [] if y is None else target_columns(y, self)
+        columns = _with_targets(input_columns(X, self), targets, formula)
+        return self._model.targets(self._table(columns))
 
     def _chunk_rows(self) -> int:
         """As many rows as keep a chunk's draws in the cache."""

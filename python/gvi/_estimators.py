@@ -9,6 +9,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -56,6 +57,21 @@ class Regressor(RegressorMixin, TableEstimator):
         """The predictive's mean, and perhaps its sd, which includes the noise."""
         predictive = self.predict_distribution(X)
         return (predictive.mean(), predictive.sd()) if return_std else predictive.mean()
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R², on the scale of any formula's left side. Its rows with no target are left out.
+
+        Trials and censored times have none, so they get their mean log density.
+        """
+        if (response := self._response(X, y)) is None:
+            return float(super().score(X, y, sample_weight))
+        kept = response[:, 0].isfinite().numpy()
+        weights = None if sample_weight is None else np.asarray(sample_weight)[kept]
+        predictive = self._distribution(X, response)
+        mean = predictive.mean().reshape(len(kept), -1)
+        if mean.shape != response.shape:
+            return float(np.average(predictive.log_density(None)[kept], weights=weights))
+        return float(r2_score(response.numpy()[kept], mean[kept], sample_weight=weights))
 
     def sample(self, X: Any, draws: int = 100, *, function: bool = False, seed: int = 0) -> Floats:
         """Joint draws, `[draws, rows]` or `[draws, rows, targets]`, as `gvi sample` gives.
@@ -122,6 +138,15 @@ class Classifier(ClassifierMixin, TableEstimator):
         """The most probable label."""
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The accuracy. A formula may find its target in X."""
+        if y is not None or (response := self._response(X, y)) is None:
+            return float(super().score(X, y, sample_weight))
+        kept = response[:, 0].isfinite().numpy()
+        weights = None if sample_weight is None else np.asarray(sample_weight)[kept]
+        is_right = self._order[self.predict_proba(X).argmax(1)] == response[:, 0].numpy()
+        return float(np.average(is_right[kept], weights=weights))
 
     def sample(
         self, X: Any, draws: int = 100, *, function: bool = False, seed: int = 0
