@@ -92,7 +92,7 @@ void report_wild_cells(const PreparedTable& table, const Settings& settings,
     return text(at_line(data.source.empty() ? std::string(columns_source) : data.source, line),
                 ", column \"", name, "\": ", columns[cells.row][cells.column].item<double>(),
                 " is far from the column's other values",
-                cells.count > 1 ? text(", as are ", cells.count - 1, " more") : "");
+                cells.count > 1 ? text(cells.count > 2 ? ", as are " : ", as is ", cells.count - 1, " more") : "");
   };
   constexpr const char* remedy =
       ". If that is a mistake, mend it, or use a robust loss such as gamma:1.25 with trimmed "
@@ -121,6 +121,7 @@ void report_wild_cells(const PreparedTable& table, const Settings& settings,
   const bool fits_tails = likelihoods().find(settings.likelihood).entry.traits.fits_tails;
   for (const WildCells& cells : wild_cells(data.y, targets)) {
     const std::string& name = data.encoding.target_names()[cells.column];
+    if (cells.column > 0 && data.formula && data.formula->terms().response.is_call("Surv")) break;
     if (cells.inflation <= (is_safe || fits_tails ? swamping_inflation : 2)) continue;
     if (!is_safe) {
       tell(about(name, warning("wild-target", place(cells, data.y, name), ", and will drag the fit",

@@ -26,6 +26,7 @@
 #include "prepare/folds.hpp"
 #include "prepare/prepare.hpp"
 #include "prepare/scaling.hpp"
+#include "table/cell/text.hpp"
 
 namespace gvi::detail {
 namespace {
@@ -338,7 +339,7 @@ class MemberFits {
                 " did best on ", held_out_.rows(), " validation rows, and its weights are kept"));
     if (is_deterministic(settings_)) {
       record_intervals(state_, summary);
-      return tell(info("plan", summary.steps, " deterministic steps on every row"));
+      return tell(info("plan", counted(summary.steps, "deterministic step"), " on every row"));
     }
     const Plan& plan = summary.plan;
     tell(
