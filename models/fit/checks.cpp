@@ -92,7 +92,9 @@ void report_wild_cells(const PreparedTable& table, const Settings& settings,
     return text(at_line(data.source.empty() ? std::string(columns_source) : data.source, line),
                 ", column \"", name, "\": ", columns[cells.row][cells.column].item<double>(),
                 " is far from the column's other values",
-                cells.count > 1 ? text(cells.count > 2 ? ", as are " : ", as is ", cells.count - 1, " more") : "");
+                cells.count > 1
+                    ? text(cells.count > 2 ? ", as are " : ", as is ", cells.count - 1, " more")
+                    : "");
   };
   constexpr const char* remedy =
       ". If that is a mistake, mend it, or use a robust loss such as gamma:1.25 with trimmed "

@@ -34,7 +34,9 @@ void report_far_inputs(const ModelState& state, const Tensor& x,
     tell(about(name, warning("far-input", place(cells.row), ", column \"", name,
                              "\": ", x[cells.row][cells.column].item<double>(),
                              " is far outside the training range",
-                             cells.count > 1 ? text(cells.count > 2 ? ", as are " : ", as is ", cells.count - 1, " more") : "",
+                             cells.count > 1 ? text(cells.count > 2 ? ", as are " : ", as is ",
+                                                    cells.count - 1, " more")
+                                             : "",
                              ". Such predictions are extrapolations; check the units, and any "
                              "codes for a missing value")));
   }

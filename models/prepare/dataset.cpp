@@ -127,10 +127,11 @@ void report_reading(const Table& table, const Encoding& encoding, std::int64_t i
   for (const std::string& name : encoding.target_names())
     names += text(names.empty() ? "" : ", ", '"', name, '"');
   const std::size_t classes = encoding.classes().size();
-  tell(info("read", "read ", counted(table.rows(), "row"), " from ", table.source(),
-            encoding.target_names().size() > 1 ? "; the targets are columns " : "; the target is column ",
-            names, classes > 0 ? text(", with ", classes, " classes") : "",
-            inputs == 1 ? "; there is " : "; there are ", counted(inputs, "input")));
+  tell(info(
+      "read", "read ", counted(table.rows(), "row"), " from ", table.source(),
+      encoding.target_names().size() > 1 ? "; the targets are columns " : "; the target is column ",
+      names, classes > 0 ? text(", with ", classes, " classes") : "",
+      inputs == 1 ? "; there is " : "; there are ", counted(inputs, "input")));
 }
 
 Dataset make_formula_dataset(const Table& table, const EncodingOptions& columns,

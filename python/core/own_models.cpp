@@ -57,7 +57,7 @@ class OwnModel {
     return watched({}, [&] { return log_densities(model_, {}, bare(theta)); });
   }
   LeaveOneOut left_out(const Tensor& theta) {
-    return watched({}, [&] { return leave_one_out(model_, {}, bare(theta)); });
+    return watched({}, [&] { return leave_one_out(model_, {}, ParameterDraws(model_, theta)); });
   }
   /// Runs the model's own code at one draw, for its named values and its loss.
   std::pair<NamedTensors, double> visit(const Tensor& theta) const {

@@ -111,7 +111,8 @@ void fit_and_save(const CLI::App& app, FitArguments& arguments, bool searches,
     if (run.cluster.rank == 0) model.save(arguments.output);
     if (!model.discounted_rows().empty()) {
       spdlog::info("the loss discounted {} {}; `gvi inspect` has the list",
-                   model.discounted_rows().size(), model.discounted_rows().size() == 1 ? "row" : "rows");
+                   model.discounted_rows().size(),
+                   model.discounted_rows().size() == 1 ? "row" : "rows");
     }
     spdlog::info("wrote {} in {:.1f} s", arguments.output, watch.elapsed().count());
   } catch (const Stopped&) {

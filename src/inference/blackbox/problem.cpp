@@ -224,9 +224,9 @@ Tensor log_densities(const BlackBoxModel& model, const Data& data, const Paramet
 LeaveOneOut leave_one_out(const BlackBoxModel& model, const Data& data,
                           const ParameterDraws& draws) {
   const std::vector<Tensor> terms = detail::row_terms(model, data, draws.theta());
-  const auto worth = detail::diagnose_mixing(draws.theta()).bulk_size.mean().item<double>();
-  return leave_one_out(terms[0], terms[1],
-                       std::max(worth / static_cast<double>(terms[0].size(0)), 1e-3));
+  const Tensor sizes = detail::effective_sizes(draws.values()) / terms[0].size(0);
+  const auto efficiency = sizes.masked_fill(sizes == 0, 1).mean().item<double>();  // as in ArviZ
+  return leave_one_out(terms[0], terms[1], draws.theta().size(0) > 1 ? efficiency : 1);
 }
 
 NutsFit sample_nuts(const BlackBoxModel& model, const Data& data, const NutsOptions& options,

@@ -149,7 +149,8 @@ class Deterministic final : public Algorithm {
                                   : torch::arange(whitening_.size(0));
     const std::int64_t most = std::max<std::int64_t>(1500, 5 * design_.size());
     const Tensor rows = all.take(normal(all.sizes()).argsort().slice(0, 0, most));
-    add_start([&](const Tensor& y) { return least_trimmed_squares(design_, losses_.untied(y), rows); });
+    add_start(
+        [&](const Tensor& y) { return least_trimmed_squares(design_, losses_.untied(y), rows); });
   }
 
   /// `fit` is given each target: on the scale of the outputs. Classes start at even odds.

@@ -86,7 +86,8 @@ Tensor ExpectedLosses::linked(std::int64_t k) const {
 
 Tensor ExpectedLosses::untied(const Tensor& linked) const {
   if (!only_slopes) return linked;
-  return linked + 0.5 * normal(linked.sizes(), linked.options()) * (y_.select(1, 0) != y_.select(1, 1));
+  return linked +
+         0.5 * normal(linked.sizes(), linked.options()) * (y_.select(1, 0) != y_.select(1, 1));
 }
 
 // Each point of the quadrature is given to the loss as a row, since a loss averages its draws.

@@ -32,7 +32,8 @@ class ExpectedLosses {
   RowSlopes slopes(const OutputMoments& at) const;
   /// Roughly the value of output `k` that suits each row, for a start.
   Tensor linked(std::int64_t k) const;
-  /// For trimmed squares, which would cling to censored rows that share a bound, this scatters them.
+  /// For trimmed squares, which would cling to censored rows that share a bound, this scatters
+  /// them.
   Tensor untied(const Tensor& linked) const;
 
   const Loss& loss() const { return loss_; }

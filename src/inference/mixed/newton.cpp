@@ -143,8 +143,8 @@ class MixedNewton final : public Algorithm {
     if (p_.loss->can_collapse() && !kind.discrete && layout_.fixed > 0) {
       const Design design(x, torch::ones_like(p_.weights));
       const std::int64_t most = std::max<std::int64_t>(1500, 5 * design.size());
-      const PlainFit trimmed =
-          least_trimmed_squares(design, p_.losses.untied(p_.linked), normal({count}).argsort().slice(0, 0, most));
+      const PlainFit trimmed = least_trimmed_squares(design, p_.losses.untied(p_.linked),
+                                                     normal({count}).argsort().slice(0, 0, most));
       residuals = p_.linked - design.centred(x).mv(design.to_seen.mv(trimmed.coefficients));
       variance = trimmed.variance;
       curvature_ *= residuals.square() <= 16 * variance;

@@ -163,20 +163,22 @@ Diagnostics detail::diagnose_mixing(const Tensor& draws) {
   return {found.select(1, 0), found.select(1, 1), found.select(1, 2), {}, {}};
 }
 
+Tensor detail::effective_sizes(const Tensor& draws) {
+  return by_quantity(draws,
+                     [](const Values& values, std::int64_t length) {
+                       return std::array{Halves(values, length).effective_size()};
+                     })
+      .flatten();
+}
+
 Diagnostics diagnose(const Tensor& draws) {
+  using detail::effective_sizes;
   Diagnostics found = detail::diagnose_mixing(draws);
-  const auto effective_size = [](const Tensor& each) {
-    return by_quantity(each,
-                       [](const Values& values, std::int64_t length) {
-                         return std::array{Halves(values, length).effective_size()};
-                       })
-        .flatten();
-  };
   const Tensor all = detail::on_host(draws.detach()).flatten(0, 1);
   const Tensor squares = (all - all.mean(0)).square();
-  found.mean_error = all.std(0) / effective_size(draws).sqrt();
+  found.mean_error = all.std(0) / effective_sizes(draws).sqrt();
   found.sd_error =
-      (squares.var(0, false) / effective_size(squares.view(draws.sizes())) / squares.mean(0) / 4)
+      (squares.var(0, false) / effective_sizes(squares.view(draws.sizes())) / squares.mean(0) / 4)
           .sqrt();
   return found;
 }

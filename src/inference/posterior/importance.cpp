@@ -75,7 +75,7 @@ ImportanceWeights smooth_importance(const Tensor& log_ratios, double efficiency)
   const Tensor given = detail::on_host(log_ratios.detach()).t();
   const Tensor logs = (given - given.amax(1, true)).contiguous();
   const auto draws = static_cast<double>(logs.size(1));
-  const auto length = static_cast<std::size_t>(std::ceil(std::min(
+  const auto length = static_cast<std::size_t>(std::floor(std::min(
       draws / 5, 3 * std::sqrt(draws / detail::positive(where, "efficiency", efficiency)))));
   const Tensor is_sound = ~logs.isnan().any(1);
   const Tensor k = logs.new_full({logs.size(0)}, HUGE_VAL);
