@@ -153,9 +153,10 @@ Formula::Formula(const Table& table, const EncodingOptions& columns, const Setti
   if (has_classes) order_classes(terms_, schema.targets[0]);
   encoding = encoding_of(std::move(schema));
   const Settings usual;
-  if (is_mixed() || settings.family != "unrestricted" || settings.model != "linear" ||
+  if (is_mixed() || settings.model != "linear" || chains_of(settings) == 0 ||
       (settings.prior != usual.prior && settings.prior != "weak") ||
-      settings.algorithm != usual.algorithm)
+      (settings.algorithm != usual.algorithm && settings.algorithm != "nuts") ||
+      losses().find(settings.loss).entry.traits.learns_scale)
     return;
   const auto classes = std::ssize(encoding.classes());
   is_sampled_ = likelihood_ == "auto"
