@@ -3,14 +3,14 @@
 namespace gvi::detail {
 namespace {
 
-/// Passes everything on to another loss, but for the expectation, which is `Derived::formula`. A
-/// model never clones one.
+/// Passes everything on to another loss, but for the expectation, which is `Derived::formula`.
 template <class Derived>
 class Wrapper : public PieceModule<Derived, LossBase> {
  public:
   explicit Wrapper(Loss inner) : inner_(std::move(inner)) {
     this->register_module("inner", inner_.ptr());
   }
+  void reset() override { this->own("inner", inner_); }
   void pretty_print(std::ostream& out) const override { out << inner_.describe(); }
 
   Tensor evaluate(const Tensor& f, const Targets& y) const override {
@@ -45,15 +45,22 @@ class Wrapper : public PieceModule<Derived, LossBase> {
 
 class Scaled final : public Wrapper<Scaled> {
  public:
-  Scaled(const Loss& inner, const Tensor& log_variance)
-      : Wrapper(inner), log_variance_(register_parameter("log_variance", log_variance)) {}
+  Scaled(const Loss& inner, const Tensor& log_variance, bool caps)
+      : Wrapper(inner),
+        log_variance_(register_parameter("log_variance", log_variance)),
+        caps_(caps) {}
+  void reset() override {
+    Wrapper::reset();
+    own("log_variance", log_variance_);
+  }
 
   template <class Output>
   auto formula(const Output& f, const auto& y) const {
     const auto log_scale =
         (0.5 * lifted(log_variance_, f.mean)).clamp_min(std::log(least_loss_scale));
+    if (!caps_ || !log_variance_.requires_grad())
+      return in_units(f, y, log_scale) + y.sum(log_scale);
     const auto fit = in_units(f, y, log_scale.detach());
-    if (!log_variance_.requires_grad()) return fit + y.sum(log_scale);
     const Output fixed{f.mean.detach(),
                        f.covariance.defined() ? f.covariance.detach() : f.covariance};
     const double cap = 8 * static_cast<double>(log_variance_.size(0));
@@ -76,31 +83,40 @@ class Scaled final : public Wrapper<Scaled> {
   }
 
   Tensor log_variance_;
+  bool caps_;
 };
 
 class Remembering final : public Wrapper<Remembering> {
  public:
   Remembering(const Loss& inner, const Tensor& log_variance, double weight)
       : Wrapper(inner),
-        log_variance_(log_variance),
         earlier_(register_buffer("earlier", log_variance.detach().clone())),
-        weight_(weight) {}
+        weight_(weight) {
+    for (const auto& item : named_parameters()) {
+      if (item.value().is_same(log_variance)) name_ = item.key();
+    }
+  }
+  void reset() override {
+    Wrapper::reset();
+    earlier_ = register_buffer("earlier", earlier_.clone());
+  }
 
   auto formula(const auto& f, const auto& y) const {
-    const auto change = lifted(log_variance_, f.mean) - lifted(earlier_, f.mean);
+    const Tensor now = name_.empty() ? earlier_ : named_parameters()[name_];
+    const auto change = lifted(now, f.mean) - lifted(earlier_, f.mean);
     return inner(f, y) + ((-change).expm1() + change).sum(-1) * (0.5 * weight_);
   }
 
  private:
-  Tensor log_variance_;  // the inner loss owns it
+  std::string name_;  // of the inner loss's log variance, which a clone has a copy of
   Tensor earlier_;
   double weight_;
 };
 
 }  // namespace
 
-Loss with_scale(const Loss& loss, const Tensor& log_variance) {
-  return std::make_shared<Scaled>(loss, log_variance);
+Loss with_scale(const Loss& loss, const Tensor& log_variance, bool caps) {
+  return std::make_shared<Scaled>(loss, log_variance, caps);
 }
 
 Loss with_memory(const Loss& loss, const Tensor& log_variance, double weight) {

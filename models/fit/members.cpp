@@ -93,7 +93,7 @@ Loss training_loss(Member& member, const ModelState& state, const Dataset& data)
   if (!loss->likelihood() && losses().find(settings.loss).entry.traits.learns_scale) {
     member.loss_log_variance =
         beside(like, earlier_scale.defined() ? earlier_scale : torch::zeros({data.y.size(1)}));
-    loss = with_scale(loss, member.loss_log_variance);
+    loss = with_scale(loss, member.loss_log_variance, chains_of(settings) == 0);
     if (earlier_scale.defined()) remembered = member.loss_log_variance;
   } else if (loss->likelihood() && !settings.noise) {
     remembered = loss->likelihood()->noise_log_variance();

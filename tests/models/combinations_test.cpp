@@ -159,6 +159,23 @@ TEST_CASE("Every loss that scores one draw can be sampled", "[combinations]") {
   }
 }
 
+TEST_CASE("Chains side by side sample a loss's scale, and an update's noise", "[combinations]") {
+  const Tensor x = randn({400, 1});
+  const Data rows{x, 2 * x + randn({400, 1})};
+  const Tensor at = torch::ones({1, 1}, f64);
+  const Model upper = Model::fit(rows,
+                                 {.model = "linear",
+                                  .loss = "quantile:0.9",
+                                  .family = "unrestricted:2",
+                                  .algorithm = GENERATE("langevin", "nuts")},
+                                 {.workers = 2});
+  CHECK_THAT(number(upper.predict(at).mean()), WithinAbs(2 + 1.2816, 0.3));
+  const Model first = Model::fit(rows, {.model = "linear", .family = "mean-field"});
+  const Model next = Model::fit(rows, {.model = "linear", .family = "unrestricted:2"},
+                                {.prior_from = &first, .workers = 2});
+  CHECK_THAT(number(next.predict(at).noise_sd()), WithinAbs(1, 0.15));
+}
+
 TEST_CASE("Every loss and likelihood combine as the docs say", "[combinations]") {
   for (const auto& [pair, works] : DocumentedTable("Loss\\likelihood").works) {
     for (const std::string& model : built_in("model")) {
