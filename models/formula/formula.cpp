@@ -103,6 +103,18 @@ void check_defined(const Tensor& is_sound, const std::vector<std::string>& names
   throw UndefinedTerm(bad[0].item<std::int64_t>(), names[bad[1].item<std::int64_t>()]);
 }
 
+/// Whether the settings ask for draws that the mixed model's sampler can make.
+bool suits_nuts(const Settings& settings, std::int64_t classes, std::int64_t targets) {
+  if (settings.model != "linear" || chains_of(settings) == 0 ||
+      (settings.prior != "auto" && settings.prior != "weak") ||
+      (settings.algorithm != "auto" && settings.algorithm != "nuts"))
+    return false;
+  std::string name = settings.likelihood;
+  if (name == "auto") name = classes > 2 ? "categorical" : classes > 0 ? "bernoulli" : "gaussian";
+  const Likelihood likelihood = make_likelihood(name, {.targets = targets, .classes = classes});
+  return likelihood->outputs() == 1 && make_loss(settings.loss, likelihood)->likelihood();
+}
+
 }  // namespace
 
 UndefinedTerm::UndefinedTerm(std::int64_t at, const std::string& name)
@@ -152,19 +164,8 @@ Formula::Formula(const Table& table, const EncodingOptions& columns, const Setti
                       "likelihood");
   if (has_classes) order_classes(terms_, schema.targets[0]);
   encoding = encoding_of(std::move(schema));
-  const Settings usual;
-  if (is_mixed() || settings.model != "linear" || chains_of(settings) == 0 ||
-      (settings.prior != usual.prior && settings.prior != "weak") ||
-      (settings.algorithm != usual.algorithm && settings.algorithm != "nuts") ||
-      losses().find(settings.loss).entry.traits.learns_scale)
-    return;
-  const auto classes = std::ssize(encoding.classes());
-  is_sampled_ = likelihood_ == "auto"
-                    ? classes <= 2
-                    : make_likelihood(
-                          likelihood_,
-                          {.targets = terms_.response.is_call("cbind") ? 2 : 1, .classes = classes})
-                              ->outputs() == 1;
+  is_sampled_ = !is_mixed() && suits_nuts(settings, std::ssize(encoding.classes()),
+                                          terms_.response.is_call("cbind") ? 2 : 1);
 }
 
 Formula::Formula(const nlohmann::ordered_json& json, Encoding columns, const Settings& settings)

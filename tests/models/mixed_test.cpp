@@ -208,6 +208,19 @@ TEST_CASE("The sampler agrees with the exact algorithm", "[mixed]") {
   CHECK(number(((model.predict(table).mean() - p.mean()) / p.model_sd()).abs().mean()) < 0.25);
 }
 
+TEST_CASE("A plain formula is sampled under the weak prior if its loss has a likelihood",
+          "[mixed]") {
+  const Tensor x = randn({200, 1});
+  const Tensor y = 2 * x + randn({200, 1});
+  const std::string loss = GENERATE("nll", "gamma:1.25", "huber");
+  const Model model = Model::fit(
+      table_of(x, y.flatten()), {},
+      {.loss = loss, .family = "unrestricted:2", .draws = 100, .epochs = 200, .formula = "y ~ a"});
+  CHECK((model.settings().prior == "weak") == (loss != "huber"));
+  CHECK_THAT(Figures(model).coefficient("a"),
+             WithinAbs(number((x * y).sum() / (x * x).sum()), 0.1));
+}
+
 TEST_CASE("A group term that the data cannot see is named", "[mixed]") {
   const auto [x, y] = subjects(8);
   Heard heard;
