@@ -34,8 +34,8 @@ struct Matrix {
 
 /// The matrices of an argument, after broadcasting it to `batch` and then `[rows, columns]`.
 std::vector<Matrix> matrices(const Applied& applied, const Tensor& given, at::IntArrayRef batch) {
-  at::DimVector shape(batch);
-  shape.append({given.size(-2), given.size(-1)});
+  std::vector<std::int64_t> shape = batch.vec();
+  shape.insert(shape.end(), {given.size(-2), given.size(-1)});
   const Cells cells = applied.recorder.read(given, shape);
   std::vector all(c10::multiply_integers(batch), Matrix(given.size(-2), given.size(-1)));
   for (std::size_t b = 0; b < all.size(); ++b)
