@@ -1,13 +1,11 @@
 #include "gvi/train/variational_adam.hpp"
 
-#include <deque>
-#include <unordered_map>
-
 #include "base/numerics.hpp"
 #include "base/seed.hpp"
 #include "gvi/divergence/classical.hpp"
 #include "gvi/random.hpp"
 #include "inference/optimiser/clipping.hpp"
+#include "inference/optimiser/weight_buckets.hpp"
 #include "inference/optimiser/weight_rule.hpp"
 #include "inference/optimiser/weight_schedule.hpp"
 #include "inference/run/state.hpp"
@@ -15,13 +13,13 @@
 namespace gvi {
 
 using detail::FlatWeights;
+using detail::host_scalar;
+using detail::WeightBucket;
+using detail::WeightPlace;
 using torch::optim::AdamWOptions;
 
 namespace {
 
-constexpr double first_curvature = 1e-3;
-
-Tensor host_scalar(double value) { return torch::scalar_tensor(value, torch::kFloat64); }
 double& value_of(const Tensor& scalar) { return *scalar.data_ptr<double>(); }
 
 /// The state outlives any scope that it is first needed in.
@@ -34,117 +32,29 @@ struct Outside {
 }  // namespace
 
 struct VariationalAdam::State {
-  struct Bucket : FlatWeights {
-    std::size_t group = 0;
-    Tensor steps = host_scalar(0);        // Adam's
-    Tensor steady_rate = host_scalar(0);  // the first step's, or -1 once a later one has differed
-    double whole_size = 0;                // with the other ranks' shards
-    std::int64_t shard = 0;
-  };
-  struct Place {
-    WeightTraits traits;
-    Bucket* bucket = nullptr;
-    std::size_t index = 0;
-    std::int64_t version = 0;  // of the parameter when it was given a draw
-
-    const FlatWeights::Part& part() const { return bucket->parts[index]; }
-  };
-
   State(VariationalAdam& owner, const VariationalAdamOptions& options)
       : owner(owner),
         options(options),
         schedule(options),
-        gaussian(options.prior.as<GaussianPriorImpl>()),
-        rule(options.divergence, gaussian != nullptr ? Prior() : options.prior, options.fused) {}
+        rule(options.divergence,
+             options.prior.as<GaussianPriorImpl>() != nullptr ? Prior() : options.prior,
+             options.fused),
+        buckets(options.prior) {}
 
-  Place& place_of(const Tensor& parameter) { return places[parameter.unsafeGetTensorImpl()]; }
-
-  double prior_sd_of(const Tensor& parameter) {
-    const WeightTraits& traits = place_of(parameter).traits;
-    if (traits.is_point) return 0;
-    if (gaussian != nullptr) return gaussian->scale();
-    if (!options.prior)
-      return detail::usual_prior_sd(traits.whole_shape.empty() ? parameter.sizes()
-                                                               : traits.whole_shape);
-    const RandomScope scope(0);  // for any other prior, this only bounds the posterior's sd
-    return 2 * options.prior->sample(4096, torch::zeros({1, 1})).std().item<double>();
-  }
-
-  void add_part(Bucket& bucket, const Tensor& parameter) {
-    if (!parameter.is_floating_point())
-      detail::refuse("gvi::VariationalAdam: a parameter's dtype is ", parameter.dtype());
-    Place& place = place_of(parameter);
-    place.bucket = &bucket;
-    place.index = bucket.parts.size();
-    const std::int64_t offset =
-        bucket.parts.empty() ? 0
-                             : bucket.parts.back().offset + bucket.parts.back().parameter.numel();
-    bucket.parts.push_back({parameter, offset, host_scalar(prior_sd_of(parameter))});
-    const auto& whole = place.traits.whole_shape;
-    bucket.whole_size +=
-        static_cast<double>(whole.empty() ? parameter.numel() : c10::multiply_integers(whole));
-    bucket.shard = std::max(bucket.shard, place.traits.shard);
-  }
-
-  void make_state(Bucket& bucket) const {
-    bucket.mean = values_of(bucket).clone();
-    bucket.prior_mean =
-        options.prior ? torch::full_like(bucket.mean, gaussian != nullptr ? gaussian->mean() : 0)
-                      : bucket.mean.clone();
-    bucket.curvature = torch::full_like(bucket.mean, first_curvature);
-    bucket.first = torch::zeros_like(bucket.mean);
-    bucket.second = torch::zeros_like(bucket.mean);
-  }
-
-  static Tensor values_of(const Bucket& bucket) {
-    std::vector<Tensor> all;
-    all.reserve(bucket.parts.size());
-    for (const FlatWeights::Part& part : bucket.parts) all.push_back(part.parameter);
-    return at::flatten_dense_tensors(all).to(
-        c10::promoteTypes(all[0].scalar_type(), torch::kFloat32));
-  }
-
-  /// Gives a posterior to each trainable parameter that has none yet.
   void adopt() {
-    const auto known = std::ssize(buckets);
-    for (std::size_t group = 0; group < owner.param_groups().size(); ++group) {
-      for (const Tensor& parameter : owner.param_groups()[group].params()) {
-        if (const Bucket* home = place_of(parameter).bucket;
-            home != nullptr && home->mean.defined() && home->mean.device() != parameter.device())
-          detail::refuse(
-              "gvi::VariationalAdam: a parameter has moved to another device; move the module "
-              "before it trains");
-        if (!parameter.requires_grad() || place_of(parameter).bucket != nullptr) continue;
-        const auto like =
-            std::find_if(buckets.begin() + known, buckets.end(), [&](const Bucket& bucket) {
-              return rule.factorises() && bucket.group == group &&
-                     bucket.parts[0].parameter.options().type_equal(parameter.options()) &&
-                     bucket.parts[0].parameter.device() == parameter.device();
-            });
-        Bucket& bucket = like != buckets.end() ? *like : buckets.emplace_back();
-        bucket.group = group;
-        add_part(bucket, parameter);
-      }
-    }
-    if (buckets.empty()) detail::refuse("gvi::VariationalAdam: no parameter requires a gradient");
-    std::for_each(buckets.begin() + known, buckets.end(),
-                  [&](Bucket& bucket) { make_state(bucket); });
-    if (known == 0) begin();
-  }
-
-  double size() const {
-    double total = 0;
-    for (const Bucket& bucket : buckets) total += bucket.whole_size;
-    return total;
+    const bool is_first = buckets.empty();
+    buckets.adopt(owner.param_groups(), rule.factorises());
+    if (is_first) begin();
   }
 
   void begin() {
     std::vector<Tensor> parameters;
-    for (const Bucket& bucket : buckets) {
+    for (const WeightBucket& bucket : buckets) {
       for (const FlatWeights::Part& part : bucket.parts) parameters.push_back(part.parameter);
     }
-    sums = torch::tensor({size(), 0.0, 0.0}, torch::kFloat32).to(buckets[0].mean.device());
-    weight = schedule.weight(1, sums[0], size());
+    sums = torch::tensor({buckets.whole_size(), 0.0, 0.0}, torch::kFloat32)
+               .to(buckets[0].mean.device());
+    weight = schedule.weight(1, sums[0], buckets.whole_size());
     units = sums.new_ones({2});
     gauge = std::make_unique<detail::ClippingGauge>(parameters);
     if (options.on_message) options.on_message(schedule.before());
@@ -156,7 +66,7 @@ struct VariationalAdam::State {
               bool was_drawn = false) {
     Tensor total = torch::zeros_like(sums);
     for (std::size_t k = 0; k < buckets.size(); ++k) {
-      const Bucket& bucket = buckets[k];
+      const WeightBucket& bucket = buckets[k];
       if (bucket.mean.numel() == 0) continue;
       const RandomScope scope(
           detail::mix(detail::mix(detail::mix(options.seed, draw.value_or(0)), k), bucket.shard));
@@ -169,7 +79,7 @@ struct VariationalAdam::State {
       total +=
           own.to(total.device()) * (bucket.whole_size / static_cast<double>(bucket.mean.numel()));
       for (const FlatWeights::Part& part : bucket.parts) {
-        Place& place = place_of(part.parameter);
+        WeightPlace& place = buckets.place_of(part.parameter);
         if (const auto row = place.traits.fixed_row)
           part.parameter[*row].copy_(part.of(bucket.mean)[*row]);
         place.version = part.parameter._version();
@@ -179,7 +89,7 @@ struct VariationalAdam::State {
     return total;
   }
 
-  loops::WeightUpdate update_for(const Bucket& bucket, bool was_drawn) const {
+  loops::WeightUpdate update_for(const WeightBucket& bucket, bool was_drawn) const {
     const auto& group =
         dynamic_cast<const AdamWOptions&>(owner.param_groups()[bucket.group].options());
     const auto [beta1, beta2] = group.betas();
@@ -211,9 +121,9 @@ struct VariationalAdam::State {
   void read_means() {
     adopt();
     const auto is_changed = [&](const FlatWeights::Part& part) {
-      return place_of(part.parameter).version != part.parameter._version();
+      return buckets.place_of(part.parameter).version != part.parameter._version();
     };
-    if (held && std::ranges::none_of(buckets, [&](const Bucket& bucket) {
+    if (held && std::ranges::none_of(buckets, [&](const WeightBucket& bucket) {
           return std::ranges::any_of(bucket.parts, is_changed);
         }))
       return;
@@ -222,20 +132,15 @@ struct VariationalAdam::State {
     const auto draw = std::exchange(is_just_loaded, false) && !held ? next_draw() : held;
     std::vector<Tensor> found;
     found.reserve(buckets.size());
-    for (const Bucket& bucket : buckets) found.push_back(values_of(bucket).clone());
+    for (const WeightBucket& bucket : buckets) found.push_back(bucket.values().clone());
     if (draw) write(draw);
     for (std::size_t k = 0; k < buckets.size(); ++k) {
-      const Tensor is_known = found[k] == rounded(buckets[k]);
+      const Tensor is_known = found[k] == buckets[k].rounded_mean();
       buckets[k].mean.copy_(
-          torch::where(draw ? is_known | (found[k] == values_of(buckets[k])) : is_known,
+          torch::where(draw ? is_known | (found[k] == buckets[k].values()) : is_known,
                        buckets[k].mean, found[k]));
     }
     if (draw) write(was_held);
-  }
-
-  /// The means as the parameters hold them, which may be in half precision.
-  static Tensor rounded(const Bucket& bucket) {
-    return bucket.mean.to(bucket.parts[0].parameter.dtype());
   }
 
   /// The ratio of the two estimates of curvature. While their sums are noisy it is near the batch's
@@ -243,28 +148,6 @@ struct VariationalAdam::State {
   Tensor squares_to_curvature() const {
     const Tensor doubt = (0.005 * sums[2]).sqrt() + 1e-30;
     return (sums[1] + doubt).maximum(0.1 * doubt) / (sums[2] + doubt / options.batch_size);
-  }
-
-  bool has_gradient() const {
-    return std::ranges::any_of(buckets, [](const Bucket& bucket) {
-      return std::ranges::any_of(bucket.parts, &FlatWeights::Part::has_gradient);
-    });
-  }
-
-  void require_finite_gradients() const {
-    for (const Bucket& bucket : buckets) {
-      std::vector<Tensor> all;
-      for (const FlatWeights::Part& part : bucket.parts) {
-        if (part.has_gradient() && part.parameter.is_cpu()) all.push_back(part.parameter.grad());
-      }
-      if (all.size() > 1 && !fused::is_fusable(bucket) &&
-          std::ranges::none_of(all, &Tensor::is_sparse))
-        all = {at::flatten_dense_tensors(all)};
-      if (!std::ranges::all_of(all, fused::is_finite))
-        throw NumericalError(
-            "the gradient is not finite, so no step was taken; check the batch for NaN, or lower "
-            "the learning rate");
-    }
   }
 
   void require_no_block(const char* call) const {
@@ -276,13 +159,13 @@ struct VariationalAdam::State {
   void step() {
     read_means();
     const auto from_block = std::exchange(block_draw, std::nullopt);
-    if (!has_gradient()) return;
-    require_finite_gradients();
+    if (!buckets.has_gradient()) return;
+    buckets.require_finite_gradients();
     const bool stays_at_mean = from_block && !held;
     if (stays_at_mean) write(from_block);
     const bool was_drawn = held.has_value();
     const double step = value_of(taken) += 1;
-    const Tensor next = schedule.weight(step + 1, sums[0], size());
+    const Tensor next = schedule.weight(step + 1, sums[0], buckets.whole_size());
     const Tensor now = pass(
         {options.rows / weight, options.rows / next, squares_to_curvature(), gauge->read(units)},
         stays_at_mean || schedule.is_last(step) ? std::nullopt : std::optional(next_draw()),
@@ -294,7 +177,7 @@ struct VariationalAdam::State {
       options.on_message(schedule.after(step, weight.item<double>()));
   }
 
-  Tensor sd_of(const Place& place) const {
+  Tensor sd_of(const WeightPlace& place) const {
     const FlatWeights::Part& part = place.part();
     Tensor sd =
         (options.rows / weight.to(part.parameter.device()) * part.of(place.bucket->curvature) +
@@ -320,10 +203,8 @@ struct VariationalAdam::State {
   VariationalAdam& owner;
   VariationalAdamOptions options;
   detail::WeightSchedule schedule;
-  const GaussianPriorImpl* gaussian;  // the options' prior, if it is one
   detail::WeightRule rule;
-  std::deque<Bucket> buckets;
-  std::unordered_map<const void*, Place> places;
+  detail::WeightBuckets buckets;
   std::unique_ptr<detail::ClippingGauge> gauge;
 
   Tensor taken = host_scalar(0);
@@ -359,9 +240,9 @@ VariationalAdam::VariationalAdam(const std::vector<torch::optim::OptimizerParamG
 VariationalAdam::~VariationalAdam() = default;
 
 void VariationalAdam::describe(const Tensor& parameter, const WeightTraits& traits) {
-  if (self_->place_of(parameter).bucket != nullptr)
+  if (self_->buckets.place_of(parameter).bucket != nullptr)
     detail::refuse("gvi::VariationalAdam::describe: the parameter is already in use");
-  self_->place_of(parameter).traits = traits;
+  self_->buckets.place_of(parameter).traits = traits;
 }
 
 Tensor VariationalAdam::step(LossClosure closure) {
@@ -403,7 +284,8 @@ void VariationalAdam::begin_draw() {
   const std::int64_t next = self.next_draw();
   // A step has one draw. With no gradient from the last block, that block was not for training.
   const bool is_first = !self.block_draw;
-  const bool goes_on = trains && !is_first && (self.has_gradient() || self.gauge->has_note());
+  const bool goes_on =
+      trains && !is_first && (self.buckets.has_gradient() || self.gauge->has_note());
   const std::int64_t draw = trains && (self.held || is_first) ? next
                             : goes_on ? self.block_draw.value_or(next)
                                       : -std::llround(value_of(self.fresh_draws) += 1);
@@ -429,7 +311,7 @@ WeightPosterior VariationalAdam::posterior(const NamedTensors& parameters) {
   self_->read_means();
   WeightPosterior result;
   for (const auto& [name, parameter] : parameters) {
-    const State::Place& place = self_->place_of(parameter);
+    const WeightPlace& place = self_->buckets.place_of(parameter);
     if (place.bucket == nullptr || place.part().is_point()) continue;
     result.mean.emplace_back(name, place.part().of(place.bucket->mean).clone());
     result.sd.emplace_back(name, self_->sd_of(place));
@@ -441,11 +323,11 @@ NamedTensors VariationalAdam::state_of(const Tensor& parameter) {
   State& self = *self_;
   const Outside outside;
   if (self.buckets.empty() ||
-      (self.place_of(parameter).bucket == nullptr && parameter.requires_grad()))
+      (self.buckets.place_of(parameter).bucket == nullptr && parameter.requires_grad()))
     self.adopt();
-  const State::Place& place = self.place_of(parameter);
+  const WeightPlace& place = self.buckets.place_of(parameter);
   if (place.bucket == nullptr) return {};
-  const State::Bucket& bucket = *place.bucket;
+  const WeightBucket& bucket = *place.bucket;
   const FlatWeights::Part& part = place.part();
   NamedTensors all{{"step", bucket.steps},
                    {"steady_rate", bucket.steady_rate},
@@ -479,7 +361,7 @@ void VariationalAdam::assign(const Tensor& parameter, const Tensor& variance, do
   const Outside outside;
   State& self = *self_;
   self.read_means();
-  const State::Place& place = self.place_of(parameter);
+  const WeightPlace& place = self.buckets.place_of(parameter);
   if (place.bucket == nullptr || variance.numel() != parameter.numel()) detail::refuse_state();
   const FlatWeights::Part& part = place.part();
   if (!self.options.prior) {
@@ -487,7 +369,8 @@ void VariationalAdam::assign(const Tensor& parameter, const Tensor& variance, do
     part.of(place.bucket->prior_mean).zero_();
   }
   value_of(self.taken) = static_cast<double>(steps_taken);
-  self.weight.copy_(self.schedule.weight(value_of(self.taken) + 1, self.sums[0], self.size()));
+  self.weight.copy_(
+      self.schedule.weight(value_of(self.taken) + 1, self.sums[0], self.buckets.whole_size()));
   const Tensor gain =
       1 / variance.reshape(parameter.sizes()) - std::pow(value_of(part.prior_sd), -2);
   part.of(place.bucket->curvature)
